@@ -24,10 +24,10 @@ from benchmarks.racing import Contender, race
 from evojax_lab.bench.workloads import WORKLOADS, work_per_generation
 from evojax_lab.evolution import Model
 from evojax_lab.forage import fused_check
-from evojax_lab.study.chunks import Chunk, Segment, evolve
-from evojax_lab.study.devices import origin
-from evojax_lab.study.kernels import with_kernel
-from evojax_lab.study.timing import time_chunk
+from evojax_lab.sweep.chunks import Chunk, Segment, evolve
+from evojax_lab.sweep.devices import origin
+from evojax_lab.sweep.kernels import with_kernel
+from evojax_lab.sweep.timing import time_chunk
 from tests.reference import agreement, bits, forage
 
 SECONDS = 400  # after which no further step begins

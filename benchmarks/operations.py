@@ -11,8 +11,8 @@ import jax.numpy as jnp
 
 import evojax_lab as lab
 from evojax_lab.bench.workloads import WORKLOADS
-from evojax_lab.evolution import draws
 from evojax_lab.forage import Animat
+from evojax_lab.kernels import draws
 
 LANES = 1024
 TRANSCENDENTAL = 20  # operations in a vectorised exponential or square root, roughly

@@ -23,9 +23,9 @@ from jax.experimental import topologies
 import evojax_lab as lab
 from evojax_lab.bench.workloads import WORKLOADS
 from evojax_lab.evolution import Model
-from evojax_lab.study.chunks import Chunk, Segment
-from evojax_lab.study.kernels import with_kernel
-from evojax_lab.study.programs import Programs
+from evojax_lab.sweep.chunks import Chunk, Segment
+from evojax_lab.sweep.kernels import with_kernel
+from evojax_lab.sweep.programs import Programs
 
 BATCH = 256
 H100 = """

@@ -21,12 +21,12 @@ if TYPE_CHECKING:
     from evojax_lab.evolution.streams import init_key as init_key
     from evojax_lab.evolution.streams import step_key as step_key
     from evojax_lab.reproduction import reproduce as reproduce
+    from evojax_lab.store.results import final_population as final_population
+    from evojax_lab.store.results import open_results as open_results
     from evojax_lab.study.checking import check_part as check_part
     from evojax_lab.study.files import load as load
-    from evojax_lab.study.results import final_population as final_population
-    from evojax_lab.study.results import open_results as open_results
-    from evojax_lab.study.runner import run as run
     from evojax_lab.study.study import Study as Study
+    from evojax_lab.sweep.runner import run as run
 
 # Names are imported on first use, so that the command line starts without JAX.
 _HOMES = {
@@ -35,19 +35,19 @@ _HOMES = {
     "check_part": "study.checking",
     "compare": "analysis.comparison",
     "draw_life": "analysis.replay_drawing",
-    "final_population": "study.results",
+    "final_population": "store.results",
     "heat_map": "analysis.heat_maps",
     "init_key": "evolution.streams",
     "judge": "analysis.papers",
     "load": "study.files",
     "mean_interval": "analysis.statistics",
-    "open_results": "study.results",
+    "open_results": "store.results",
     "plot": "analysis.figures",
     "replay": "analysis.replay",
     "replay_policy": "analysis.replay",
     "report": "analysis.report",
     "reproduce": "reproduction",
-    "run": "study.runner",
+    "run": "sweep.runner",
     "step_key": "evolution.streams",
     "verdict_map": "analysis.heat_maps",
 }

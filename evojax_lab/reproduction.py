@@ -12,9 +12,9 @@ from evojax_lab.analysis.papers.paper import Paper
 from evojax_lab.analysis.policies import benchmark_policies
 from evojax_lab.analysis.report import Report, Section, Table, describe, paper_pictures, settings_table, write_page
 from evojax_lab.analysis.statistics import mean_interval
+from evojax_lab.store.folder import Folder
 from evojax_lab.study.files import load
-from evojax_lab.study.folder import Folder
-from evojax_lab.study.runner import planned, run
+from evojax_lab.sweep.runner import planned, run
 
 _MAIN = [(curran.PAPER, ["nk-diversity"]), (williams.PAPER, ["forage-learning", "forage-perceptron"])]
 _FURTHER = [

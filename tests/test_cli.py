@@ -11,7 +11,7 @@ import xarray as xr
 import evojax_lab as lab
 from evojax_lab.bench.workloads import WORKLOADS
 from evojax_lab.cli import main
-from evojax_lab.studies import bundled
+from evojax_lab.study.bundled import bundled
 from evojax_lab.study.show import as_toml
 from tests.support import SMALL_BITS, SMALL_FORAGE, assert_same_results, finish, python
 

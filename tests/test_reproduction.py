@@ -14,7 +14,7 @@ from evojax_lab import reproduction
 from evojax_lab.analysis import policies
 from evojax_lab.analysis.papers import PAPERS, williams
 from evojax_lab.cli.tables import print_report
-from evojax_lab.studies import bundled
+from evojax_lab.study.bundled import bundled
 
 
 def invented(study, **options):

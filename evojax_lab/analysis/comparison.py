@@ -11,8 +11,8 @@ from evojax_lab.analysis import statistics
 from evojax_lab.analysis.claims import Verdict, verdict_on
 from evojax_lab.analysis.samples import axes_of, cells, settings_of, study_of
 from evojax_lab.errors import InputError, unknown
-from evojax_lab.evolution.settings import LARGEST_FLOAT32, Setting
-from evojax_lab.study.results import place_of
+from evojax_lab.parts.settings import LARGEST_FLOAT32, Setting
+from evojax_lab.store.results import place_of
 from evojax_lab.study.study import Named
 
 _NUMBER = Setting(float, None, "assumed", "", -LARGEST_FLOAT32)

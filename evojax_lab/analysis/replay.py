@@ -11,14 +11,14 @@ import xarray as xr
 from evojax_lab.analysis.samples import plain
 from evojax_lab.errors import InputError
 from evojax_lab.evolution import init_key, step_key
-from evojax_lab.evolution.settings import Setting
 from evojax_lab.evolution.streams import substreams
 from evojax_lab.forage import Forage, HandCoded, Lives, OneWayTurner, RandomActions, Trace, trace_animat, trace_policy
 from evojax_lab.forage.metrics import best_animat
 from evojax_lab.forage.policies import Policy
+from evojax_lab.parts.settings import Setting
+from evojax_lab.store.folder import Folder
+from evojax_lab.store.results import final_population, place_of
 from evojax_lab.study.files import Source, load
-from evojax_lab.study.folder import Folder
-from evojax_lab.study.results import final_population, place_of
 from evojax_lab.study.study import Named, Study
 
 

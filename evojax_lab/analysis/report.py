@@ -20,10 +20,10 @@ from evojax_lab.analysis.claims import Judgement, judge_claims
 from evojax_lab.analysis.figures import sweep_figures
 from evojax_lab.analysis.papers import papers_about
 from evojax_lab.analysis.samples import by_cell, plain, settings_of, study_of
-from evojax_lab.evolution.settings import Setting
 from evojax_lab.models import MODELS
-from evojax_lab.study.atomic import replacing
-from evojax_lab.study.results import open_results
+from evojax_lab.parts.settings import Setting
+from evojax_lab.store.atomic import replacing
+from evojax_lab.store.results import open_results
 
 
 class Picture(NamedTuple):

@@ -8,8 +8,8 @@ from typing import Any, TypeAlias
 import numpy as np
 import xarray as xr
 
-from evojax_lab.evolution.settings import spell
-from evojax_lab.study.manifest import values_in_use
+from evojax_lab.parts.settings import spell
+from evojax_lab.store.manifest import values_in_use
 
 ANY = object()  # in place of a value: the setting has no effect here, so any of its values will do
 

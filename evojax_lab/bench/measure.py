@@ -7,16 +7,16 @@ import jax
 
 from evojax_lab.bench.workloads import WORKLOADS, work_per_generation
 from evojax_lab.errors import unknown
-from evojax_lab.evolution.settings import Setting
-from evojax_lab.study.chunks import Chunk, Segment
-from evojax_lab.study.devices import local_capacity, origin
+from evojax_lab.parts.settings import Setting
 from evojax_lab.study.files import load
-from evojax_lab.study.kernels import KERNEL, choose_kernel, with_kernel
-from evojax_lab.study.plan import Plan
-from evojax_lab.study.pools import LocalPool
-from evojax_lab.study.progress import Reporter
-from evojax_lab.study.sizing import replicate_bytes
-from evojax_lab.study.timing import time_chunk
+from evojax_lab.sweep.chunks import Chunk, Segment
+from evojax_lab.sweep.devices import local_capacity, origin
+from evojax_lab.sweep.kernels import KERNEL, choose_kernel, with_kernel
+from evojax_lab.sweep.plan import Plan
+from evojax_lab.sweep.pools import LocalPool
+from evojax_lab.sweep.progress import Reporter
+from evojax_lab.sweep.sizing import replicate_bytes
+from evojax_lab.sweep.timing import time_chunk
 
 _BATCH = Setting(int, 1, "assumed", "", 1, 2**20)
 _CPU_BATCHES, _ACCELERATOR_BATCHES = (1, 4, 16), (1, 32, 1024)

@@ -8,7 +8,7 @@ from matplotlib.ticker import NullLocator
 
 from evojax_lab.analysis.charts import facet_grid
 from evojax_lab.bench.measure import Record
-from evojax_lab.study.devices import in_bytes
+from evojax_lab.sweep.devices import in_bytes
 
 
 def table(record: Record) -> tuple[list[str], list[list[str]]]:

@@ -9,8 +9,8 @@ from evojax_lab.bits.genomes import Packed, to_bits, to_words
 from evojax_lab.bits.guessing import guess_count
 from evojax_lab.bits.landscape import Landscape
 from evojax_lab.bits.learner import Guesses, Learner, best_of
-from evojax_lab.evolution import draws
-from evojax_lab.evolution.settings import Rate, rate
+from evojax_lab.kernels import draws
+from evojax_lab.parts.settings import Rate, rate
 
 
 class BiasedGuessing(Learner):

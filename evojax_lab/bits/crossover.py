@@ -7,9 +7,10 @@ import jax.numpy as jnp
 from jaxtyping import Array, PRNGKeyArray, UInt32
 
 from evojax_lab.bits.genomes import Packed, all_loci, loci_from, to_bits
-from evojax_lab.evolution import draws, settings
-from evojax_lab.evolution.parts import Part
-from evojax_lab.evolution.settings import Rate
+from evojax_lab.kernels import draws
+from evojax_lab.parts import settings
+from evojax_lab.parts.part import Part
+from evojax_lab.parts.settings import Rate
 
 
 class Crossover(Part):

@@ -6,7 +6,7 @@ from jaxtyping import Array, UInt32
 
 from evojax_lab.bits.genomes import WORD
 from evojax_lab.evolution.metrics import Metrics
-from evojax_lab.evolution.reductions import finite_mean, ratio
+from evojax_lab.kernels.reductions import finite_mean, ratio
 
 
 def diversity_metrics(strings: UInt32[Array, "population words"], n: int) -> Metrics:

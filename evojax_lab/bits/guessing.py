@@ -11,11 +11,11 @@ from evojax_lab.bits.landscape import Landscape
 from evojax_lab.bits.learner import Guesses, Learner, best_of
 from evojax_lab.bits.needle import Needle
 from evojax_lab.errors import InputError
-from evojax_lab.evolution import draws
-from evojax_lab.evolution.own import shaped, widened
-from evojax_lab.evolution.parts import OwnPart
-from evojax_lab.evolution.settings import Rate, count, rate
 from evojax_lab.evolution.streams import substreams
+from evojax_lab.kernels import draws
+from evojax_lab.parts.own import shaped, widened
+from evojax_lab.parts.part import OwnPart
+from evojax_lab.parts.settings import Rate, count, rate
 
 
 def guess_count() -> Any:

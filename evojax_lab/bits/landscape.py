@@ -8,10 +8,10 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float32, PRNGKeyArray, UInt32
 
 from evojax_lab.bits.genomes import to_bits, to_words
-from evojax_lab.evolution.jitted import jitted
-from evojax_lab.evolution.own import shaped, widened
-from evojax_lab.evolution.parts import OwnPart, Part
-from evojax_lab.evolution.settings import count
+from evojax_lab.kernels.jitted import jitted
+from evojax_lab.parts.own import shaped, widened
+from evojax_lab.parts.part import OwnPart, Part
+from evojax_lab.parts.settings import count
 
 
 class Landscape(Part):

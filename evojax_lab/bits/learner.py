@@ -10,10 +10,10 @@ from jaxtyping import Array, ArrayLike, Float32, PRNGKeyArray, UInt32
 
 from evojax_lab.bits.genomes import Packed, count_ones, pack_alleles, to_bits, unpack_alleles
 from evojax_lab.bits.landscape import Landscape
-from evojax_lab.evolution.backends import computed_once
-from evojax_lab.evolution.jitted import jitted
-from evojax_lab.evolution.parts import Part
-from evojax_lab.evolution.settings import Rate, flag, rate
+from evojax_lab.kernels.hints import computed_once
+from evojax_lab.kernels.jitted import jitted
+from evojax_lab.parts.part import Part
+from evojax_lab.parts.settings import Rate, flag, rate
 
 _GUESSES_PER_LAUNCH = 32
 

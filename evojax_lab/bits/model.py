@@ -18,18 +18,18 @@ from evojax_lab.bits.mutation import AlleleMutation
 from evojax_lab.bits.needle import Needle
 from evojax_lab.bits.nk import NK
 from evojax_lab.errors import InputError
-from evojax_lab.evolution import draws
 from evojax_lab.evolution.change import Periodic
-from evojax_lab.evolution.jitted import jitted
 from evojax_lab.evolution.metrics import COMMON_METRICS, Generation, Metric, Metrics
 from evojax_lab.evolution.model import Footprint, Model
 from evojax_lab.evolution.mutation import OwnMutation
-from evojax_lab.evolution.own import widened
-from evojax_lab.evolution.parts import slot
-from evojax_lab.evolution.reductions import MOST_TERMS, finite_mean, ratio
 from evojax_lab.evolution.selection import OwnSelection, Proportional, Ranking, Selection, Tournament, Truncation
-from evojax_lab.evolution.settings import count
 from evojax_lab.evolution.streams import substreams
+from evojax_lab.kernels import draws
+from evojax_lab.kernels.jitted import jitted
+from evojax_lab.kernels.reductions import MOST_TERMS, finite_mean, ratio
+from evojax_lab.parts.own import widened
+from evojax_lab.parts.part import slot
+from evojax_lab.parts.settings import count
 
 _MOST_ALLELES = 2**30  # in a population, so that no count or random stream overflows
 

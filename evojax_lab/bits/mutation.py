@@ -7,10 +7,11 @@ import jax.numpy as jnp
 from jaxtyping import Array, PRNGKeyArray, UInt32
 
 from evojax_lab.bits.genomes import WORD, Packed, loci_from, to_bits
-from evojax_lab.evolution import draws, settings
-from evojax_lab.evolution.backends import computed_once
-from evojax_lab.evolution.parts import Part
-from evojax_lab.evolution.settings import Rate
+from evojax_lab.kernels import draws
+from evojax_lab.kernels.hints import computed_once
+from evojax_lab.parts import settings
+from evojax_lab.parts.part import Part
+from evojax_lab.parts.settings import Rate
 
 
 class AlleleMutation(Part):

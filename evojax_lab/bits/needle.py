@@ -8,7 +8,7 @@ from jaxtyping import Array, Float32, Int32, PRNGKeyArray, UInt32
 
 from evojax_lab.bits.genomes import Packed, all_loci, count_ones
 from evojax_lab.bits.landscape import Landscape
-from evojax_lab.evolution import draws
+from evojax_lab.kernels import draws
 
 _HEIGHT = 20
 

@@ -10,11 +10,11 @@ from evojax_lab.bits import nk_maximum, nk_totals
 from evojax_lab.bits.genomes import WORD, to_bits
 from evojax_lab.bits.landscape import Landscape
 from evojax_lab.errors import InputError
-from evojax_lab.evolution import draws
-from evojax_lab.evolution.jitted import jitted
-from evojax_lab.evolution.reductions import ratio
-from evojax_lab.evolution.settings import choice, count, flag
 from evojax_lab.evolution.streams import substreams
+from evojax_lab.kernels import draws
+from evojax_lab.kernels.jitted import jitted
+from evojax_lab.kernels.reductions import ratio
+from evojax_lab.parts.settings import choice, count, flag
 
 LARGEST_TABULATED_N = 24
 _LARGEST_ENUMERATED_N = 30

@@ -10,7 +10,7 @@ import typer
 from evojax_lab.cli import arguments, tables
 from evojax_lab.cli.process import configure_jax, resumable
 from evojax_lab.errors import InputError
-from evojax_lab.studies import bundled
+from evojax_lab.study.bundled import bundled
 
 if TYPE_CHECKING:
     from evojax_lab.study.study import Study
@@ -68,9 +68,9 @@ def run(
 ) -> None:
     """Run a study. Repeat the command to resume it, or to add replicates, generations or swept values."""
     configure_jax()
-    from evojax_lab.study import runner
-    from evojax_lab.study.cluster import connected
-    from evojax_lab.study.estimate import estimate
+    from evojax_lab.sweep import runner
+    from evojax_lab.sweep.cluster import connected
+    from evojax_lab.sweep.estimate import estimate
 
     loaded = _load(study, settings, sweep, replicates=replicates, generations=generations, seed=seed)
     out, share = (out or Path("runs", loaded.name)).expanduser(), arguments.shard(shard)
@@ -85,7 +85,7 @@ def run(
 @app.command()
 def status(out: Results) -> None:
     """Show how much of a run is done, and check its pieces."""
-    from evojax_lab.study.status import status
+    from evojax_lab.store.status import status
 
     tables.print_facts(status(out.expanduser()))
 
@@ -102,8 +102,8 @@ def report(out: Results) -> None:
 @app.command()
 def export(out: Results, csv: Annotated[Path, typer.Option(metavar="FILE", help="The file to write.")]) -> None:
     """Write the results as CSV: a row for each cell, replicate and generation."""
-    from evojax_lab.study.export import export_csv
-    from evojax_lab.study.results import open_results
+    from evojax_lab.store.export import export_csv
+    from evojax_lab.store.results import open_results
 
     with open_results(out) as results:
         export_csv(results, csv.expanduser())
@@ -147,7 +147,7 @@ def compare(
 ) -> None:
     """Compare each cell with its control, replicate by replicate."""
     from evojax_lab.analysis.comparison import compare
-    from evojax_lab.study.results import open_results
+    from evojax_lab.store.results import open_results
 
     with open_results(out) as results:
         control, span = arguments.settings(against, "--against"), arguments.window(window)

@@ -6,8 +6,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Int32, PRNGKeyArray, UInt32
 
-from evojax_lab.evolution.parts import Part
-from evojax_lab.evolution.settings import count
+from evojax_lab.parts.part import Part
+from evojax_lab.parts.settings import count
 
 
 class Periodic(Part):

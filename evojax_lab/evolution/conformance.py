@@ -9,12 +9,12 @@ import jax.numpy as jnp
 import numpy as np
 
 from evojax_lab.errors import InputError
-from evojax_lab.evolution import draws
-from evojax_lab.evolution.fingerprint import in_library
 from evojax_lab.evolution.model import Model
 from evojax_lab.evolution.mutation import OwnMutation
 from evojax_lab.evolution.selection import OwnSelection
 from evojax_lab.evolution.streams import substreams
+from evojax_lab.kernels import draws
+from evojax_lab.parts.fingerprint import in_library
 
 _TRIALS = 8
 _ADVICE = {

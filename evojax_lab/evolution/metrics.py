@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeAlias
 from jaxtyping import Array, Float32, Int32, PRNGKeyArray
 
 from evojax_lab.errors import InputError, unknown
-from evojax_lab.evolution.own import Code, short_name
+from evojax_lab.parts.own import Code, short_name
 
 Metrics: TypeAlias = dict[str, Float32[Array, "..."]]
 

@@ -11,13 +11,13 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Int32, PRNGKeyArray, UInt32
 
 from evojax_lab.evolution.change import Periodic
-from evojax_lab.evolution.jitted import jitted
 from evojax_lab.evolution.metrics import Generation, Metric, Metrics, choose_metrics
-from evojax_lab.evolution.own import Code, shaped, short_name
-from evojax_lab.evolution.parts import Part
-from evojax_lab.evolution.reductions import finite_max, finite_mean
 from evojax_lab.evolution.selection import Selection
 from evojax_lab.evolution.streams import substreams
+from evojax_lab.kernels.jitted import jitted
+from evojax_lab.kernels.reductions import finite_max, finite_mean
+from evojax_lab.parts.own import Code, shaped, short_name
+from evojax_lab.parts.part import Part
 
 
 class State(NamedTuple):

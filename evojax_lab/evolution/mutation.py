@@ -5,9 +5,9 @@ from typing import ClassVar
 import jax
 from jaxtyping import Array, PRNGKeyArray
 
-from evojax_lab.evolution.own import shaped, widened
-from evojax_lab.evolution.parts import OwnPart
 from evojax_lab.evolution.streams import substreams
+from evojax_lab.parts.own import shaped, widened
+from evojax_lab.parts.part import OwnPart
 
 
 class OwnMutation(OwnPart):

@@ -8,12 +8,12 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float32, Int32, PRNGKeyArray
 
 from evojax_lab.errors import InputError
-from evojax_lab.evolution import draws
-from evojax_lab.evolution.backends import computed_apart, computed_once
-from evojax_lab.evolution.own import shaped
-from evojax_lab.evolution.parts import OwnPart, Part
-from evojax_lab.evolution.reductions import MOST_TERMS, fixed_point
-from evojax_lab.evolution.settings import Rate, count, rate
+from evojax_lab.kernels import draws
+from evojax_lab.kernels.hints import computed_apart, computed_once
+from evojax_lab.kernels.reductions import MOST_TERMS, fixed_point
+from evojax_lab.parts.own import shaped
+from evojax_lab.parts.part import OwnPart, Part
+from evojax_lab.parts.settings import Rate, count, rate
 
 
 class Selection(Part):

@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import ArrayLike, PRNGKeyArray
 
-from evojax_lab.evolution.settings import Setting
+from evojax_lab.parts.settings import Setting
 
 SEED = Setting(int, 0, "assumed", "Fixes every random draw of the study", 0, 2**32 - 1)
 

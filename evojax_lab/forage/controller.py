@@ -8,9 +8,9 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float32, PRNGKeyArray
 
-from evojax_lab.evolution.backends import computed_once
-from evojax_lab.evolution.parts import Part
-from evojax_lab.evolution.settings import choice
+from evojax_lab.kernels.hints import computed_once
+from evojax_lab.parts.part import Part
+from evojax_lab.parts.settings import choice
 
 INPUTS = 4  # angle, distance, and the two motor outputs fed back
 Signals: TypeAlias = Sequence[Array] | Array  # one array for each unit

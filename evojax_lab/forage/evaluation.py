@@ -6,8 +6,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float32, Int32
 
-from evojax_lab.evolution.reductions import finite_mean, ratio
 from evojax_lab.forage.life import Lifetime, Tally
+from evojax_lab.kernels.reductions import finite_mean, ratio
 
 
 class Foraging(NamedTuple):

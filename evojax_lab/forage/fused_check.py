@@ -7,10 +7,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from evojax_lab.evolution import draws
 from evojax_lab.evolution.streams import substreams
 from evojax_lab.forage import fused, portable
 from evojax_lab.forage.life import Lifetime, Lives, Tally
+from evojax_lab.kernels import draws
 
 _OLDEST_CARD = 9  # Hopper's compute capability
 _LIVES_PER_WORLD, _MOVES = 2, 30

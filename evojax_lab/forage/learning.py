@@ -8,13 +8,13 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike
 
-from evojax_lab.evolution import settings
-from evojax_lab.evolution.backends import computed_once
-from evojax_lab.evolution.jitted import jitted
-from evojax_lab.evolution.parts import OwnPart, Part
-from evojax_lab.evolution.settings import Rate
 from evojax_lab.forage.controller import Controller, Signals, each_animat
 from evojax_lab.forage.network import Weights, activations, net_input
+from evojax_lab.kernels.hints import computed_once
+from evojax_lab.kernels.jitted import jitted
+from evojax_lab.parts import settings
+from evojax_lab.parts.part import OwnPart, Part
+from evojax_lab.parts.settings import Rate
 
 _TASK_OUTPUTS = {"none": 0, "predict": 2, "xor": 1}
 

@@ -8,14 +8,15 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float32, Int32, UInt32
 
-from evojax_lab.evolution import draws, settings
-from evojax_lab.evolution.backends import computed_once
-from evojax_lab.evolution.jitted import jitted
-from evojax_lab.evolution.parts import Part
 from evojax_lab.forage.controller import Controller, as_genome, each_animat
 from evojax_lab.forage.learning import Learner, xor_lesson
 from evojax_lab.forage.senses import Senses
 from evojax_lab.forage.world import LEFT, RIGHT, Scene, World
+from evojax_lab.kernels import draws
+from evojax_lab.kernels.hints import computed_once
+from evojax_lab.kernels.jitted import jitted
+from evojax_lab.parts import settings
+from evojax_lab.parts.part import Part
 
 
 class Life(Part):

@@ -8,12 +8,12 @@ import jax.numpy as jnp
 from jaxtyping import Array, PRNGKeyArray
 
 from evojax_lab.evolution.metrics import COMMON_METRICS, Generation, Metric, Metrics
-from evojax_lab.evolution.reductions import correlation, finite_max, finite_mean, ratio
 from evojax_lab.forage.evaluation import Foraging
 from evojax_lab.forage.learning import xor_lesson
 from evojax_lab.forage.life import Lifetime, Lives
 from evojax_lab.forage.stimuli import stimulus_metrics
 from evojax_lab.forage.tracing import trace_animat
+from evojax_lab.kernels.reductions import correlation, finite_max, finite_mean, ratio
 
 _PARENTS_STREAM = 2**32 - 2  # beyond the streams of any worlds
 

@@ -9,16 +9,11 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Int32, PRNGKeyArray
 
 from evojax_lab.errors import InputError
-from evojax_lab.evolution import draws
 from evojax_lab.evolution.change import Periodic
-from evojax_lab.evolution.jitted import jitted
 from evojax_lab.evolution.metrics import Generation, Metric, Metrics
 from evojax_lab.evolution.model import Footprint, Model
 from evojax_lab.evolution.mutation import OwnMutation
-from evojax_lab.evolution.parts import slot
-from evojax_lab.evolution.reductions import MOST_TERMS
 from evojax_lab.evolution.selection import OwnSelection, Proportional, Ranking, Selection, Tournament, Truncation
-from evojax_lab.evolution.settings import count
 from evojax_lab.evolution.streams import substreams
 from evojax_lab.forage import fused, fused_check, portable
 from evojax_lab.forage.controller import Controller
@@ -31,6 +26,11 @@ from evojax_lab.forage.network import Network
 from evojax_lab.forage.own_network import OwnNetwork
 from evojax_lab.forage.stimuli import SECTORS
 from evojax_lab.forage.world import World
+from evojax_lab.kernels import draws
+from evojax_lab.kernels.jitted import jitted
+from evojax_lab.kernels.reductions import MOST_TERMS
+from evojax_lab.parts.part import slot
+from evojax_lab.parts.settings import count
 
 _MOST_MOVES = 2**31 - 1  # in a lifetime, so that no count overflows
 _SEED_STREAM = 2**32 - 1  # beyond the streams of any worlds

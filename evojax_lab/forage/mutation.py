@@ -7,9 +7,9 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float32, PRNGKeyArray
 
 from evojax_lab.errors import InputError
-from evojax_lab.evolution import draws
-from evojax_lab.evolution.parts import Part
-from evojax_lab.evolution.settings import Rate, count, rate
+from evojax_lab.kernels import draws
+from evojax_lab.parts.part import Part
+from evojax_lab.parts.settings import Rate, count, rate
 
 
 class WeightMutation(Part):

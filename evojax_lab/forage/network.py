@@ -8,9 +8,9 @@ from typing import ClassVar, NamedTuple
 import jax.numpy as jnp
 from jaxtyping import Array, Float32, PRNGKeyArray
 
-from evojax_lab.evolution import draws
-from evojax_lab.evolution.settings import count, flag
 from evojax_lab.forage.controller import INPUTS, Controller, Signals, logistic
+from evojax_lab.kernels import draws
+from evojax_lab.parts.settings import count, flag
 
 
 class Weights(NamedTuple):

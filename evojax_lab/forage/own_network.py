@@ -11,11 +11,11 @@ import numpy as np
 from jaxtyping import Array, Float32, PRNGKeyArray
 
 from evojax_lab.errors import InputError
-from evojax_lab.evolution.own import Code, shaped
-from evojax_lab.evolution.parts import OwnPart
-from evojax_lab.evolution.settings import Value
 from evojax_lab.evolution.streams import substreams
 from evojax_lab.forage.controller import Controller, Signals, as_genome, each_animat
+from evojax_lab.parts.own import Code, shaped
+from evojax_lab.parts.part import OwnPart
+from evojax_lab.parts.settings import Value
 
 
 class OwnNetwork(OwnPart, Controller):

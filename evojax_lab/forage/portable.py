@@ -7,10 +7,10 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float32
 
-from evojax_lab.evolution.backends import as_one_cpu_kernel
 from evojax_lab.forage.learning import Backprop
 from evojax_lab.forage.life import Lifetime, Lives, Tally
 from evojax_lab.forage.network import Network
+from evojax_lab.kernels.hints import as_one_cpu_kernel
 
 VECTOR = 16  # animats in a SIMD register
 _MOVES_PER_TURN = 5  # of an accelerator's loop, each turn of which launches a copy of much of its state

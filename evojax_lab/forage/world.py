@@ -9,12 +9,13 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Int32, PRNGKeyArray
 
 from evojax_lab.errors import InputError
-from evojax_lab.evolution import draws, settings
-from evojax_lab.evolution.backends import computed_once
-from evojax_lab.evolution.jitted import jitted
-from evojax_lab.evolution.parts import Part
-from evojax_lab.evolution.reductions import first_where, least
 from evojax_lab.forage.senses import REACH, OffsetCode, Senses
+from evojax_lab.kernels import draws
+from evojax_lab.kernels.hints import computed_once
+from evojax_lab.kernels.jitted import jitted
+from evojax_lab.kernels.reductions import first_where, least
+from evojax_lab.parts import settings
+from evojax_lab.parts.part import Part
 
 HALT, RIGHT, LEFT, ADVANCE = range(4)  # the two motor bits, first and second
 

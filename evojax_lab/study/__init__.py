@@ -1,1 +1,1 @@
-"""Studies: their files, the plan of a sweep, running it, and the stored results."""
+"""A study, its file, and the bundled ones."""

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 
 from evojax_lab.errors import InputError
 from evojax_lab.evolution.conformance import problems
-from evojax_lab.evolution.own import Code, short_name
+from evojax_lab.parts.own import Code, short_name
 from evojax_lab.study.files import Source, load
 from evojax_lab.study.study import Named, flattened
 

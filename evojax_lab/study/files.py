@@ -12,9 +12,9 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from evojax_lab.errors import InputError, unknown
-from evojax_lab.evolution.settings import Setting
 from evojax_lab.models import MODELS
-from evojax_lab.studies import bundled
+from evojax_lab.parts.settings import Setting
+from evojax_lab.study.bundled import bundled
 from evojax_lab.study.study import Named, Study, flattened
 
 Source: TypeAlias = str | os.PathLike[str] | Study

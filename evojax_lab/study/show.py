@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Iterable
 
-from evojax_lab.evolution.settings import Setting, Value, spell
+from evojax_lab.parts.settings import Setting, Value, spell
 from evojax_lab.study.study import RUN_SETTINGS, Study
 
 

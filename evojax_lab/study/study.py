@@ -10,10 +10,10 @@ from typing import Any, Self, TypeAlias
 from evojax_lab.errors import InputError, unknown
 from evojax_lab.evolution import Model
 from evojax_lab.evolution.metrics import choose_metrics
-from evojax_lab.evolution.own import Code, name_of
-from evojax_lab.evolution.settings import Setting, Value, spell
 from evojax_lab.evolution.streams import SEED
 from evojax_lab.models import MODELS
+from evojax_lab.parts.own import Code, name_of
+from evojax_lab.parts.settings import Setting, Value, spell
 
 MOST_CELLS = 100_000
 RUN_SETTINGS = {

@@ -9,7 +9,7 @@ import pytest
 
 import evojax_lab as lab
 from evojax_lab.forage import Forage, fused, fused_check
-from evojax_lab.study import kernels, pools, schedule
+from evojax_lab.sweep import kernels, pools, schedule
 from tests.support import SMALL_FORAGE, keys, slow_except
 
 pytestmark = pytest.mark.skipif(jax.__version_info__ < (0, 11), reason="older JAX has the portable kernel only")

@@ -11,9 +11,9 @@ import pytest
 
 import evojax_lab as lab
 from evojax_lab.bits import Bits
-from evojax_lab.study import chunks, devices, pools, schedule
-from evojax_lab.study.folder import Folder
-from evojax_lab.study.status import status
+from evojax_lab.store.folder import Folder
+from evojax_lab.store.status import status
+from evojax_lab.sweep import chunks, devices, pools, schedule
 from tests.support import SMALL_BITS, SMALL_FORAGE, assert_same_results
 
 
@@ -87,7 +87,7 @@ def test_an_unfinished_extension_can_be_taken_back(finished, bits_results, monke
 
     with monkeypatch.context() as patch:
         patch.setattr(Folder, "save", save_and_stop)
-        patch.setattr("evojax_lab.study.dispatch.Dispatcher._save_running", lambda self: None)
+        patch.setattr("evojax_lab.sweep.dispatch.Dispatcher._save_running", lambda self: None)
         with pytest.raises(KeyboardInterrupt):
             lab.run(SMALL_BITS, generations=30, out=finished, quiet=True)
     assert list(finished.rglob("*.checkpoint.npz"))

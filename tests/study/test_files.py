@@ -1,7 +1,7 @@
 import pytest
 
 import evojax_lab as lab
-from evojax_lab.studies import bundled
+from evojax_lab.study.bundled import bundled
 from evojax_lab.study.show import as_toml
 
 CLEAN = """base = "nk-diversity"

@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 import evojax_lab as lab
-from evojax_lab.study import chunks, programs
-from evojax_lab.study.export import export_csv
+from evojax_lab.store.export import export_csv
+from evojax_lab.sweep import chunks, programs
 from tests.support import SMALL_FORAGE, assert_same_results, slow_except
 
 BRIEF = {name: SMALL_FORAGE.settings[name] for name in ("population", "world.count", "life.count", "life.moves")}

@@ -8,8 +8,8 @@ import pytest
 import xarray as xr
 
 import evojax_lab as lab
-from evojax_lab.study import chunks, programs, schedule
-from evojax_lab.study.plan import Plan, Shard
+from evojax_lab.sweep import chunks, programs, schedule
+from evojax_lab.sweep.plan import Plan, Shard
 from tests.support import SMALL_BITS, SMALL_FORAGE, assert_same_results, compilations, finish, python
 
 both = pytest.mark.parametrize("study", [SMALL_BITS, SMALL_FORAGE], ids=["bits", "forage"])
@@ -65,7 +65,7 @@ def test_shares_cover_every_replicate_once(replicates, shards):
 def test_several_devices(bits_results, tmp_path):
     script = (
         "import jax, sys, evojax_lab as lab; from tests.support import SMALL_BITS\n"
-        "from evojax_lab.study import pools\n"
+        "from evojax_lab.sweep import pools\n"
         "used, evolve = set(), pools.evolve\n"
         "pools.evolve = lambda chunk, device, on: used.add(device.id) or evolve(chunk, device, on)\n"
         "lab.run(SMALL_BITS, out=sys.argv[1], chunk=1); print(sorted(used))"

@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 
 import evojax_lab as lab
-from evojax_lab.evolution.fingerprint import fingerprint
+from evojax_lab.parts.fingerprint import fingerprint
+from evojax_lab.store.status import status
 from evojax_lab.study.show import as_toml
-from evojax_lab.study.status import status
 from tests import own_parts
 from tests.support import SMALL_BITS, SMALL_FORAGE, assert_same_results, finish, python
 
@@ -113,7 +113,7 @@ def test_a_fingerprint_follows_edits_but_not_comments_or_processes():
     for hidden in (DECORATED, "import pandas\nWEIGHT = pandas.DataFrame({{'a': [{}], 'b': ['x']}})", SLOTTED):
         assert of(MODULE + hidden.format(1)) == of(MODULE + hidden.format(1)) != of(MODULE + hidden.format(2))
     names = ["tests.own_parts:Target", "tests.own_parts:GIVEN", "tests.own_parts:mlp", "optax:adam"]
-    script = f"from evojax_lab.evolution.own import Code; print(*(Code.named(name).fingerprint for name in {names}))"
+    script = f"from evojax_lab.parts.own import Code; print(*(Code.named(name).fingerprint for name in {names}))"
     first, second = (
         finish(process)[0].split() for process in [python("-c", script, env={"PYTHONHASHSEED": seed}) for seed in "12"]
     )

@@ -9,8 +9,8 @@ import time
 import pytest
 
 import evojax_lab as lab
-from evojax_lab.study import schedule
 from evojax_lab.study.show import as_toml
+from evojax_lab.sweep import schedule
 from tests.support import SMALL_BITS, assert_same_results, finish, python
 
 LONG = lab.load(SMALL_BITS, generations=6000)
@@ -18,7 +18,8 @@ LONG = lab.load(SMALL_BITS, generations=6000)
 COMMAND = """
 import time
 from evojax_lab.cli import main
-from evojax_lab.study import pools, schedule
+from evojax_lab.sweep import pools
+from evojax_lab.sweep import schedule
 schedule.CHECKPOINT_SECONDS, evolve = 0.01, pools.evolve
 pools.evolve = lambda chunk, device, on: evolve(chunk, device, lambda n: time.sleep(0.05) or on(n))
 main()

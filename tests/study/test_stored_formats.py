@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import evojax_lab as lab
-from evojax_lab.study.status import status
+from evojax_lab.store.status import status
 from tests.support import ROOT, SMALL_BITS, SMALL_FORAGE, assert_same_results
 
 

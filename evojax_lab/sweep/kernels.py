@@ -4,10 +4,10 @@ import dataclasses
 
 from evojax_lab.errors import InputError
 from evojax_lab.evolution import Model
-from evojax_lab.evolution.settings import Setting
-from evojax_lab.study.plan import Plan
-from evojax_lab.study.pools import Pool
-from evojax_lab.study.progress import Reporter
+from evojax_lab.parts.settings import Setting
+from evojax_lab.sweep.plan import Plan
+from evojax_lab.sweep.pools import Pool
+from evojax_lab.sweep.progress import Reporter
 
 KERNEL = Setting(str, "auto", "assumed", "Which kernel runs", choices=("auto", "portable", "fused"))
 

@@ -6,17 +6,17 @@ from pathlib import Path
 import numpy as np
 
 from evojax_lab.errors import InputError
-from evojax_lab.study import sizing
-from evojax_lab.study.devices import in_bytes
-from evojax_lab.study.folder import Folder
-from evojax_lab.study.kernels import choose_kernel
-from evojax_lab.study.pieces import DamagedPieceError
-from evojax_lab.study.pools import LocalPool
-from evojax_lab.study.progress import Reporter
-from evojax_lab.study.runner import Options, planned
-from evojax_lab.study.schedule import Schedule
+from evojax_lab.store.folder import Folder
+from evojax_lab.store.pieces import DamagedPieceError
 from evojax_lab.study.study import Study
-from evojax_lab.study.timing import time_chunk
+from evojax_lab.sweep import sizing
+from evojax_lab.sweep.devices import in_bytes
+from evojax_lab.sweep.kernels import choose_kernel
+from evojax_lab.sweep.pools import LocalPool
+from evojax_lab.sweep.progress import Reporter
+from evojax_lab.sweep.runner import Options, planned
+from evojax_lab.sweep.schedule import Schedule
+from evojax_lab.sweep.timing import time_chunk
 
 _GROUPS_TIMED = 8
 

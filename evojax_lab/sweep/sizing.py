@@ -5,10 +5,10 @@ import shutil
 from typing import NamedTuple
 
 from evojax_lab.errors import InputError
-from evojax_lab.study.devices import Capacity, in_bytes
-from evojax_lab.study.folder import Folder
-from evojax_lab.study.plan import Group, Plan
-from evojax_lab.study.programs import block_length
+from evojax_lab.store.folder import Folder
+from evojax_lab.sweep.devices import Capacity, in_bytes
+from evojax_lab.sweep.plan import Group, Plan
+from evojax_lab.sweep.programs import block_length
 
 _CPU_CHUNK_BYTES = 2**27
 _CPU_CHUNK_OPERATIONS = 3e10  # about a second: long beside storing a piece, short beside a run's last wait

@@ -10,9 +10,9 @@ import jax
 import numpy as np
 
 from evojax_lab.evolution import Model
-from evojax_lab.study.devices import origin
-from evojax_lab.study.pieces import Piece
-from evojax_lab.study.programs import Batch, programs_for
+from evojax_lab.store.pieces import Piece
+from evojax_lab.sweep.devices import origin
+from evojax_lab.sweep.programs import Batch, programs_for
 
 _BLOCK_SECONDS = 1.0  # between chances to show progress or stop
 

@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 
 from evojax_lab.errors import InputError
-from evojax_lab.evolution.fingerprint import fingerprint
+from evojax_lab.parts.fingerprint import fingerprint
 
 
 @dataclasses.dataclass(frozen=True)

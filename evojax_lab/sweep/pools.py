@@ -9,9 +9,9 @@ from typing import Any, Protocol
 
 import jax
 
-from evojax_lab.study.chunks import Chunk, evolve
-from evojax_lab.study.devices import Capacity, local_capacity
-from evojax_lab.study.pieces import Piece
+from evojax_lab.store.pieces import Piece
+from evojax_lab.sweep.chunks import Chunk, evolve
+from evojax_lab.sweep.devices import Capacity, local_capacity
 
 
 class Pool(Protocol):

@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from evojax_lab.study.atomic import replacing
+from evojax_lab.store.atomic import replacing
 
 _NAME = re.compile(r"(\d+)-(\d+)_(\d+)(\.checkpoint)?\.npz")
 

@@ -8,8 +8,8 @@ from typing import Annotated, Any, Literal
 import pydantic
 
 from evojax_lab.errors import InputError
-from evojax_lab.evolution.settings import Value, spell
-from evojax_lab.study.atomic import replacing
+from evojax_lab.parts.settings import Value, spell
+from evojax_lab.store.atomic import replacing
 from evojax_lab.study.study import Study
 
 FORMAT_VERSION = 1

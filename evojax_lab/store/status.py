@@ -4,9 +4,9 @@ import json
 from pathlib import Path
 
 from evojax_lab.errors import InputError
-from evojax_lab.study.folder import RESULTS_FILE, Folder
-from evojax_lab.study.pieces import furthest
-from evojax_lab.study.results import open_results
+from evojax_lab.store.folder import RESULTS_FILE, Folder
+from evojax_lab.store.pieces import furthest
+from evojax_lab.store.results import open_results
 
 
 def status(path: Path) -> dict[str, str]:

@@ -3,12 +3,12 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
-from evojax_lab.study.chunks import Chunk, Segment
-from evojax_lab.study.devices import Capacity
-from evojax_lab.study.folder import Folder
-from evojax_lab.study.kernels import with_kernel
-from evojax_lab.study.plan import Group, Plan, Shard
-from evojax_lab.study.sizing import ChunkSize, chunk_size
+from evojax_lab.store.folder import Folder
+from evojax_lab.sweep.chunks import Chunk, Segment
+from evojax_lab.sweep.devices import Capacity
+from evojax_lab.sweep.kernels import with_kernel
+from evojax_lab.sweep.plan import Group, Plan, Shard
+from evojax_lab.sweep.sizing import ChunkSize, chunk_size
 
 CHECKPOINT_SECONDS = 30.0
 

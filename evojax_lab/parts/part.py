@@ -11,8 +11,8 @@ import jax
 import numpy as np
 
 from evojax_lab.errors import InputError
-from evojax_lab.evolution.own import Code
-from evojax_lab.evolution.settings import LARGEST_FLOAT32, Rate, Setting, Status, Value
+from evojax_lab.parts.own import Code
+from evojax_lab.parts.settings import LARGEST_FLOAT32, Rate, Setting, Status, Value
 
 
 class Part(eqx.Module):

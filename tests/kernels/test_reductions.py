@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from evojax_lab.evolution.reductions import MOST_TERMS, finite_max, finite_mean, least, ratio
+from evojax_lab.kernels.reductions import MOST_TERMS, finite_max, finite_mean, least, ratio
 
 mean = jax.jit(finite_mean)
 

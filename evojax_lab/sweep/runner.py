@@ -10,22 +10,22 @@ from typing import Any, NamedTuple, overload
 import xarray as xr
 
 from evojax_lab.errors import InputError
-from evojax_lab.evolution.settings import Setting
-from evojax_lab.study import sizing
-from evojax_lab.study.assembly import assemble
-from evojax_lab.study.cluster import ClusterPool
-from evojax_lab.study.devices import unused_card_warning
-from evojax_lab.study.dispatch import Dispatcher
+from evojax_lab.parts.settings import Setting
+from evojax_lab.store.folder import Folder
+from evojax_lab.store.pieces import DamagedPieceError
+from evojax_lab.store.results import open_results
 from evojax_lab.study.files import Source, load
-from evojax_lab.study.folder import Folder
-from evojax_lab.study.kernels import KERNEL, choose_kernel
-from evojax_lab.study.pieces import DamagedPieceError
-from evojax_lab.study.plan import Plan, Shard
-from evojax_lab.study.pools import LocalPool, Pool
-from evojax_lab.study.progress import Reporter
-from evojax_lab.study.results import open_results
-from evojax_lab.study.schedule import Schedule
 from evojax_lab.study.study import Named, Study
+from evojax_lab.sweep import sizing
+from evojax_lab.sweep.assembly import assemble
+from evojax_lab.sweep.cluster import ClusterPool
+from evojax_lab.sweep.devices import unused_card_warning
+from evojax_lab.sweep.dispatch import Dispatcher
+from evojax_lab.sweep.kernels import KERNEL, choose_kernel
+from evojax_lab.sweep.plan import Plan, Shard
+from evojax_lab.sweep.pools import LocalPool, Pool
+from evojax_lab.sweep.progress import Reporter
+from evojax_lab.sweep.schedule import Schedule
 
 _CHUNK = Setting(int, None, "assumed", "Replicates in a batch", 1, 2**20)
 _MOST_REPAIRS = 3

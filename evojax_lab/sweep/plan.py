@@ -13,8 +13,8 @@ from evojax_lab.errors import InputError
 from evojax_lab.evolution import Model
 from evojax_lab.evolution.conformance import problems
 from evojax_lab.evolution.model import Footprint
-from evojax_lab.study.folder import Folder
-from evojax_lab.study.pieces import PieceFile, furthest
+from evojax_lab.store.folder import Folder
+from evojax_lab.store.pieces import PieceFile, furthest
 from evojax_lab.study.study import Position, Study
 
 

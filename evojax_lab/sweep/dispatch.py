@@ -6,13 +6,13 @@ from concurrent.futures import Future
 from pathlib import Path
 
 from evojax_lab.errors import InputError
-from evojax_lab.study.chunks import Chunk
-from evojax_lab.study.pieces import Piece
-from evojax_lab.study.plan import Group
-from evojax_lab.study.pools import Pool
-from evojax_lab.study.progress import Reporter
-from evojax_lab.study.schedule import Schedule
-from evojax_lab.study.sizing import fitted
+from evojax_lab.store.pieces import Piece
+from evojax_lab.sweep.chunks import Chunk
+from evojax_lab.sweep.plan import Group
+from evojax_lab.sweep.pools import Pool
+from evojax_lab.sweep.progress import Reporter
+from evojax_lab.sweep.schedule import Schedule
+from evojax_lab.sweep.sizing import fitted
 
 _RECOUNT_SECONDS = 5.0  # a cluster may gain workers meanwhile
 

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
-from evojax_lab.study.chunks import Chunk
-from evojax_lab.study.programs import programs_for
+from evojax_lab.sweep.chunks import Chunk
+from evojax_lab.sweep.programs import programs_for
 
 
 class Timing(NamedTuple):

@@ -9,11 +9,11 @@ import numpy as np
 import xarray as xr
 
 from evojax_lab.errors import InputError, unknown
-from evojax_lab.evolution.own import name_of
-from evojax_lab.evolution.settings import Setting, spell
-from evojax_lab.study import manifest
-from evojax_lab.study.folder import RESULTS_FILE, Folder
-from evojax_lab.study.pieces import DamagedPieceError, furthest
+from evojax_lab.parts.own import name_of
+from evojax_lab.parts.settings import Setting, spell
+from evojax_lab.store import manifest
+from evojax_lab.store.folder import RESULTS_FILE, Folder
+from evojax_lab.store.pieces import DamagedPieceError, furthest
 from evojax_lab.study.study import Named, flattened
 
 

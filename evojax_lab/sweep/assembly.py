@@ -8,11 +8,11 @@ import h5py
 import numpy as np
 import xarray as xr
 
-from evojax_lab.study import manifest
-from evojax_lab.study.atomic import replacing
-from evojax_lab.study.folder import RESULTS_FILE, Folder
-from evojax_lab.study.pieces import DamagedPieceError, furthest
-from evojax_lab.study.plan import Plan
+from evojax_lab.store import manifest
+from evojax_lab.store.atomic import replacing
+from evojax_lab.store.folder import RESULTS_FILE, Folder
+from evojax_lab.store.pieces import DamagedPieceError, furthest
+from evojax_lab.sweep.plan import Plan
 
 
 def assemble(plan: Plan, folder: Folder, scratch: Path) -> int:

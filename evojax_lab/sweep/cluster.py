@@ -9,12 +9,12 @@ from typing import Any
 import jax
 
 from evojax_lab.errors import InputError
-from evojax_lab.evolution.fingerprint import fingerprint, in_library
-from evojax_lab.evolution.own import Code
-from evojax_lab.study.chunks import Chunk, evolve
-from evojax_lab.study.devices import Capacity, local_capacity
-from evojax_lab.study.pieces import Piece
+from evojax_lab.parts.fingerprint import fingerprint, in_library
+from evojax_lab.parts.own import Code
+from evojax_lab.store.pieces import Piece
 from evojax_lab.study.study import Study
+from evojax_lab.sweep.chunks import Chunk, evolve
+from evojax_lab.sweep.devices import Capacity, local_capacity
 
 
 class ClusterPool:

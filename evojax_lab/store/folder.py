@@ -10,8 +10,8 @@ from typing import Any
 import filelock
 
 from evojax_lab.errors import InputError
-from evojax_lab.study import manifest
-from evojax_lab.study.pieces import DamagedPieceError, Piece, PieceFile, furthest
+from evojax_lab.store import manifest
+from evojax_lab.store.pieces import DamagedPieceError, Piece, PieceFile, furthest
 from evojax_lab.study.study import Study
 
 RESULTS_FILE = "results.nc"

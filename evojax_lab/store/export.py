@@ -7,7 +7,7 @@ from pathlib import Path
 import xarray as xr
 
 from evojax_lab.errors import InputError
-from evojax_lab.study.atomic import replacing
+from evojax_lab.store.atomic import replacing
 
 _ROWS_AT_A_TIME = 200_000
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")

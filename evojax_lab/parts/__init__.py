@@ -1,0 +1,1 @@
+"""Settings, the parts that hold them, and users' own code."""
