@@ -1,4 +1,9 @@
-PYTHON ?= python3
+# The first Python that is 3.12 or later, since an older one gets a JAX without the fused kernel.
+ifndef PYTHON
+PYTHON := $(shell for python in python3 python3.14 python3.13 python3.12; do \
+	$$python -c 'import ensurepip, sys; sys.exit(sys.version_info < (3, 12))' 2>/dev/null && echo $$python && exit; \
+	done; echo python3)
+endif
 VENV ?= .venv
 # Further requirements for pip, such as "jax==0.11.*".
 PINS ?=
@@ -22,8 +27,10 @@ lint: $(VENV)/.installed-for-tests
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-gpu-check: $(VENV)/.installed
-	$(BIN)/python -m benchmarks.gpu_check $(ARGS)
+# A Python that already has JAX for CUDA is used as it is, and nothing is installed.
+gpu-check:
+	@if $(PYTHON) -c 'import jax; jax.devices("cuda")' 2>/dev/null; then python=$(PYTHON); \
+	else $(MAKE) $(VENV)/.installed && python=$(BIN)/python; fi && $$python -m benchmarks.gpu_check $(ARGS)
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

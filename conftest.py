@@ -22,3 +22,4 @@ if "EVOJAX_LAB_TEST_CACHE" not in os.environ:
     os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.2"
     jax.config.update("jax_compilation_cache_dir", _cache.name)
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
+    os.environ["XDG_CACHE_HOME"] = _cache.name  # for the trials of fused kernels

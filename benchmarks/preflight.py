@@ -1,34 +1,36 @@
-"""Compile every workload for an H100 on a machine without one, and count its launches and memory.
+"""Compile workloads for an NVIDIA card on a machine without one, and count launches, memory and instructions.
 
-Needs Python 3.12+ and `jax[cuda13]`. It says nothing of results or time, which need a card.
+Needs Python 3.12+ and the `preflight` extra. It says nothing of results or time, which need a card.
 
-    python -m benchmarks.preflight [WORKLOAD ...]
+    python -m benchmarks.preflight [--capability 8.0] [--fused-only] [WORKLOAD ...]
 """
 
+import argparse
 import os
-
-os.environ["JAX_PLATFORMS"] = "cpu"
-os.environ["MOSAIC_GPU_DUMP_PTXAS"] = "1"  # prints each fused kernel's registers and spills
-# Autotuning and the CUB sort both ask a real device.
-os.environ["XLA_FLAGS"] = "--xla_gpu_autotune_level=0 --xla_gpu_enable_cub_radix_sort=false"
-
 import re
 import sys
+import tempfile
+import time
 from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+from unittest import mock
 
 import jax
 import numpy as np
 from jax.experimental import topologies
 
-import evojax_lab as lab
-from evojax_lab.bench.workloads import WORKLOADS
+from benchmarks.machine_code import assembled
+from benchmarks.workloads import ALL_WORKLOADS, model_of
 from evojax_lab.evolution import Model
+from evojax_lab.evolution.laned import LanedModel, with_kernel
 from evojax_lab.sweep.chunks import Chunk, Segment
-from evojax_lab.sweep.kernels import with_kernel
 from evojax_lab.sweep.programs import Programs
 
 BATCH = 256
-H100 = """
+INSTRUCTIONS_A_SECOND = 132 * 4 * 32 * 1.98e9  # multiprocessors, schedulers, threads of a warp, and the clock
+# An H100, apart from its compute capability.
+CARD = """
 gpu_device_info {
   threads_per_block_limit: 1024  threads_per_warp: 32  threads_per_core_limit: 2048
   shared_memory_per_block: 49152  shared_memory_per_block_optin: 232448  shared_memory_per_core: 233472
@@ -36,7 +38,7 @@ gpu_device_info {
   block_dim_limit_x: 2147483647  block_dim_limit_y: 65535  block_dim_limit_z: 65535
   memory_bandwidth: 3352320000000  l2_cache_size: 52428800  device_memory_size: 84978434048
   registers_per_core_limit: 65536  registers_per_block_limit: 65536
-  cuda_compute_capability { major: 9 }
+  cuda_compute_capability { major: %d minor: %d }
 }
 platform_name: "CUDA"
 dnn_version_info { major: 9 minor: 10 }
@@ -45,11 +47,21 @@ device_description_str: "NVIDIA H100 80GB HBM3"
 LAUNCH = re.compile(r" (?:fusion|copy|custom-call|sort|scatter)\(")
 
 
-def compiled_for_h100(model: Model) -> Iterator[jax.stages.Compiled]:
+def described_card(major: int, minor: int) -> Any:
+    """A device to compile for. JAX and Mosaic are told that it is the one at hand."""
+    from jax.experimental.mosaic.gpu import utils
+
+    mock.patch("jax.default_backend", return_value="gpu").start()
+    arch = utils.Arch(major, minor) if issubclass(utils.Arch, tuple) else (major, minor)
+    mock.patch.object(utils, "_infer_arch", return_value=arch).start()
+    card = CARD % (major, minor)
+    return topologies.get_topology_desc(platform="cuda", target_config=card, topology="1x1x1").devices[0]
+
+
+def compiled_for(device: Any, model: Model) -> Iterator[jax.stages.Compiled]:
     """The runner's two programs."""
-    device = topologies.get_topology_desc(platform="cuda", target_config=H100, topology="1x1x1").devices[0]
     programs, zero = Programs("gpu", 64), np.int32(0)
-    batch = Chunk((Segment("", model, range(BATCH), None),), 0, 64, BATCH, 0).batch()
+    batch = Chunk((Segment("", model, range(BATCH), None),), 0, 64, BATCH, 0).batch(like=model)
     state = jax.eval_shape(programs.start, batch, zero)
     for program, arguments in ((programs.start, (batch, zero)), (programs.advance, (batch, state, zero, zero))):
         sharding = jax.sharding.SingleDeviceSharding(device)
@@ -66,8 +78,11 @@ def launches(computations: dict[str, str], name: str) -> int:
     return total
 
 
-def report(name: str, model: Model) -> None:
-    start, advance = compiled_for_h100(model)
+def report(name: str, kernel: str, device: Any, dumps: Path) -> bool:
+    """Returns whether every fused kernel is free of spills."""
+    model, began = with_kernel(model_of(name), kernel), time.process_time()
+    start, advance = compiled_for(device, model)
+    seconds = time.process_time() - began
     text = advance.as_text()
     computations = dict(re.findall(r"^(?:ENTRY )?%?([\w.-]+) \([^\n]*\{\n(.*?)^\}", text, re.M | re.S))
     entry = re.findall(r"^ENTRY %?([\w.-]+)", text, re.M)[0]
@@ -76,16 +91,44 @@ def report(name: str, model: Model) -> None:
     peak = max(use.argument_size_in_bytes + use.output_size_in_bytes + use.temp_size_in_bytes for use in uses) / BATCH
     hazards = [word for word in ("callback", "scatter(", " dot(", "cublas", "f64[") if word in text]
     print(
-        f"{name:<16}{model.kernel:<10}{per_generation:>8,} launches a generation {peak / 1e6:7.2f} MB a replicate "
-        f"(planned {model.footprint().working_bytes / 1e6:.2f}) {' '.join(hazards)}",
+        f"{name:<20}{kernel:<10}{per_generation:>8,} launches a generation {peak / 1e6:7.2f} MB a replicate "
+        f"(planned {model.footprint().working_bytes / 1e6:.2f}) {seconds:5.1f} s to compile {' '.join(hazards)}",
         flush=True,
     )
+    kernels = [assembled(ptx) for ptx in sorted(dumps.glob("*.ptx"))]
+    for code in kernels:
+        print(
+            f"{'':<30}{code.move:>8,} instructions a move, {code.registers} registers, {code.spilled} bytes spilled; "
+            f"at most {INSTRUCTIONS_A_SECOND / code.move / 1e9:.0f} billion moves/s on an H100"
+        )
+    for dump in dumps.iterdir():
+        dump.unlink()
+    return not any(code.spilled for code in kernels)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("workloads", nargs="*", metavar="WORKLOAD", help=", ".join(ALL_WORKLOADS))
+    parser.add_argument("--capability", default="9.0", help="the card's compute capability")
+    parser.add_argument("--fused-only", action="store_true")
+    options, sound = parser.parse_args(), True
+    jax.config.update("jax_platforms", "cpu")
+    with tempfile.TemporaryDirectory() as dumps:
+        # Autotuning and the CUB sort both ask a real device.
+        os.environ["XLA_FLAGS"] = "--xla_gpu_autotune_level=0 --xla_gpu_enable_cub_radix_sort=false"
+        os.environ |= {"MOSAIC_GPU_DUMP_PTX": "1", "MOSAIC_GPU_DUMP_TO": dumps}
+        device = described_card(*map(int, options.capability.split(".")))
+        for name in options.workloads or ALL_WORKLOADS:
+            if not options.fused_only:
+                report(name, "portable", device, Path(dumps))
+            if not isinstance(model := model_of(name), LanedModel):
+                continue
+            if obstacle := model.obstacle("threads"):
+                print(f"{name:<20}has no fused kernel, since {obstacle}")
+            else:
+                sound &= report(name, "fused", device, Path(dumps))
+    sys.exit(not sound)
 
 
 if __name__ == "__main__":
-    for workload in sys.argv[1:] or WORKLOADS:
-        study, settings = WORKLOADS[workload]
-        portable = lab.load(study).model(settings)
-        report(workload, portable)
-        if portable.can_fuse:
-            report(workload, with_kernel(portable, "fused"))
+    main()

@@ -28,6 +28,8 @@ if TYPE_CHECKING:
     from evojax_lab.study.study import Study as Study
     from evojax_lab.sweep.runner import run as run
 
+__version__ = "0.2.0"
+
 # Names are imported on first use, so that the command line starts without JAX.
 _HOMES = {
     "InputError": "errors",

@@ -58,6 +58,10 @@ def mlp(key, outputs, width=7):
     return eqx.nn.MLP(4, outputs, width, 1, activation=jax.nn.sigmoid, key=key)
 
 
+def sorting(key, outputs):
+    return eqx.nn.Sequential([eqx.nn.Linear(4, outputs, key=key), eqx.nn.Lambda(jnp.sort)])
+
+
 def branches(key, string, scale=1.0):
     return 1.0 if scale > 0 else 0.0
 

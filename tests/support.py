@@ -31,6 +31,8 @@ SMALL_FORAGE = lab.load(
     generations=6,
     seed=3,
 )
+with_mosaic = pytest.mark.skipif(jax.__version_info__ < (0, 11), reason="older JAX has the portable kernel only")
+interpreted = pytest.mark.skipif(jax.__version_info__ < (0, 12), reason="Mosaic's interpreter needs JAX 0.12")
 
 
 def slow_except(cases, *quick):

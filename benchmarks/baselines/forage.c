@@ -1,4 +1,4 @@
-/* Foraging animats (Williams & Bounds 1993) in plain C, 16 animats per SIMD vector, one thread.
+/* Foraging animats (Williams & Bounds 1993) in plain C, a SIMD vector of animats at a time, one thread.
  *
  *   cc -O3 -march=native -mprefer-vector-width=512 -fno-math-errno -DHIDDEN=7 -DLEARN=1 forage.c -lm -o forage
  *   ./forage REPLICATES GENERATIONS [SEED]
@@ -36,7 +36,12 @@
 #define RATE 0.6f
 #endif
 
-enum { L = 16, POP = 100, KEEP = 20, MUTATIONS = 5, WORLDS = 5, LIVES = 20, MOVES = 50, FOOD = 10, SIDE = 10 };
+#ifdef __AVX512F__
+enum { L = 16 };
+#else
+enum { L = 8 }; /* GCC splits a comparison that is wider than a register into scalars */
+#endif
+enum { POP = 100, KEEP = 20, MUTATIONS = 5, WORLDS = 5, LIVES = 20, MOVES = 50, FOOD = 10, SIDE = 10 };
 enum { TOP = HIDDEN ? HIDDEN : 4, OUTS = LEARN ? 4 : 2, FIRST = HIDDEN * 5, GENES = FIRST + OUTS * (TOP + 1) };
 _Static_assert(SIDE + MOVES <= 64, "offsets must fit the 7-bit fields of the sensing key");
 

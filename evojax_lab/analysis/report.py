@@ -105,6 +105,7 @@ def describe(results: xr.Dataset) -> list[str]:
             [
                 origin.pop("device"),
                 f"{origin.pop('kernel')} kernel",
+                *filter(None, [origin.pop("shortfall", None)]),
                 *(f"{name} {version}" for name, version in origin.items()),
             ]
         )

@@ -7,13 +7,12 @@ import jax
 
 from evojax_lab.bench.workloads import WORKLOADS, work_per_generation
 from evojax_lab.errors import unknown
+from evojax_lab.evolution.laned import KERNEL, LanedModel, placed, with_kernel
 from evojax_lab.parts.settings import Setting
 from evojax_lab.study.files import load
 from evojax_lab.sweep.chunks import Chunk, Segment
 from evojax_lab.sweep.devices import local_capacity, origin
-from evojax_lab.sweep.kernels import KERNEL, choose_kernel, with_kernel
 from evojax_lab.sweep.plan import Plan
-from evojax_lab.sweep.pools import LocalPool
 from evojax_lab.sweep.progress import Reporter
 from evojax_lab.sweep.sizing import replicate_bytes
 from evojax_lab.sweep.timing import time_chunk
@@ -62,12 +61,15 @@ def _measure(name: str, batches: Sequence[int], asked: str, reporter: Reporter) 
     study = load(base, settings=settings)
     study = load(study, settings={axis: study.declared[axis].default for axis in study.sweep})
     plan, model = Plan(study), study.model()
-    kernel = choose_kernel(plan, LocalPool(), asked if model.can_fuse else "portable", None, reporter)
+    asked = asked if isinstance(model, LanedModel) else "auto"
+    model, kernel, shortfall = placed(with_kernel(model, asked), jax.local_devices()[0])
+    if shortfall:
+        reporter.warn(f"{name}: {shortfall}")
     work, unit = work_per_generation(model)
     for batch in batches:
         if batch * replicate_bytes(plan.groups[0], study.generations) > local_capacity().memory:
             reporter.warn(f"{name} does not fit in memory at batch {batch}")
             continue
-        chunk = Chunk((Segment("", with_kernel(model, kernel), range(batch), None),), 0, study.generations, batch, 0)
+        chunk = Chunk((Segment("", model, range(batch), None),), 0, study.generations, batch, 0)
         timing = time_chunk(chunk, _TRIAL_SECONDS, _REPEATS)
         yield Row(name, kernel, batch, unit, work / timing.generation, timing.starting, timing.compiling, timing.memory)

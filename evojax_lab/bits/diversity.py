@@ -6,7 +6,8 @@ from jaxtyping import Array, UInt32
 
 from evojax_lab.bits.genomes import WORD
 from evojax_lab.evolution.metrics import Metrics
-from evojax_lab.kernels.reductions import finite_mean, ratio
+from evojax_lab.kernels.division import ratio
+from evojax_lab.kernels.reductions import finite_mean
 
 
 def diversity_metrics(strings: UInt32[Array, "population words"], n: int) -> Metrics:

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float32, PRNGKeyArray, UInt32
 
 from evojax_lab.bits.genomes import to_bits, to_words
+from evojax_lab.evolution.streams import as_key
 from evojax_lab.kernels.jitted import jitted
 from evojax_lab.parts.own import shaped, widened
 from evojax_lab.parts.part import OwnPart, Part
@@ -52,7 +53,7 @@ class OwnLandscape(OwnPart, Landscape):
 
     def packed_fitness(self, environment: Any, strings: UInt32[Array, "*agents words"]) -> Float32[Array, "*agents"]:
         function = self.function
-        drawn = environment if hasattr(function, "init") else jax.random.wrap_key_data(environment, impl="threefry2x32")
+        drawn = environment if hasattr(function, "init") else as_key(environment)
 
         def score(string: Array) -> Array:
             return shaped(self.code, function(drawn, string), (), jnp.float32, "one fitness")

@@ -25,8 +25,9 @@ from evojax_lab.evolution.mutation import OwnMutation
 from evojax_lab.evolution.selection import OwnSelection, Proportional, Ranking, Selection, Tournament, Truncation
 from evojax_lab.evolution.streams import substreams
 from evojax_lab.kernels import draws
+from evojax_lab.kernels.division import ratio
 from evojax_lab.kernels.jitted import jitted
-from evojax_lab.kernels.reductions import MOST_TERMS, finite_mean, ratio
+from evojax_lab.kernels.reductions import MOST_TERMS, finite_mean
 from evojax_lab.parts.own import widened
 from evojax_lab.parts.part import slot
 from evojax_lab.parts.settings import count
@@ -101,7 +102,9 @@ class Bits(Model):
         guessing = 1000 if searched else self.learner.evaluations * (evaluation + 80 * (n if biased else 1))
         alleles = self.population * n
         working = landscape_bytes * (2 if self.change.every else 1) + 48 * alleles + 400 * self.population
-        return Footprint(alleles * (8 if biased else 1), working, self.population * (guessing + 125 * n))
+        return Footprint(
+            alleles * (8 if biased else 1), working, self.population * (guessing + 125 * n), self.population
+        )
 
     @property
     def _parent_count(self) -> int:

@@ -12,8 +12,8 @@ from evojax_lab.bits.landscape import Landscape
 from evojax_lab.errors import InputError
 from evojax_lab.evolution.streams import substreams
 from evojax_lab.kernels import draws
+from evojax_lab.kernels.division import ratio
 from evojax_lab.kernels.jitted import jitted
-from evojax_lab.kernels.reductions import ratio
 from evojax_lab.parts.settings import choice, count, flag
 
 LARGEST_TABULATED_N = 24

@@ -2,10 +2,10 @@
 
 from typing import ClassVar
 
-import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Int32, PRNGKeyArray, UInt32
 
+from evojax_lab.evolution.streams import as_key
 from evojax_lab.parts.part import Part
 from evojax_lab.parts.settings import count
 
@@ -20,4 +20,4 @@ class Periodic(Part):
     def key_at(self, seed: UInt32[Array, " words"], generation: Int32[Array, ""]) -> PRNGKeyArray:
         """The key of this generation's environment. The first is the same whatever the interval."""
         epoch = (generation // self.every if self.every else jnp.int32(0)).astype(jnp.uint32)
-        return jax.random.wrap_key_data(seed[:2].at[1].add(epoch), impl="threefry2x32")
+        return as_key(seed[:2].at[1].add(epoch))

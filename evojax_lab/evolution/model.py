@@ -35,6 +35,7 @@ class Footprint(NamedTuple):
     genome_bytes: int  # of the whole population
     working_bytes: int  # at the peak of a generation
     operations: int  # arithmetic operations in a generation
+    threads: int  # of a card, that it keeps busy
 
 
 class Model(Part):
@@ -52,7 +53,6 @@ class Model(Part):
     selection: eqx.AbstractVar[Selection]
     change: eqx.AbstractVar[Periodic]
     metrics: Sequence[str | Code] = eqx.field(default=(), static=True, kw_only=True)  # empty for the defaults
-    kernel: str = eqx.field(default="portable", static=True, kw_only=True)  # or "fused", where `can_fuse`
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -100,15 +100,6 @@ class Model(Part):
         """The metrics that `step` gives, by name."""
         built_in = {name: self.known_metrics[name] for name in self.metrics if isinstance(name, str)}
         return built_in | {short_name(c.name): Metric(short_name(c.name)) for c in self.metrics if isinstance(c, Code)}
-
-    @property
-    def can_fuse(self) -> bool:
-        """Whether these settings have a fused GPU kernel."""
-        return False
-
-    def fused_fault(self) -> str | None:
-        """Why the fused kernel should not run on the default device, or None if it passes a quick check there."""
-        return "the model has none"
 
     def coordinates(self) -> dict[str, Sequence[float]]:
         """The labels of each dimension that a metric adds."""

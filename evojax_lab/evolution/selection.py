@@ -8,8 +8,9 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float32, Int32, PRNGKeyArray
 
 from evojax_lab.errors import InputError
+from evojax_lab.evolution.streams import as_key
 from evojax_lab.kernels import draws
-from evojax_lab.kernels.hints import computed_apart, computed_once
+from evojax_lab.kernels.hints import anywhere, computed_apart, computed_once
 from evojax_lab.kernels.reductions import MOST_TERMS, fixed_point
 from evojax_lab.parts.own import shaped
 from evojax_lab.parts.part import OwnPart, Part
@@ -51,7 +52,7 @@ class Selection(Part):
             entrants = jnp.where(finite | ~finite.any(), agents, finite_first[drawn])
             return entrants, jnp.where(finite, fitness, 0)[entrants]
 
-        entrants, scores = jax.lax.cond(finite.all(), lambda: (agents, fitness), with_stand_ins)
+        entrants, scores = jax.lax.cond(anywhere(~finite.all()), with_stand_ins, lambda: (agents, fitness))
         chosen = computed_once(self(jax.random.fold_in(key, 0), scores, parents))
         elite = _best_first(jax.random.fold_in(key, 2), jnp.where(finite, fitness, -jnp.inf))[: self.elite]
         return computed_once(entrants[chosen]), entrants[elite]
@@ -71,7 +72,7 @@ class Ranking(Selection):
         population = len(fitness)
 
         def contests(secret: Array) -> tuple[Array, Array, Array]:
-            words = computed_once(draws.words(jax.random.wrap_key_data(secret, impl="threefry2x32"), (3, parents)))
+            words = computed_once(draws.words(as_key(secret), (3, parents)))
             first, second = draws.below(words[0], population), draws.below(words[1], population - 1)
             return first, jnp.where(second >= first, second + 1, second), words[2]
 

@@ -20,14 +20,18 @@ def step_key(seed: ArrayLike, replicate: ArrayLike, generation: ArrayLike) -> PR
     return jax.random.fold_in(_replicate_key(seed, replicate), _word("generation", generation) + 1)
 
 
-def substreams(key: PRNGKeyArray, count: int) -> PRNGKeyArray:
+def substreams(key: PRNGKeyArray, count: int) -> jax.Array:
     """`count` independent keys. Unlike `jax.random.split`, no JAX option changes them."""
     return jax.vmap(jax.random.fold_in, (None, 0))(key, jnp.arange(count, dtype=jnp.uint32))
 
 
-def _replicate_key(seed: ArrayLike, replicate: ArrayLike) -> PRNGKeyArray:
-    words = jnp.stack([_word("seed", seed), _word("replicate", replicate)])
+def as_key(words: jax.Array) -> PRNGKeyArray:
+    """Two words as a key, whatever JAX's default generator is."""
     return jax.random.wrap_key_data(words, impl="threefry2x32")
+
+
+def _replicate_key(seed: ArrayLike, replicate: ArrayLike) -> PRNGKeyArray:
+    return as_key(jnp.stack([_word("seed", seed), _word("replicate", replicate)]))
 
 
 def _word(name: str, value: ArrayLike) -> jax.Array:

@@ -1,14 +1,14 @@
 """What the forage model asks of a network."""
 
 import abc
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, ClassVar, TypeAlias
 
 import jax
 import jax.numpy as jnp
+from jax.lax import logistic
 from jaxtyping import Array, Float32, PRNGKeyArray
 
-from evojax_lab.kernels.hints import computed_once
 from evojax_lab.parts.part import Part
 from evojax_lab.parts.settings import choice
 
@@ -17,10 +17,7 @@ Signals: TypeAlias = Sequence[Array] | Array  # one array for each unit
 
 
 class Controller(Part):
-    """Four inputs, two logistic motor outputs, and `predictions` more for the learning task.
-
-    Genomes and weights may have trailing axes, for a tile of animats.
-    """
+    """Four inputs, two logistic motor outputs, and `predictions` more for the learning task."""
 
     prefix: ClassVar[str] = "network."
     feedback: str = choice(
@@ -36,7 +33,7 @@ class Controller(Part):
         """Generation 0."""
 
     @abc.abstractmethod
-    def weights(self, genome: Float32[Array, "genes *animats"], predictions: int = 0) -> Any:
+    def weights(self, genome: Float32[Array, " genes"], predictions: int = 0) -> Any:
         """A genome as a pytree of weights, whose leaves hold its genes in order."""
 
     @abc.abstractmethod
@@ -50,7 +47,7 @@ class Controller(Part):
     def act(self, weights: Any, inputs: Signals, predictions: int = 0) -> tuple[Array, tuple[Array, Array]]:
         """The action, and the two values that it feeds back as the next move's inputs 3 and 4."""
         nets = self.motor_nets(weights, inputs, predictions)
-        action = computed_once(action_of(*nets))
+        action = action_of(*nets)
         return action, self.fed_back(action, *nets)
 
     def fed_back(self, action: Array, first_net: Array, second_net: Array) -> tuple[Array, Array]:
@@ -64,17 +61,6 @@ def action_of(first_net: Array, second_net: Array) -> Array:
     return jnp.where(first_net > 0, jnp.int32(2), 0) + jnp.where(second_net > 0, jnp.int32(1), 0)
 
 
-def logistic(net: Array) -> Array:
-    return 1 / (1 + jnp.exp(-net))
-
-
-def as_genome(weights: Any, animats: tuple[int, ...]) -> Float32[Array, "..."]:
-    """The inverse of `Controller.weights`, for weights with these trailing axes."""
-    return jnp.concatenate([leaf.reshape(-1, *animats) for leaf in jax.tree.leaves(weights)])
-
-
-def each_animat(function: Callable[..., Any], axes: int) -> Callable[..., Any]:
-    """A function of one animat, mapped over this many trailing axes."""
-    for _ in range(axes):
-        function = jax.vmap(function, in_axes=-1, out_axes=-1)
-    return function
+def as_genome(weights: Any) -> Float32[Array, " genes"]:
+    """The inverse of `Controller.weights`."""
+    return jnp.concatenate([leaf.ravel() for leaf in jax.tree.leaves(weights)])

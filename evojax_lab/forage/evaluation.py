@@ -7,7 +7,8 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float32, Int32
 
 from evojax_lab.forage.life import Lifetime, Tally
-from evojax_lab.kernels.reductions import finite_mean, ratio
+from evojax_lab.kernels.division import ratio
+from evojax_lab.kernels.reductions import finite_mean
 
 
 class Foraging(NamedTuple):
@@ -23,15 +24,15 @@ class Foraging(NamedTuple):
 
 
 def summarise(lifetime: Lifetime, genomes: Array, learned: Array, tally: Tally) -> Foraging:
-    """`genomes` and `learned` have a row for each animat, and the tally a row for each life."""
+    """Each argument has a row for each animat."""
     eaten, lefts, rights = (
-        x.sum(axis=0, dtype=jnp.int32) for x in (tally.eaten, tally.turns >> 16, tally.turns & 0xFFFF)
+        x.sum(axis=1, dtype=jnp.int32) for x in (tally.eaten, tally.turns >> 16, tally.turns & 0xFFFF)
     )
-    sound = jnp.isfinite(learned).all(axis=1) & jnp.isfinite(tally.error).all(axis=0)
-    fitness = ratio(eaten, len(tally.eaten))
+    sound = jnp.isfinite(learned).all(axis=1) & jnp.isfinite(tally.error).all(axis=1)
+    fitness = ratio(eaten, tally.eaten.shape[1])
     if lifetime.learns:
         change = jax.vmap(finite_mean)(jnp.abs(learned - genomes))
         fitness -= jnp.where(change > 0, lifetime.learner.cost * change, 0)
-    errors = jnp.where(sound[:, None] & lifetime.learns, ratio(tally.error.T, lifetime.moves), jnp.nan)
+    errors = jnp.where(sound[:, None] & lifetime.learns, ratio(tally.error, lifetime.moves), jnp.nan)
     mean_error = jax.vmap(finite_mean)(errors) if lifetime.learns else errors[:, 0]
-    return Foraging(jnp.where(sound, fitness, jnp.nan), lefts, rights, mean_error, tally.eaten.T, errors, learned)
+    return Foraging(jnp.where(sound, fitness, jnp.nan), lefts, rights, mean_error, tally.eaten, errors, learned)

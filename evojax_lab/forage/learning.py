@@ -8,9 +8,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike
 
-from evojax_lab.forage.controller import Controller, Signals, each_animat
+from evojax_lab.forage.controller import Controller, Signals
 from evojax_lab.forage.network import Weights, activations, net_input
-from evojax_lab.kernels.hints import computed_once
 from evojax_lab.kernels.jitted import jitted
 from evojax_lab.parts import settings
 from evojax_lab.parts.part import OwnPart, Part
@@ -46,15 +45,12 @@ class Learner(Part):
     ) -> tuple[Any, Any, Array]:
         """One step for any network: the new weights and memory, and the error at the old weights."""
 
-        def error_of(weights: Any, inputs: Array, target: Array) -> Array:
-            return 0.5 * jnp.sum((network.predict(weights, inputs, self.outputs) - target) ** 2)
+        def error_of(weights: Any) -> Array:
+            return 0.5 * jnp.sum((network.predict(weights, inputs, self.outputs) - jnp.stack(list(target))) ** 2)
 
-        def step(weights: Any, memory: Any, inputs: Array, target: Array) -> tuple[Any, Any, Array]:
-            error, gradients = jax.value_and_grad(error_of)(weights, inputs, target)
-            changes, memory = self._changes(gradients, memory, weights)
-            return eqx.apply_updates(weights, changes), memory, error
-
-        return each_animat(step, inputs[0].ndim)(weights, memory, jnp.stack(list(inputs)), jnp.stack(list(target)))
+        error, gradients = jax.value_and_grad(error_of)(weights)
+        changes, memory = self._changes(gradients, memory, weights)
+        return eqx.apply_updates(weights, changes), memory, error
 
     @abc.abstractmethod
     def _changes(self, gradients: Any, memory: Any, weights: Any) -> tuple[Any, Any]: ...
@@ -84,9 +80,9 @@ class Backprop(Learner):
         hidden = activations(weights.hidden, inputs)
         prediction = activations(weights.predictor, hidden)
         miss = jnp.stack(list(target)) - prediction
-        output_steps = computed_once(through_logistic(self.rate * miss, prediction))
+        output_steps = _through_logistic(self.rate * miss, prediction)
         blame = net_input([weights.predictor[: len(hidden), unit] for unit in range(len(miss))], output_steps)
-        hidden_steps = computed_once(through_logistic(blame, hidden))
+        hidden_steps = _through_logistic(blame, hidden)
         learned = weights._replace(
             hidden=_stepped(weights.hidden, inputs, hidden_steps),
             predictor=_stepped(weights.predictor, hidden, output_steps),
@@ -120,7 +116,7 @@ class OwnOptimiser(OwnPart, Learner):
         return self.code.target(self.rate, **self.arguments)
 
 
-def through_logistic(step: ArrayLike, output: Array) -> Array:
+def _through_logistic(step: ArrayLike, output: Array) -> Array:
     """A step wanted of a logistic unit's output, as a step of its net input."""
     return step * output * (1 - output)
 
@@ -135,4 +131,4 @@ def _stepped(layer: Array, sources: Signals, steps: Array) -> Array:
     """Each weight moves by its source times its unit's step. A bias's source is 1."""
     sources = jnp.asarray(sources)
     bias = jnp.ones((len(layer) - len(sources), *sources.shape[1:]), jnp.float32)
-    return layer + computed_once(jnp.concatenate([sources, bias]))[:, None] * steps[None]
+    return layer + jnp.concatenate([sources, bias])[:, None] * steps[None]

@@ -8,12 +8,11 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float32, Int32, UInt32
 
-from evojax_lab.forage.controller import Controller, as_genome, each_animat
+from evojax_lab.forage.controller import Controller, as_genome
 from evojax_lab.forage.learning import Learner, xor_lesson
 from evojax_lab.forage.senses import Senses
 from evojax_lab.forage.world import LEFT, RIGHT, Scene, World
 from evojax_lab.kernels import draws
-from evojax_lab.kernels.hints import computed_once
 from evojax_lab.kernels.jitted import jitted
 from evojax_lab.parts import settings
 from evojax_lab.parts.part import Part
@@ -76,7 +75,7 @@ def count_turn(turns: Array, action: Array) -> Array:
 
 
 class Lifetime(eqx.Module):
-    """The rules by which an animat lives. They take one animat, or many on trailing axes."""
+    """The rules by which one animat lives. With the paper's network and backprop, they take many on trailing axes."""
 
     world: World
     network: Controller
@@ -94,7 +93,7 @@ class Lifetime(eqx.Module):
 
     def born(self, genome: Float32[Array, "genes *animats"]) -> Mind:
         weights = self.network.weights(genome, self.learner.outputs)
-        return Mind(weights, each_animat(self.learner.fresh_memory, genome.ndim - 1)(weights) if self.learns else None)
+        return Mind(weights, self.learner.fresh_memory(weights) if self.learns else None)
 
     @jitted
     def move(self, animat: Animat, seed: ArrayLike = 0, number: ArrayLike = 0) -> tuple[Animat, Array, Array]:
@@ -105,7 +104,7 @@ class Lifetime(eqx.Module):
         mind, inputs = animat.mind, (*animat.senses, *animat.feedback)
         action, feedback = self.network.act(mind.weights, inputs, self.learner.outputs)
         scene = self.world.step(animat.scene, action)
-        senses = computed_once(self.world.sense(scene))
+        senses = self.world.sense(scene)
         error = jnp.zeros(action.shape, jnp.float32)
         if self.learns:
             lesson = (inputs, senses) if self.learner.task == "predict" else xor_lesson(_word(seed, number))
@@ -127,23 +126,23 @@ class Lifetime(eqx.Module):
         return animat.mind, Tally(animat.scene.eaten.sum(axis=0, dtype=jnp.int32), turns, errors)
 
     def over_lives(
-        self, live: Callable[[Mind, Lives], tuple[Mind, Any]], genome: Array, lives: Lives, at_once: bool
+        self, live: Callable[[Mind, Lives], tuple[Mind, Any]], worlds: Array, genome: Array, starts: Array, seeds: Array
     ) -> tuple[Array, Any]:
-        """Apply `live` to each life: side by side if `at_once` and learning allows, and else in turn.
+        """Apply `live` to each life in turn, with equally many in each world.
 
         Returns the weights at death, as a genome, and each life's outcome.
         """
         born = self.born(genome)
-        if at_once and self.lives_are_independent:
-            minds, outcomes = jax.vmap(live, (None, 0))(born, lives)
-            last = jax.tree.map(lambda by_life: by_life[-1], minds)
-        else:
-            last, outcomes = jax.lax.scan(
-                lambda mind, life: live(born if self.lives_are_independent else mind, life), born, lives
-            )
-        return as_genome(last.weights, genome.shape[1:]) if self.learns else genome, outcomes
+
+        def next_life(mind: Mind, life: tuple[Array, Array, Array]) -> tuple[Mind, Any]:
+            world, start, seed = life
+            return live(born if self.lives_are_independent else mind, Lives(worlds[world], start, seed))
+
+        world_of_life = jnp.arange(len(starts), dtype=jnp.uint32) // (len(starts) // len(worlds))
+        last, outcomes = jax.lax.scan(next_life, born, (world_of_life, starts, seeds))
+        return as_genome(last.weights) if self.learns else genome, outcomes
 
 
 def _word(seed: ArrayLike, number: ArrayLike) -> Array:
     seed = jnp.asarray(seed, jnp.uint32)
-    return computed_once(draws.threefry((seed, jnp.uint32(0)), 0, jnp.asarray(number, jnp.uint32)))
+    return draws.threefry((seed, jnp.uint32(0)), 0, jnp.asarray(number, jnp.uint32))

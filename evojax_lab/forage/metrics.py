@@ -13,7 +13,9 @@ from evojax_lab.forage.learning import xor_lesson
 from evojax_lab.forage.life import Lifetime, Lives
 from evojax_lab.forage.stimuli import stimulus_metrics
 from evojax_lab.forage.tracing import trace_animat
-from evojax_lab.kernels.reductions import correlation, finite_max, finite_mean, ratio
+from evojax_lab.kernels.division import ratio
+from evojax_lab.kernels.lanes import on_lanes
+from evojax_lab.kernels.reductions import correlation, finite_max, finite_mean
 
 _PARENTS_STREAM = 2**32 - 2  # beyond the streams of any worlds
 
@@ -75,13 +77,14 @@ def _parents(model: _Model, generation: Generation) -> Metrics:
 def _xor(model: _Model, generation: Generation) -> Metrics:
     network, learner = model.lifetime.network, model.lifetime.learner
 
+    def misses(genome: Array) -> Array:
+        weights, lessons = network.weights(genome, learner.outputs), (xor_lesson(jnp.int32(p)) for p in range(4))
+        return jnp.stack([network.predict(weights, inputs, 1)[0] - target[0] for inputs, target in lessons])
+
     def error(genomes: Array) -> Array:
         if learner.task != "xor":
             return jnp.full(len(genomes), jnp.nan, jnp.float32)
-        weights = network.weights(genomes.T, learner.outputs)
-        lessons = [xor_lesson(jnp.full(len(genomes), pattern, jnp.int32)) for pattern in range(4)]
-        misses = [network.predict(weights, inputs, learner.outputs)[0] - target[0] for inputs, target in lessons]
-        return 0.5 * jax.vmap(finite_mean, 1)(jnp.stack(misses) ** 2)
+        return 0.5 * jax.vmap(finite_mean)(on_lanes(misses, "arrays")(genomes) ** 2)
 
     at_death = error(generation.lives.learned)
     return {

@@ -1,8 +1,9 @@
 """The `forage` model."""
 
 import dataclasses
+import functools
 from collections.abc import Mapping, Sequence
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -10,12 +11,13 @@ from jaxtyping import Array, ArrayLike, Int32, PRNGKeyArray
 
 from evojax_lab.errors import InputError
 from evojax_lab.evolution.change import Periodic
+from evojax_lab.evolution.laned import LanedModel
 from evojax_lab.evolution.metrics import Generation, Metric, Metrics
-from evojax_lab.evolution.model import Footprint, Model
+from evojax_lab.evolution.model import Footprint
 from evojax_lab.evolution.mutation import OwnMutation
 from evojax_lab.evolution.selection import OwnSelection, Proportional, Ranking, Selection, Tournament, Truncation
-from evojax_lab.evolution.streams import substreams
-from evojax_lab.forage import fused, fused_check, portable
+from evojax_lab.evolution.streams import as_key, substreams
+from evojax_lab.forage import population
 from evojax_lab.forage.controller import Controller
 from evojax_lab.forage.evaluation import Foraging, summarise
 from evojax_lab.forage.learning import Backprop, Learner, OwnOptimiser
@@ -26,17 +28,18 @@ from evojax_lab.forage.network import Network
 from evojax_lab.forage.own_network import OwnNetwork
 from evojax_lab.forage.stimuli import SECTORS
 from evojax_lab.forage.world import World
-from evojax_lab.kernels import draws
+from evojax_lab.kernels import draws, lanes
 from evojax_lab.kernels.jitted import jitted
 from evojax_lab.kernels.reductions import MOST_TERMS
 from evojax_lab.parts.part import slot
 from evojax_lab.parts.settings import count
 
+_TRIAL_ANIMATS, _TRIAL_MOVES = 253, 30  # two blocks, one of them not full
 _MOST_MOVES = 2**31 - 1  # in a lifetime, so that no count overflows
 _SEED_STREAM = 2**32 - 1  # beyond the streams of any worlds
 
 
-class Forage(Model):
+class Forage(LanedModel):
     """Neural networks evolve to gather food on a grid, and may learn by backprop while they live.
 
     The defaults are those of Williams & Bounds (1993).
@@ -83,8 +86,6 @@ class Forage(Model):
             )
         if isinstance(self.mutation, WeightMutation):
             self.mutation.check_genes(self.genes)
-        if self.kernel != "portable" and not self.can_fuse:
-            raise InputError(f'kernel = "{self.kernel}": these settings, on this JAX, have the portable kernel only')
 
     @property
     def genes(self) -> int:
@@ -106,12 +107,18 @@ class Forage(Model):
         """The rules of a life, move by move."""
         return Lifetime(self.world, self.network, self.learner, self.life.moves)
 
-    @property
-    def can_fuse(self) -> bool:
-        return fused.supports(self.lifetime)
+    def obstacle(self, form: lanes.Form) -> str | None:
+        return population.obstacle(self.lifetime, self.genes, form)
 
-    def fused_fault(self) -> str | None:
-        return fused_check.fault(self.lifetime)
+    def trial(self, form: lanes.Form) -> Any:
+        world, life = dataclasses.replace(self.world, count=2), Life(count=2, moves=min(self.life.moves, _TRIAL_MOVES))
+        short = dataclasses.replace(self, world=world, life=life, kernel="portable")
+        gene_key, world_key, life_key = substreams(as_key(jnp.zeros(2, jnp.uint32)), 3)
+        genomes = 3 * draws.signed_unit(draws.words(gene_key, (_TRIAL_ANIMATS, self.genes)))
+        lives = short.draw_lives(life_key, world.init(world_key), len(genomes))
+        innate = self.lifetime.learns and any("innate" in name for name in self.recorded)
+        rules = (dataclasses.replace(short.lifetime, learning=learning) for learning in (True, False)[: 1 + innate])
+        return [population.tally_lifetimes(lifetime, genomes, lives, world.count, form) for lifetime in rules]
 
     def draw_lives(self, key: PRNGKeyArray, environment: Int32[Array, "worlds food 2"], animats: int) -> Lives:
         """The lives that `evaluate` gives this many animats with this key."""
@@ -130,11 +137,8 @@ class Forage(Model):
         """`evaluate`, not jitted, and with a switch that turns learning off."""
         lifetime = dataclasses.replace(self.lifetime, learning=learning)
         lives = self.draw_lives(key, environment, len(genomes))
-        if self.kernel == "portable":
-            learned, tally = portable.live(lifetime, genomes.T, lives)
-        else:
-            learned, tally = fused.live(lifetime, genomes.T, lives, self.life.count, self.kernel == "interpreted")
-        return summarise(lifetime, genomes, learned.T, tally)
+        live = functools.partial(population.tally_lifetimes, lifetime, genomes, lives, len(environment))
+        return summarise(lifetime, genomes, *self.in_chosen_form(live))
 
     def coordinates(self) -> dict[str, Sequence[float]]:
         return {"life": range(self.lives), "angle": SECTORS}
@@ -145,9 +149,10 @@ class Forage(Model):
         traces = 8 * self.moves * (food + 10) * any(metric.dims == ("angle",) for metric in self.recorded.values())
         worlds = 16 * self.world.count * self.world.side**2
         per_move = 20 * food + 100 + (8 if self.learner.outputs else 4) * self.genes
+        threads = self.population * (self.world.count if self.lifetime.lives_are_independent else 1)
         genome_bytes = 4 * self.population * self.genes
         working = 12 * genome_bytes + lives * per_life + worlds + traces
-        return Footprint(genome_bytes, working, lives * self.life.moves * per_move)
+        return Footprint(genome_bytes, working, lives * self.life.moves * per_move, threads)
 
     def _draw_environment(self, key: PRNGKeyArray) -> Array:
         return self.world.init(key)

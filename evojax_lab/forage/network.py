@@ -1,4 +1,4 @@
-"""The paper's feedforward network, as multiply-adds over trailing batch axes.
+"""The paper's feedforward network, as multiply-adds, which also take many animats on trailing axes.
 
 The layers are too small for matrix products to pay, and a GPU would run those in TF32.
 """
@@ -6,9 +6,10 @@ The layers are too small for matrix products to pay, and a GPU would run those i
 from typing import ClassVar, NamedTuple
 
 import jax.numpy as jnp
+from jax.lax import logistic
 from jaxtyping import Array, Float32, PRNGKeyArray
 
-from evojax_lab.forage.controller import INPUTS, Controller, Signals, logistic
+from evojax_lab.forage.controller import INPUTS, Controller, Signals
 from evojax_lab.kernels import draws
 from evojax_lab.parts.settings import count, flag
 

@@ -12,7 +12,7 @@ from jaxtyping import Array, Float32, PRNGKeyArray
 
 from evojax_lab.errors import InputError
 from evojax_lab.evolution.streams import substreams
-from evojax_lab.forage.controller import Controller, Signals, as_genome, each_animat
+from evojax_lab.forage.controller import Controller, Signals, as_genome
 from evojax_lab.parts.own import Code, shaped
 from evojax_lab.parts.part import OwnPart
 from evojax_lab.parts.settings import Value
@@ -32,16 +32,16 @@ class OwnNetwork(OwnPart, Controller):
     def draw_genomes(self, key: PRNGKeyArray, population: int, predictions: int) -> Float32[Array, "population genes"]:
         def draw(key: PRNGKeyArray) -> Array:
             module = self.code.target(key, 2 + predictions, **self.arguments)
-            return as_genome(eqx.filter(module, eqx.is_inexact_array), ()).astype(jnp.float32)
+            return as_genome(eqx.filter(module, eqx.is_inexact_array)).astype(jnp.float32)
 
         return jax.vmap(draw)(substreams(key, population))
 
-    def weights(self, genome: Float32[Array, "genes *animats"], predictions: int = 0) -> Any:
+    def weights(self, genome: Float32[Array, " genes"], predictions: int = 0) -> Any:
         if len(genome) != self.genes(predictions):
             raise ValueError(f"expected {self.genes(predictions)} genes, but the genome has {len(genome)}")
         leaves, structure = jax.tree.flatten(self._template(predictions)[0])
         pieces = jnp.split(genome, np.cumsum([math.prod(leaf.shape) for leaf in leaves[:-1]], dtype=int))
-        shaped_pieces = [p.reshape((*leaf.shape, *genome.shape[1:])) for p, leaf in zip(pieces, leaves, strict=True)]
+        shaped_pieces = [p.reshape(leaf.shape) for p, leaf in zip(pieces, leaves, strict=True)]
         return jax.tree.unflatten(structure, shaped_pieces)
 
     def motor_nets(self, weights: Any, inputs: Signals, predictions: int) -> tuple[Array, Array]:
@@ -52,12 +52,9 @@ class OwnNetwork(OwnPart, Controller):
         return jax.nn.sigmoid(self._nets(weights, inputs, predictions)[2:])
 
     def _nets(self, weights: Any, inputs: Signals, predictions: int) -> Array:
-        def run(weights: Any, inputs: Array) -> Array:
-            with jax.default_matmul_precision("highest"):  # not TF32
-                nets = eqx.combine(weights, self._template(predictions)[1])(inputs)
-            return shaped(self.code, nets, (2 + predictions,), jnp.float32, "a module that gives its outputs")
-
-        return each_animat(run, inputs[0].ndim)(weights, jnp.stack(list(inputs)))
+        with jax.default_matmul_precision("highest"):  # not TF32, where it runs under `vmap`
+            nets = eqx.combine(weights, self._template(predictions)[1])(jnp.stack(list(inputs)))
+        return shaped(self.code, nets, (2 + predictions,), jnp.float32, "a module that gives its outputs")
 
     def _template(self, predictions: int) -> tuple[Any, Any]:
         return _template(self.code, self.sizes, 2 + predictions)

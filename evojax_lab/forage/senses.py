@@ -24,7 +24,11 @@ class Senses(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class OffsetCode:
-    """An offset as one integer that, among equal distances, rises with the angle, or falls if `flip`."""
+    """An offset as one integer that, among equal distances, rises with the angle, or falls if `flip`.
+
+    Its high bits fall with the distance ahead, and its low bits are the distance to the right. That is linear in
+    the offset east and north, so no food need be rotated. Food on one side then has all of its bits flipped.
+    """
 
     reach: int  # the farthest that food can be, in cells along either axis
     flip: bool
@@ -39,18 +43,19 @@ class OffsetCode:
         """Loses every minimum."""
         return int(jnp.iinfo(self.dtype).max)
 
-    def encode(self, ahead: Int[Array, "*shape"], right: Int[Array, "*shape"]) -> Int[Array, "*shape"]:
-        bits, field = self._field
-        order = jnp.where(right < 0, 3 * field + ahead, field - ahead)
-        return (4 * field - 1 - order if self.flip else order) << bits | jnp.abs(right)
+    def encode(self, to_east: Int[Array, "..."], to_north: Int[Array, "..."], facing: tuple[Array, Array]) -> Array:
+        """`facing` is the heading as a unit step east and north."""
+        (east, north), (field, row, every) = facing, self._fields
+        linear = to_east * (north - east * row) + (to_north * (-east - north * row) + field * row)
+        on_left = linear & field != 0
+        return jnp.where(~on_left if self.flip else on_left, linear ^ every, linear)
 
     def decode(self, code: Int32[Array, "*animats"], side: int) -> Senses:
         """What an encoded offset, or `nothing`, looks like to the animat."""
-        bits, field = self._field
-        order = 4 * field - 1 - (code >> bits) if self.flip else code >> bits
-        on_left = order >= 2 * field
-        ahead = jnp.where(on_left, order - 3 * field, field - order).astype(jnp.float32)
-        aside = (code & field - 1).astype(jnp.float32)
+        field, row, every = self._fields
+        linear = jnp.minimum(code, code ^ every) + field
+        ahead, right = (field - (linear >> field.bit_length())).astype(jnp.float32), (linear & row - 1) - field
+        on_left, aside = right < 0, jnp.abs(right.astype(jnp.float32))
         off_heading = _turns_off_heading(ahead, aside)
         distance = jnp.sqrt(ahead * ahead + aside * aside) * (1 / (side * math.sqrt(2)))
         return Senses(
@@ -59,9 +64,10 @@ class OffsetCode:
         )
 
     @property
-    def _field(self) -> tuple[int, int]:
-        """The bits that hold a distance along one axis, and 2 to that power."""
-        return self.reach.bit_length(), 1 << self.reach.bit_length()
+    def _fields(self) -> tuple[int, int, int]:
+        """A power of two beyond reach, what a cell ahead is worth in a code, and all of a code's bits."""
+        field = 1 << self.reach.bit_length()
+        return field, 2 * field, 8 * field**2 - 1
 
 
 def _turns_off_heading(ahead: Array, aside: Array) -> Array:

@@ -1,17 +1,18 @@
 """One animat's or policy's lifetime, recorded move by move."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float32, PRNGKeyArray
 
-from evojax_lab.evolution.streams import substreams
+from evojax_lab.evolution.streams import as_key, substreams
 from evojax_lab.forage.life import Animat, Lifetime, Lives, Mind
 from evojax_lab.forage.policies import Policy
-from evojax_lab.forage.portable import VECTOR
+from evojax_lab.forage.population import lifetimes
 from evojax_lab.forage.world import Scene, World
+from evojax_lab.kernels.lanes import on_this_device
 
 
 class Trace(NamedTuple):
@@ -31,45 +32,53 @@ def trace_animat(lifetime: Lifetime, genome: Float32[Array, " genes"], lives: Li
     """The lifetime of a genome. If `replaced`, the animat is put on a random empty cell after every move."""
 
     def live(mind: Mind, life: Lives) -> tuple[Mind, Trace]:
-        def move(animat: Animat, key: PRNGKeyArray, number: Array) -> tuple[Animat, Array, Array]:
-            return lifetime.move(animat, _copies(life.seeds), number)
+        def move(animat: Animat, number: Array) -> tuple[Animat, Array, Array]:
+            return lifetime.move(animat, life.seeds, number)
 
-        animat, trace = _trace_life(lifetime.world, lifetime.moves, mind, life, move, replaced)
+        numbers = jnp.arange(lifetime.moves, dtype=jnp.uint32)
+        animat, trace = _trace_life(lifetime.world, mind, life.food, life.starts, move, numbers, replaced)
         return animat.mind, trace
 
-    return lifetime.over_lives(live, _copies(genome), lives, at_once=True)[1]
+    # On lanes even one animat rounds as it did in its population. Scalar code may fuse other products and sums.
+    starts = jax.vmap(lambda life: _starts(lifetime.world, lifetime.moves, life))(lives)
+    alone = Lives(lives.food, starts[:, None], lives.seeds[:, None])
+    trace = on_this_device(lambda form: lifetimes(lifetime, live, genome[None], alone, form, apart=True)[1])
+    return jax.tree.map(lambda animats: animats[0], trace)
 
 
 def trace_policy(policy: Policy, world: World, moves: int, lives: Lives, replaced: bool = False) -> Trace:
     """The lifetime of a policy, as `trace_animat` gives a genome's."""
 
-    def move(animat: Animat, key: PRNGKeyArray, number: Array) -> tuple[Animat, Array, Array]:
+    def move(animat: Animat, key: PRNGKeyArray) -> tuple[Animat, Array, Array]:
         action = policy(key, animat.senses)
         scene = world.step(animat.scene, action)
-        return animat._replace(scene=scene, senses=world.sense(scene)), action, jnp.zeros(VECTOR, jnp.float32)
+        return animat._replace(scene=scene, senses=world.sense(scene)), action, jnp.float32(0)
 
-    return jax.vmap(lambda life: _trace_life(world, moves, Mind(None, None), life, move, replaced)[1])(lives)
+    def live(life: Lives) -> Trace:
+        keys = substreams(_streams(life)[0], moves)
+        return _trace_life(world, Mind(None, None), life.food, _starts(world, moves, life), move, keys, replaced)[1]
+
+    return jax.vmap(live)(lives)
 
 
 def _trace_life(
-    world: World, moves: int, mind: Mind, life: Lives, move: Callable[..., tuple[Animat, Array, Array]], replaced: bool
+    world: World, mind: Mind, food: Array, starts: Array, move: Callable[..., Any], by_move: Array, replaced: bool
 ) -> tuple[Animat, Trace]:
-    def record(animat: Animat, turn: tuple[PRNGKeyArray, Array, Array]) -> tuple[Animat, Trace]:
-        key, number, start = turn
-        after, action, error = move(animat, key, number)
-        _, eaten, *place = after.scene
-        trace = Trace(*(copies[..., 0] for copies in (*animat.senses, action, *place, eaten, error)))
+    def record(animat: Animat, turn: tuple[Array, Array]) -> tuple[Animat, Trace]:
+        after, action, error = move(animat, turn[0])
+        _, eaten, x, y, heading = after.scene
         if replaced:
-            scene = Scene(life.food, eaten, *world.place(_copies(start)))
+            scene = Scene(food, eaten, *world.place(turn[1]))
             after = after._replace(scene=scene, senses=world.sense(scene))
-        return after, trace
+        return after, Trace(*animat.senses, action, x, y, heading, eaten, error)
 
-    move_key, place_key = substreams(jax.random.wrap_key_data(jnp.stack([life.seeds] * 2), impl="threefry2x32"), 2)
-    placements = world.draw_starts(place_key, life.food, (moves,))
-    begun = Animat.beginning(world, mind, world.enter(life.food, _copies(life.starts)))
-    return jax.lax.scan(record, begun, (substreams(move_key, moves), jnp.arange(moves, dtype=jnp.uint32), placements))
+    return jax.lax.scan(record, Animat.beginning(world, mind, world.enter(food, starts[0])), (by_move, starts[1:]))
 
 
-def _copies(one: Array) -> Array:
-    """A vector of copies rounds as a population's tile does. Scalar code may fuse other products and sums."""
-    return jnp.broadcast_to(one[..., None], (*one.shape, VECTOR))
+def _starts(world: World, moves: int, life: Lives) -> Array:
+    """Where a life begins, and then where each move would replace the animat."""
+    return jnp.concatenate([life.starts[None], world.draw_starts(_streams(life)[1], life.food, (moves,))])
+
+
+def _streams(life: Lives) -> Array:
+    return substreams(as_key(jnp.stack([life.seeds] * 2)), 2)

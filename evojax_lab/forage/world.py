@@ -11,9 +11,8 @@ from jaxtyping import Array, ArrayLike, Int32, PRNGKeyArray
 from evojax_lab.errors import InputError
 from evojax_lab.forage.senses import REACH, OffsetCode, Senses
 from evojax_lab.kernels import draws
-from evojax_lab.kernels.hints import computed_once
 from evojax_lab.kernels.jitted import jitted
-from evojax_lab.kernels.reductions import first_where, least
+from evojax_lab.kernels.reductions import first_where
 from evojax_lab.parts import settings
 from evojax_lab.parts.part import Part
 
@@ -89,51 +88,35 @@ class World(Part):
     @jitted
     def step(self, scene: Scene, action: ArrayLike) -> Scene:
         """Take an action, and eat any food on the cell."""
-        x, y, heading = computed_once(self.moved(scene.x, scene.y, scene.heading, action))
+        east, north = _facing(scene.heading)
+        x = self._confine(jnp.where(action == ADVANCE, scene.x + east, scene.x))
+        y = self._confine(jnp.where(action == ADVANCE, scene.y + north, scene.y))
+        heading = (
+            jnp.where(action == RIGHT, scene.heading + 1, jnp.where(action == LEFT, scene.heading - 1, scene.heading))
+            & 3
+        )
         here = (_per_animat(scene.food[:, 0], x) == x[None]) & (_per_animat(scene.food[:, 1], y) == y[None])
         return Scene(scene.food, jnp.where(here, 1, scene.eaten), x, y, heading)
 
     @jitted
     def sense(self, scene: Scene) -> Senses:
         """The angle and distance of the nearest food, which must lie within 16,383 cells."""
-        code, nothing = self.code, self.code.nothing
+        code = OffsetCode(self.reach, flip=self.tie == "greatest_angle")
+        x, y, heading = (value[None].astype(code.dtype) for value in (scene.x, scene.y, scene.heading))
         food_x, food_y = (_per_animat(scene.food[:, axis], scene.x).astype(code.dtype) for axis in (0, 1))
-        squares, codes = self.sighted(
-            food_x, food_y, *(v[None].astype(code.dtype) for v in (scene.x, scene.y, scene.heading))
-        )
-        squares = jnp.where(scene.eaten == 0, squares, nothing)
-        nearest = squares == jnp.minimum(least(squares), nothing - 1)[None]
-        sensed = (
-            first_where(nearest, codes, nothing) if self.tie == "first" else least(jnp.where(nearest, codes, nothing))
-        )
-        return code.decode(computed_once(sensed.astype(jnp.int32)), self.side)
+        to_east, to_north = self._offset(food_x - x), self._offset(food_y - y)
+        codes = code.encode(to_east, to_north, _facing(heading))
+        squares = jnp.where(scene.eaten == 0, to_east * to_east + to_north * to_north, code.nothing)
+        nearest = squares == jnp.minimum(squares.min(axis=0), code.nothing - 1)[None]
+        if self.tie == "first":
+            sensed = first_where(nearest, codes, code.nothing)
+        else:
+            sensed = jnp.where(nearest, codes, code.nothing).min(axis=0)
+        return code.decode(sensed.astype(jnp.int32), self.side)
 
     def for_lives_of(self, moves: int) -> "World":
         """This world for lives no longer than this, in which sensing may take narrower integers."""
         return dataclasses.replace(self, reach=self.side - 1 + moves * (self.edges == "open"))
-
-    @property
-    def code(self) -> OffsetCode:
-        return OffsetCode(self.reach, flip=self.tie == "greatest_angle")
-
-    # The two methods below are elementwise, and the fused kernel shares them.
-
-    def moved(self, x: Array, y: Array, heading: Array, action: ArrayLike) -> tuple[Array, Array, Array]:
-        """The x, y and heading after an action."""
-        east, north = _facing(heading)
-        turned = jnp.where(action == RIGHT, heading + 1, jnp.where(action == LEFT, heading - 1, heading))
-        return (
-            self._confine(jnp.where(action == ADVANCE, x + east, x)),
-            self._confine(jnp.where(action == ADVANCE, y + north, y)),
-            turned & 3,
-        )
-
-    def sighted(self, food_x: Array, food_y: Array, x: Array, y: Array, heading: Array) -> tuple[Array, Array]:
-        """A food's squared distance, and its offset as a code. Of equally near foods, the least code is sensed."""
-        to_east, to_north = self._offset(food_x - x), self._offset(food_y - y)
-        east, north = _facing(heading)
-        ahead, right = to_east * east + to_north * north, to_east * north - to_north * east
-        return to_east * to_east + to_north * to_north, self.code.encode(ahead, right)
 
     def _confine(self, position: Array) -> Array:
         if self.edges == "walls":

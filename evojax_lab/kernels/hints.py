@@ -17,19 +17,42 @@ def computed_once(values: Result) -> Result:
 
     A GPU is better off with the copies, since each kernel more is a launch more.
     """
-    return jax.lax.platform_dependent(values, cpu=_behind_barrier, default=lambda values: values)
+    return jax.lax.platform_dependent(values, cpu=behind_barrier, default=lambda values: values)
 
 
-def _behind_barrier(values: Result) -> Result:
+def behind_barrier(values: Result) -> Result:
+    """`computed_once`, for the CPU branch of a computation."""
     if jax.__version_info__ >= (0, 11):
         return jax.lax.optimization_barrier(values)
+    return jax.tree.map(_divided_by_one, values)
 
-    # Older XLA drops barriers before it fuses, but never copies a division. LLVM then removes this one.
-    def divided_by_one(array: jax.Array) -> jax.Array:
-        bits = jax.lax.bitcast_convert_type(array, jnp.uint32)
-        return jax.lax.bitcast_convert_type(bits // jax.lax.optimization_barrier(jnp.uint32(1)), array.dtype)
 
-    return jax.tree.map(divided_by_one, values)
+@jax.custom_jvp
+def _divided_by_one(array: jax.Array) -> jax.Array:
+    """Older XLA drops barriers before it fuses, but never copies a division. LLVM then removes this one."""
+    words = _as_words(array)
+    return _from_words(words // jax.lax.optimization_barrier(jnp.ones((), words.dtype)), array)
+
+
+_divided_by_one.defjvp(lambda primals, tangents: (_divided_by_one(*primals), *tangents))
+
+
+def _as_words(array: jax.Array) -> jax.Array:
+    """An array's bits, as unsigned numbers of its own width."""
+    return array.astype(jnp.uint8) if array.dtype == bool else array.view(f"uint{8 * array.dtype.itemsize}")
+
+
+def _from_words(words: jax.Array, like: jax.Array) -> jax.Array:
+    return words != 0 if like.dtype == bool else words.view(like.dtype)
+
+
+@jax.custom_batching.custom_vmap
+def anywhere(flag: jax.Array) -> jax.Array:
+    """`flag`, but under `vmap` whether it holds anywhere in the batch. A `cond` on that still runs only one branch."""
+    return flag
+
+
+anywhere.def_vmap(lambda size, batched, flags: (anywhere(flags.any()), False))
 
 
 def computed_apart(function: Callable[..., Result], *args: Any) -> Result:
@@ -47,25 +70,20 @@ def as_one_cpu_kernel(function: Callable[..., Result], *args: Any) -> Result:
 
     Before JAX 0.12, which does this by itself, XLA dispatches each fused operation of a loop body
     separately, and that takes half the time of a move. `function` must not sort, scatter or close
-    over arrays, and its arguments must be 32 bits wide.
+    over traced arrays, and has no derivative.
     """
-    if jax.__version_info__ >= (0, 12):
-        return function(*args)
     leaves, structure = jax.tree.flatten(args)
-    leaves = [jnp.asarray(leaf) for leaf in leaves]
+    if jax.__version_info__ >= (0, 12) or any(leaf.dtype.itemsize > 4 for leaf in leaves):
+        return function(*args)
 
     # XLA aborts the process if such a call has an operand that it optimised away, so there is only one.
     def on_one_buffer(buffer: jax.Array) -> Result:
         pieces = jnp.split(buffer, np.cumsum([leaf.size for leaf in leaves[:-1]]))
-        return function(
-            *jax.tree.unflatten(
-                structure,
-                (
-                    jax.lax.bitcast_convert_type(piece, leaf.dtype).reshape(leaf.shape)
-                    for piece, leaf in zip(pieces, leaves, strict=True)
-                ),
-            )
+        restored = (
+            _from_words(piece.astype(f"uint{8 * leaf.dtype.itemsize}"), leaf).reshape(leaf.shape)
+            for piece, leaf in zip(pieces, leaves, strict=True)
         )
+        return function(*jax.tree.unflatten(structure, restored))
 
-    buffer = jnp.concatenate([jax.lax.bitcast_convert_type(leaf, jnp.uint32).ravel() for leaf in leaves])
+    buffer = jnp.concatenate([_as_words(leaf).astype(jnp.uint32).ravel() for leaf in leaves])
     return set_xla_metadata(jax.jit(on_one_buffer)(buffer), xla_cpu_small_call="true", inlineable="false")

@@ -1,10 +1,10 @@
 """Reductions whose result depends on neither the order of addition nor the batch around them."""
 
-import functools
-
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float32, Int, Int32
+
+from evojax_lab.kernels.division import ratio
 
 MOST_TERMS = 2**20
 _DIGIT_BITS = 10  # so that MOST_TERMS digits sum without overflow
@@ -47,24 +47,13 @@ def finite_max(values: Float32[Array, " terms"]) -> Float32[Array, ""]:
     return jnp.where(jnp.isfinite(greatest), greatest, jnp.nan)
 
 
-def ratio(numerator: Array, denominator: Array | float) -> Float32[Array, "..."]:
-    """A true float32 division. XLA would turn a divisor that is constant, or shared by a batch, into a reciprocal."""
-    numerator = numerator.astype(jnp.float32)
-    return numerator / jnp.where(jnp.isnan(numerator), numerator, jnp.asarray(denominator, jnp.float32))
-
-
-def least(rows: Int[Array, "rows *lanes"]) -> Int[Array, "*lanes"]:
-    """The minimum over the first axis, written out when short so that it fuses with its neighbours."""
-    return functools.reduce(jnp.minimum, rows) if len(rows) <= _LONGEST_UNROLLED else rows.min(axis=0)
-
-
 def first_where(
     chosen: Bool[Array, "rows *lanes"], rows: Int[Array, "rows *lanes"], otherwise: int
 ) -> Int[Array, "*lanes"]:
-    """The first chosen row's value, written out like `least`."""
+    """The first chosen row's value, or `otherwise`, which no row may exceed."""
     if len(rows) > _LONGEST_UNROLLED:
-        first = jnp.take_along_axis(rows, chosen.argmax(axis=0)[None], axis=0)[0]
-        return jnp.where(chosen.any(axis=0), first, otherwise)
+        places = jax.lax.broadcasted_iota(jnp.int32, rows.shape, 0)
+        return jnp.where(places == jnp.where(chosen, places, len(rows)).min(axis=0)[None], rows, otherwise).min(axis=0)
     value = jnp.full(rows.shape[1:], otherwise, rows.dtype)
     for is_chosen, row in reversed(list(zip(chosen, rows, strict=True))):
         value = jnp.where(is_chosen, row, value)

@@ -31,7 +31,7 @@ class Folder:
         return manifest.read(self.path)
 
     def kernel(self) -> str | None:
-        """The kernel that the folder's run began with, if one has begun."""
+        """The kernel that the folder's run asked for, if one has begun."""
         return self.manifest()["kernel"] if (self.path / manifest.FILE_NAME).exists() else None
 
     def check_accepts(self, study: Study) -> None:
@@ -49,10 +49,6 @@ class Folder:
         """Make this the folder's study."""
         with self.lock("manifest"):
             self.check_accepts(study)
-            if self.kernel() not in (None, kernel):
-                raise InputError(
-                    f"another run has just begun in {self.path} with the {self.kernel()} kernel; run again"
-                )
             finished = self.manifest()["finished"] if self.kernel() else None
             manifest.write(
                 self.path, manifest.describe(study) | {"kernel": kernel, "cells": cells, "finished": finished}

@@ -32,7 +32,7 @@ class _Manifest(pydantic.BaseModel):
     model_version: int
     study: _Study
     finished: _Study | None  # that results.nc holds
-    kernel: Literal["portable", "fused"]
+    kernel: Literal["auto", "portable", "fused"]
     cells: list[Annotated[str, pydantic.Field(pattern="^[0-9a-f]+$")]]  # folders of pieces, in the grid's order
 
 

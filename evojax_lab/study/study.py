@@ -9,6 +9,7 @@ from typing import Any, Self, TypeAlias
 
 from evojax_lab.errors import InputError, unknown
 from evojax_lab.evolution import Model
+from evojax_lab.evolution.laned import KERNEL, with_kernel
 from evojax_lab.evolution.metrics import choose_metrics
 from evojax_lab.evolution.streams import SEED
 from evojax_lab.models import MODELS
@@ -59,10 +60,18 @@ class Study:
         """The length of each axis of the sweep."""
         return tuple(map(len, self.sweep.values()))
 
-    def model(self, settings: Named = ()) -> Model:
-        """The study's model with these settings. Swept settings that are not given take their defaults."""
+    def model(self, settings: Named = (), kernel: str = "auto") -> Model:
+        """The study's model with these settings. Swept settings that are not given take their defaults.
+
+        Its `step` takes the kernel that a run would, unless `kernel` forces "portable" or "fused".
+        """
         study = self.changed(settings)
-        return study._build(study.settings)
+        return with_kernel(study._build(study.settings), KERNEL.check("kernel", kernel))
+
+    def label(self, position: Position) -> str:
+        """A cell, for messages."""
+        swept = zip(self.sweep.items(), position, strict=True)
+        return ", ".join(f"{name} = {spell(values[index])}" for (name, values), index in swept) or self.name
 
     def positions(self) -> Iterator[Position]:
         """Every cell of the sweep."""

@@ -10,6 +10,7 @@ import jax
 import numpy as np
 
 from evojax_lab.evolution import Model
+from evojax_lab.evolution.laned import placed
 from evojax_lab.store.pieces import Piece
 from evojax_lab.sweep.devices import origin
 from evojax_lab.sweep.programs import Batch, programs_for
@@ -50,11 +51,13 @@ class Chunk:
         segments = (segment._replace(begun=piece) for segment, piece in zip(self.segments, pieces, strict=True))
         return dataclasses.replace(self, segments=tuple(segments))
 
-    def batch(self) -> Batch:
+    def batch(self, like: Model) -> Batch:
+        """`like` is a segment's model as its device runs it."""
         sizes = [len(segment.replicates) for segment in self.segments]
-        models = [segment.model for segment in self.segments]
+        rates = zip(*(jax.tree.leaves(segment.model) for segment in self.segments), strict=True)
+        stacked = [self.padded(np.repeat(np.stack(rate), sizes, axis=0)) for rate in rates]
         return Batch(
-            models=jax.tree.map(lambda *rates: self.padded(np.repeat(np.stack(rates), sizes, axis=0)), *models),
+            models=jax.tree.unflatten(jax.tree.structure(like), stacked),
             seed=np.uint32(self.seed),
             replicates=self.padded(np.concatenate([np.array(s.replicates, np.uint32) for s in self.segments])),
             live=np.int32(self.size),
@@ -78,9 +81,9 @@ def evolve(chunk: Chunk, device: Any, carry_on: Callable[[int], bool] = lambda g
 
 
 def _evolve(chunk: Chunk, device: Any, carry_on: Callable[[int], bool]) -> list[Piece]:
-    model = chunk.segments[0].model
+    model, kernel, shortfall = placed(chunk.segments[0].model, device)
     programs = programs_for(model, device.platform, chunk.generations)
-    batch = jax.device_put(chunk.batch(), device)
+    batch = jax.device_put(chunk.batch(like=model), device)
     # The environment is never stored: it follows from the replicate's key.
     state = jax.block_until_ready(programs.start(batch, np.int32(chunk.generation)))
     generation, history = chunk.generation, []
@@ -111,9 +114,8 @@ def _evolve(chunk: Chunk, device: Any, carry_on: Callable[[int], bool]) -> list[
         (block.measured, generation - 1) if generation == chunk.generations else (state.genomes, generation)
     )
     metrics = {name: np.concatenate([part[name] for part in history], axis=1) for name in model.recorded}
-    whole = Piece(
-        "", range(chunk.size), generation, np.asarray(genomes), metrics, origin(device) | {"kernel": model.kernel}
-    )
+    made_by = origin(device) | {"kernel": kernel} | ({"shortfall": shortfall} if shortfall else {})
+    whole = Piece("", range(chunk.size), generation, np.asarray(genomes), metrics, made_by)
     stops = itertools.accumulate(len(segment.replicates) for segment in chunk.segments)
     return [
         dataclasses.replace(whole.part(range(stop - len(s.replicates), stop)), cell=s.cell, replicates=s.replicates)

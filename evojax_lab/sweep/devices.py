@@ -2,7 +2,7 @@
 
 import contextlib
 import functools
-import importlib.metadata
+import importlib
 import os
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,7 +10,14 @@ from typing import Any, NamedTuple
 import jax
 import psutil
 
-_RECORDED_PACKAGES = ("evojax-lab", "jax", "jaxlib", "equinox", "numpy")
+_RECORDED_PACKAGES = {
+    "evojax-lab": "evojax_lab",
+    "jax": "jax",
+    "jaxlib": "jaxlib",
+    "equinox": "equinox",
+    "numpy": "numpy",
+}
+_UNSTATED_CARD_MEMORY = 16 * 2**30  # some allocators give no figures; a chunk that does not fit is halved
 _NVIDIA_NODES = Path("/dev")
 _CONTROL_GROUPS = Path("/sys/fs/cgroup")
 
@@ -30,7 +37,7 @@ def local_capacity() -> Capacity:
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
         name = f"CPU, {cores} core{'s' * (cores > 1)}"
         return Capacity(name, "cpu", max(cores, len(devices)), _host_memory())
-    memory = min(device.memory_stats()["bytes_limit"] for device in devices)
+    memory = min((device.memory_stats() or {}).get("bytes_limit", _UNSTATED_CARD_MEMORY) for device in devices)
     return Capacity(f"{len(devices)} x {devices[0].device_kind}", devices[0].platform, len(devices), memory)
 
 
@@ -57,7 +64,8 @@ def unused_card_warning(capacity: Capacity) -> str | None:
 @functools.cache
 def origin(device: Any) -> dict[str, str]:
     """What results record of where they were computed."""
-    return {"device": device.device_kind} | {name: importlib.metadata.version(name) for name in _RECORDED_PACKAGES}
+    versions = {name: importlib.import_module(module).__version__ for name, module in _RECORDED_PACKAGES.items()}
+    return {"device": device.device_kind} | versions
 
 
 def in_bytes(size: float) -> str:

@@ -23,6 +23,7 @@ class Dispatcher:
     def __init__(self, schedule: Schedule, pool: Pool, scratch: Path, reporter: Reporter) -> None:
         self._schedule, self._pool, self._scratch, self._reporter = schedule, pool, scratch, reporter
         self._running: dict[Future[list[Piece]], tuple[Group, Chunk]] = {}
+        self._said: set[tuple[object, ...]] = set()
 
     def run(self) -> None:
         schedule = self._schedule
@@ -56,6 +57,7 @@ class Dispatcher:
                     self._shrink(group, chunk, error)
                     all_fitted = False
                     continue
+                self._explain(group, pieces[0].origin)
                 if pieces[0].measured < chunk.generations:
                     self._submit(group, chunk.continuing(pieces), advance)
                 finished.append((chunk, pieces))
@@ -74,6 +76,19 @@ class Dispatcher:
     def _submit(self, group: Group, chunk: Chunk, advance: Callable[[float], None]) -> None:
         operations = group.footprint.operations * chunk.size
         self._running[self._pool.submit(chunk, lambda generations: advance(generations * operations))] = group, chunk
+
+    def _explain(self, group: Group, origin: dict[str, str]) -> None:
+        """Say once for each group why it is slower than it might be, and on a card which kernel it has."""
+        cell = self._schedule.plan.study.label(group.cells[0].positions[0])
+        shortfall, said = origin.get("shortfall"), (group, *origin.values())
+        if said not in self._said and shortfall:
+            self._reporter.warn(f"{cell}: {shortfall}")
+        elif said not in self._said and self._pool.capacity().platform != "cpu":
+            why = "as asked, or as the folder began" if self._schedule.kernel == "portable" else "the model's only one"
+            self._reporter.note(
+                f"{cell}: " + ("fused kernel" if origin["kernel"] == "fused" else f"portable kernel, {why}")
+            )
+        self._said.add(said)
 
     def _shrink(self, group: Group, chunk: Chunk, error: MemoryError) -> None:
         if chunk.width == 1:

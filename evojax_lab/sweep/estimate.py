@@ -3,17 +3,18 @@
 import math
 from pathlib import Path
 
+import jax
 import numpy as np
 
 from evojax_lab.errors import InputError
+from evojax_lab.evolution.laned import placed
 from evojax_lab.store.folder import Folder
 from evojax_lab.store.pieces import DamagedPieceError
 from evojax_lab.study.study import Study
 from evojax_lab.sweep import sizing
 from evojax_lab.sweep.devices import in_bytes
-from evojax_lab.sweep.kernels import choose_kernel
+from evojax_lab.sweep.kernel_choice import kernel_asked
 from evojax_lab.sweep.pools import LocalPool
-from evojax_lab.sweep.progress import Reporter
 from evojax_lab.sweep.runner import Options, planned
 from evojax_lab.sweep.schedule import Schedule
 from evojax_lab.sweep.timing import time_chunk
@@ -26,7 +27,7 @@ def estimate(study: Study, out: Path, options: Options) -> dict[str, str]:
     folder, shard, pool = Folder(out), options.shard, LocalPool()
     plan = planned(study, folder)
     capacity = sizing.fitted(pool.capacity(), plan)
-    kernel = choose_kernel(plan, pool, options.kernel, folder.kernel(), Reporter(quiet=False))
+    kernel = kernel_asked(options.kernel, folder.kernel())
     schedule = Schedule(plan, folder, shard, capacity, options.chunk, kernel)
     groups = sorted(schedule.sizes, key=lambda group: group.footprint.operations)
     spread = np.unique(np.linspace(0, len(groups) - 1, min(len(groups), _GROUPS_TIMED)).round()).astype(int)
@@ -46,13 +47,15 @@ def estimate(study: Study, out: Path, options: Options) -> dict[str, str]:
         )
         memory = max(memory, schedule.sizes[group].width * sizing.replicate_bytes(group, study.generations))
         replicates += unfinished
+    on_device = (placed(schedule.model_of(groups[index].cells[0]), jax.local_devices()[0]) for index in timings)
+    kernels = {shortfall or f"{name} kernel" for _, name, shortfall in on_device}
     lanes = max(1, min(capacity.lanes, replicates))
     seconds = compiling / max(1, min(lanes, len(groups))) + computing / lanes
     return {
         "cells": f"{math.prod(study.shape):,}, of which {len(plan.cells):,} distinct",
         "replicates to run": f"{replicates:,.0f}",
         "compilations": f"{len(groups):,}",
-        "device": f"{capacity.name}, {kernel} kernel",
+        "device": "\n".join([capacity.name, *sorted(kernels)]),
         "memory": f"about {in_bytes(memory)} for each of {capacity.lanes} chunks at a time, beside JAX's own",
         "disk": in_bytes(plan.disk_bytes(folder)),
         "time": f"about {_in_words(seconds)}, from timing {len(timings)} of the compilations",

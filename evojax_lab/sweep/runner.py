@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, overload
 import xarray as xr
 
 from evojax_lab.errors import InputError
+from evojax_lab.evolution.laned import KERNEL
 from evojax_lab.parts.settings import Setting
 from evojax_lab.store.folder import Folder
 from evojax_lab.store.pieces import DamagedPieceError
@@ -21,7 +22,7 @@ from evojax_lab.sweep.assembly import assemble
 from evojax_lab.sweep.cluster import ClusterPool
 from evojax_lab.sweep.devices import unused_card_warning
 from evojax_lab.sweep.dispatch import Dispatcher
-from evojax_lab.sweep.kernels import KERNEL, choose_kernel
+from evojax_lab.sweep.kernel_choice import check_on_own_device, kernel_asked
 from evojax_lab.sweep.plan import Plan, Shard
 from evojax_lab.sweep.pools import LocalPool, Pool
 from evojax_lab.sweep.progress import Reporter
@@ -111,11 +112,15 @@ def _run(study: Study, folder: Folder, options: Options, client: Any, reporter: 
     pool: Pool = LocalPool() if client is None else ClusterPool(client, study)
     try:
         capacity = sizing.fitted(pool.capacity(), plan)
-        kernel = choose_kernel(plan, pool, options.kernel, folder.kernel(), reporter)
+        kernel = kernel_asked(options.kernel, folder.kernel())
+        if kernel == "fused":
+            schedule = Schedule(plan, folder, shard, capacity, options.chunk, kernel)
+            for group in schedule.sizes:
+                pool.call(check_on_own_device, schedule.model_of(group.cells[0]))
         with folder.lock(f"shard-{shard.number}-of-{shard.total}", wait=False) as scratch:
             folder.adopt(study, plan.grid, kernel)
             sizes = f"{len(plan.grid):,} cells x {study.replicates:,} replicates x {study.generations:,} generations"
-            reporter.note(f"{study.name}: {sizes}, on {capacity.name}{', fused kernel' * (kernel == 'fused')}")
+            reporter.note(f"{study.name}: {sizes}, on {capacity.name}")
             if client is None and (warning := unused_card_warning(capacity)):
                 reporter.warn(warning)
             for _ in range(_MOST_REPAIRS):

@@ -3,11 +3,12 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
+from evojax_lab.evolution import Model
+from evojax_lab.evolution.laned import with_kernel
 from evojax_lab.store.folder import Folder
 from evojax_lab.sweep.chunks import Chunk, Segment
 from evojax_lab.sweep.devices import Capacity
-from evojax_lab.sweep.kernels import with_kernel
-from evojax_lab.sweep.plan import Group, Plan, Shard
+from evojax_lab.sweep.plan import Cell, Group, Plan, Shard
 from evojax_lab.sweep.sizing import ChunkSize, chunk_size
 
 CHECKPOINT_SECONDS = 30.0
@@ -20,12 +21,18 @@ class Schedule:
         self, plan: Plan, folder: Folder, shard: Shard, capacity: Capacity, chunk: int | None, kernel: str
     ) -> None:
         self.plan, self.folder, self.shard, self.kernel = plan, folder, shard, kernel
+        left = {group: sum(len(gap.replicates) for gap in plan.gaps(group, folder, shard)) for group in plan.groups}
+        left = {group: replicates for group, replicates in left.items() if replicates}
+        work = {group: replicates * group.footprint.operations for group, replicates in left.items()}
+        total = sum(work.values())
         self.sizes: dict[Group, ChunkSize] = {}
-        for group in plan.groups:
-            if replicates := sum(len(gap.replicates) for gap in plan.gaps(group, folder, shard)):
-                by_memory = chunk_size(group, plan.study.generations, replicates, capacity)
-                self.sizes[group] = ChunkSize(*[min(chunk, replicates)] * 2) if chunk else by_memory
+        for group, replicates in left.items():
+            fitting = chunk_size(group, plan.study.generations, replicates, capacity, work[group] / total)
+            self.sizes[group] = ChunkSize(*[min(chunk, replicates)] * 2) if chunk else fitting
         self.restart()
+
+    def model_of(self, cell: Cell) -> Model:
+        return with_kernel(self.plan.study.model_at(cell.positions[0]), self.kernel)
 
     def restart(self) -> None:
         """Look afresh at what the folder lacks. No chunk may be running."""
@@ -63,7 +70,7 @@ class Schedule:
 
         filled, generation = 0, 0
         for gap in self.plan.gaps(group, self.folder, self.shard):
-            model, left = with_kernel(study.model_at(gap.cell.positions[0]), self.kernel), gap.replicates
+            model, left = self.model_of(gap.cell), gap.replicates
             begun = gap.begun.read() if gap.begun else None
             while left:
                 if segments and (

@@ -14,6 +14,7 @@ _CPU_CHUNK_BYTES = 2**27
 _CPU_CHUNK_OPERATIONS = 3e10  # about a second: long beside storing a piece, short beside a run's last wait
 _WIDEST_CPU_BATCH = 1024
 _HOST_CHUNK_BYTES = 2**28  # of genomes and metrics, which come back from an accelerator
+_THREADS_TO_FILL_A_CARD = 2**14  # a block for each multiprocessor
 _SHARE_OF_MEMORY = 0.6
 
 
@@ -27,8 +28,8 @@ def replicate_bytes(group: Group, generations: int) -> int:
     return group.footprint.working_bytes + 2 * group.metric_bytes * block_length(generations)
 
 
-def chunk_size(group: Group, generations: int, replicates: int, capacity: Capacity) -> ChunkSize:
-    """For this many replicates, over all of the group's cells."""
+def chunk_size(group: Group, generations: int, replicates: int, capacity: Capacity, share: float) -> ChunkSize:
+    """For this many replicates, over all of the group's cells, which are this share of the run's work."""
     on_device = replicate_bytes(group, generations)
     on_host = group.footprint.genome_bytes + 3 * group.metric_bytes * generations
     if capacity.platform == "cpu":
@@ -37,7 +38,10 @@ def chunk_size(group: Group, generations: int, replicates: int, capacity: Capaci
         most = min(width, brief, _CPU_CHUNK_BYTES // on_host)
         return ChunkSize(_even_size(replicates, most, capacity.lanes), width)
     most = min(int(_SHARE_OF_MEMORY * capacity.memory) // on_device, _HOST_CHUNK_BYTES // on_host)
-    size = _even_size(replicates, most, capacity.lanes)
+    # Each further card compiles the group again, and a card that is not full is no quicker for having less to do.
+    cards = min(round(share * capacity.lanes), replicates * group.footprint.threads // _THREADS_TO_FILL_A_CARD)
+    needed = math.ceil(replicates / max(most, 1))
+    size = _even_size(replicates, most, max(1, cards, min(needed, round(share * capacity.lanes))))
     return ChunkSize(size, size)
 
 

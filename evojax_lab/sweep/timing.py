@@ -7,6 +7,7 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
+from evojax_lab.evolution.laned import placed
 from evojax_lab.sweep.chunks import Chunk
 from evojax_lab.sweep.programs import programs_for
 
@@ -23,8 +24,9 @@ class Timing(NamedTuple):
 def time_chunk(chunk: Chunk, seconds: float = 1.0, repeats: int = 1) -> Timing:
     """Medians over `repeats` trials, each of the chunk's first generations, as many as fit in about `seconds`."""
     device = jax.local_devices()[0]
-    programs = programs_for(chunk.segments[0].model, device.platform, chunk.generations)
-    batch, zero = jax.device_put(chunk.batch(), device), np.int32(0)
+    model = placed(chunk.segments[0].model, device).model
+    programs = programs_for(model, device.platform, chunk.generations)
+    batch, zero = jax.device_put(chunk.batch(like=model), device), np.int32(0)
 
     began = time.perf_counter()
     start = programs.start.lower(batch, zero).compile()

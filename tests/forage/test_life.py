@@ -3,7 +3,8 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from evojax_lab.forage import Animat, Backprop, Forage, Life, Network, World, portable, trace_animat
+from evojax_lab.forage import Animat, Backprop, Forage, Life, Network, World, population, trace_animat
+from evojax_lab.kernels.lanes import on_lanes
 from tests.reference import forage as reference
 from tests.support import slow_except
 
@@ -34,21 +35,22 @@ def lively_genomes(model, count):
 
 def trace(model, genome, foods, starts):
     """The animat before and after every move of a lifetime, with its action and error, as one lane of a tile."""
-    lifetime, born = model.lifetime, model.lifetime.born(jnp.tile(genome[:, None], (1, 16)))
+    lifetime = model.lifetime
 
     def move(animat, _):
         after, action, error = lifetime.move(animat)
         return after, (animat, after, action, error)
 
-    def life(mind, place):
-        begun = Animat.beginning(model.world, mind, model.world.enter(place[0], jnp.full(16, place[1])))
-        animat, moves = jax.lax.scan(move, begun, length=model.life.moves)
-        return born if model.learner.forget else animat.mind, moves
+    def live(genome):
+        def life(mind, place):
+            begun = Animat.beginning(model.world, mind, model.world.enter(*place))
+            animat, moves = jax.lax.scan(move, begun, length=model.life.moves)
+            return lifetime.born(genome) if model.learner.forget else animat.mind, moves
 
-    moves = jax.lax.scan(life, born, (foods, starts))[1]
-    return jax.tree.map(
-        lambda x: np.asarray(x).reshape(-1, *x.shape[2:])[..., 0 if x.shape[-1] == 16 else slice(None)], moves
-    )
+        return jax.lax.scan(life, lifetime.born(genome), (foods, starts))[1]
+
+    moves = jax.jit(on_lanes(live, "tiles"))(genome[None])
+    return jax.tree.map(lambda x: np.asarray(x).reshape(-1, *x.shape[3:]), moves)
 
 
 def place_of(scene):
@@ -101,13 +103,15 @@ def test_free_running_lives_match_the_reference_on_both_paths(parts):
     model = Forage(**{"world": World(count=2)} | parts, life=Life(count=2, moves=30))
     genomes, environment, lives, chosen = lively_genomes(model, 20)
     foods, starts, _ = drawn = model.draw_lives(KEY, environment, len(genomes))
-    _, (eaten, turns, _) = jax.jit(portable.all_at_once)(model.lifetime, genomes.T, drawn)
+    _, (eaten, turns, _) = jax.jit(population.tally_lifetimes, static_argnums=(3, 4))(
+        model.lifetime, genomes, drawn, len(environment), "arrays"
+    )
     matches = np.zeros(2)
     for animat in chosen:
         weights = jax.tree.map(np.float64, model.network.weights(genomes[animat], model.learner.outputs))
         expected = reference.lifetime(model, weights, foods, starts[:, animat])
         matches[0] += expected == (lives.fitness[animat] * len(foods), lives.lefts[animat], lives.rights[animat])
-        matches[1] += expected == tuple(counts[:, animat].sum() for counts in (eaten, turns >> 16, turns & 0xFFFF))
+        matches[1] += expected == tuple(counts[animat].sum() for counts in (eaten, turns >> 16, turns & 0xFFFF))
     assert (matches >= 19).all()  # float32 may tip a rare threshold
 
 

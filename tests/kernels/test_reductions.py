@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from evojax_lab.kernels.reductions import MOST_TERMS, finite_max, finite_mean, least, ratio
+from evojax_lab.kernels.reductions import MOST_TERMS, finite_max, finite_mean
 
 mean = jax.jit(finite_mean)
 
@@ -27,15 +27,3 @@ def test_nan_and_infinities_are_left_out():
     values = jnp.array([1, jnp.nan, jnp.inf, -jnp.inf, 2])
     assert (mean(values), finite_max(values)) == (1.5, 2)
     assert np.isnan([mean(values[1:4]), finite_max(values[1:4])]).all()
-
-
-def test_a_ratio_to_a_constant_is_correctly_rounded():
-    counts = np.arange(3000, dtype=np.float32)
-    np.testing.assert_array_equal(jax.jit(lambda x: ratio(x, 100))(counts), counts / np.float32(100))
-    np.testing.assert_array_equal(jax.jit(jax.vmap(ratio, (0, None)))(counts, 7.0), counts / np.float32(7))
-
-
-@pytest.mark.parametrize("rows", [1, 5, 40])
-def test_least_is_the_minimum(rows):
-    values = np.random.default_rng(0).integers(-99, 99, (rows, 6), np.int32)
-    np.testing.assert_array_equal(least(jnp.asarray(values)), values.min(axis=0))

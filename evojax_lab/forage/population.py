@@ -1,0 +1,62 @@
+"""A population's lifetimes, on lanes."""
+
+import dataclasses
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float32
+
+from evojax_lab.forage.life import Lifetime, Lives, Mind, Tally
+from evojax_lab.kernels import lanes
+
+_MOVES_PER_TURN = 5  # of XLA's loop on a card, each turn of which launches a copy of much of its state
+
+
+def tally_lifetimes(
+    lifetime: Lifetime, genomes: Float32[Array, "animats genes"], lives: Lives, worlds: int, form: lanes.Form
+) -> tuple[Array, Tally]:
+    """The weights at death, like `genomes`, and the tally of each animat and life."""
+    if form == "tiles":
+        lifetime = dataclasses.replace(lifetime, world=lifetime.world.for_lives_of(lifetime.moves))
+    unroll = _MOVES_PER_TURN if form == "arrays" and not lifetime.lives_are_independent else 1
+    # XLA pays for each turn of a loop. A kernel pays more for loading an animat than for taking its lives in turn.
+    food = (
+        lives.food if form == "arrays" and lifetime.lives_are_independent else lives.food[:: len(lives.food) // worlds]
+    )
+    live = functools.partial(lifetime.tally_life, unroll=unroll)
+    return lifetimes(lifetime, live, genomes, lives._replace(food=food), form, apart=form != "tiles")
+
+
+def lifetimes(
+    lifetime: Lifetime,
+    live: Callable[[Mind, Lives], tuple[Mind, Any]],
+    genomes: Float32[Array, "animats genes"],
+    lives: Lives,
+    form: lanes.Form,
+    apart: bool,
+) -> tuple[Array, Any]:
+    """`Lifetime.over_lives` for each animat, where `lives` has the food of each world only once.
+
+    If `apart`, and as far as learning allows, an animat gets a lane for each world.
+    """
+
+    def in_worlds(worlds: Array, starts: Array, seeds: Array) -> tuple[Array, Any]:
+        lifetime_of = functools.partial(lifetime.over_lives, live, worlds)
+        return lanes.on_lanes(lifetime_of, form)(genomes, starts.swapaxes(0, 1), seeds.T)
+
+    if not (apart and lifetime.lives_are_independent):
+        return in_worlds(*lives)
+    by_world = (rows.reshape(len(lives.food), -1, *rows.shape[1:]) for rows in lives[1:])
+    learned, outcomes = jax.vmap(in_worlds, out_axes=1)(lives.food[:, None], *by_world)
+    return learned[:, -1], jax.tree.map(lambda rows: jax.lax.collapse(rows, 1, 3), outcomes)
+
+
+def obstacle(lifetime: Lifetime, genes: int, form: lanes.Form) -> str | None:
+    """Why these rules cannot take this form, or None if they can."""
+    worlds = jnp.zeros((1, lifetime.world.food, 2), jnp.int32)
+    shapes = ((1, genes), jnp.float32), ((1, 2), jnp.int32), ((1, 2), jnp.uint32)
+    live = functools.partial(lifetime.over_lives, lifetime.tally_life, worlds)
+    return lanes.obstacle(live, form, *(jax.ShapeDtypeStruct(*shape) for shape in shapes))

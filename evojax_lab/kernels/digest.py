@@ -1,0 +1,59 @@
+"""A hash of what a function computes: its traced program and the constants in it."""
+
+import functools
+import hashlib
+import re
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import jax
+import numpy as np
+from jax.extend import core
+
+# Labels, and Python objects that hold nothing which the program lacks or which could be read from them.
+_LEFT_OUT = frozenset(
+    {"name", "debug_info", "callback", "jvp_jaxpr_fun", "fwd_jaxpr_thunk", "bwd", "out_trees", "rule"}
+)
+
+
+def digest(function: Callable[..., Any], *arguments: Any) -> str:
+    """For arguments of these shapes. Names, comments and the version of Python do not enter into it."""
+    # JAX keeps traces by function, and the function may have changed what it reads since.
+    traced = jax.make_jaxpr(functools.partial(function))(*arguments)
+    return hashlib.sha256("\0".join(_words(traced)).encode()).hexdigest()[:16]
+
+
+def _words(thing: Any) -> Iterator[str]:
+    if hasattr(thing, "eqns"):
+        yield from _words(list(getattr(thing, "consts", ())))
+        yield from _program_words(getattr(thing, "jaxpr", thing))
+    elif isinstance(thing, Mapping):
+        yield from _words(sorted((str(name), value) for name, value in thing.items() if name not in _LEFT_OUT))
+    elif isinstance(thing, list | tuple):
+        yield str(len(thing))
+        for item in thing:
+            yield from _words(item)
+    elif hasattr(thing, "__array__") and not isinstance(thing, type):
+        is_key = jax.dtypes.issubdtype(thing.dtype, jax.dtypes.prng_key)
+        array = np.asarray(jax.random.key_data(thing) if is_key else thing)
+        yield f"{array.dtype}{array.shape}{hashlib.sha256(array.tobytes()).hexdigest()}"
+    else:
+        yield re.sub(r" at 0x\w+", "", repr(sorted(map(repr, thing)) if isinstance(thing, set | frozenset) else thing))
+
+
+def _program_words(jaxpr: Any) -> Iterator[str]:
+    numbers: dict[Any, int] = {}
+
+    def atoms(*atoms: Any) -> list[Any]:
+        return [
+            (
+                str(atom.aval),
+                np.asarray(atom.val) if isinstance(atom, core.Literal) else numbers.setdefault(atom, len(numbers)),
+            )
+            for atom in atoms
+        ]
+
+    yield from _words(atoms(*jaxpr.constvars, *jaxpr.invars))
+    for equation in jaxpr.eqns:
+        yield from _words([equation.primitive.name, equation.params, atoms(*equation.invars, *equation.outvars)])
+    yield from _words(atoms(*jaxpr.outvars))

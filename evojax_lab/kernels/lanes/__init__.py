@@ -1,0 +1,5 @@
+"""Lanes: a function of one agent, compiled for many. See docs/architecture.md."""
+
+from evojax_lab.kernels.lanes.mapping import Form, obstacle, on_lanes, on_this_device
+
+__all__ = ["Form", "obstacle", "on_lanes", "on_this_device"]

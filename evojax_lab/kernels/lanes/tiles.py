@@ -1,0 +1,43 @@
+"""Lanes on a CPU: equal tiles of whole vectors, each of which runs the whole program in the cache."""
+
+from collections.abc import Sequence
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array
+
+from evojax_lab.kernels.hints import as_one_cpu_kernel
+from evojax_lab.kernels.lanes.arrays import OnArrays
+from evojax_lab.kernels.lanes.fusion import worth_storing
+from evojax_lab.kernels.lanes.program import Program
+
+VECTOR = 16  # agents in a SIMD register
+_WIDEST_TILE = 128  # agents whose state fits the first-level cache
+
+
+def in_tiles(program: Program, arguments: Sequence[Array], agents: int) -> list[Array]:
+    """The outputs, with a lane for each agent."""
+    tiles = -(-agents // _WIDEST_TILE)
+    width = -(-agents // (tiles * VECTOR)) * VECTOR
+    runner = OnArrays(width, worth_storing(program))
+
+    def tiled(array: Array) -> Array:
+        return jnp.moveaxis(padded(array, tiles * width).reshape(*array.shape[:-1], tiles, width), -2, 0)
+
+    def untiled(array: Array) -> Array:
+        return jnp.moveaxis(array, 0, -2).reshape(*array.shape[1:-1], tiles * width)[..., :agents]
+
+    def run(*arguments: Array) -> list[Array]:
+        return [jnp.broadcast_to(a, (*a.shape[:-1], width)) for a in runner.run(program, arguments)]
+
+    def run_tile(own: list[Array | None]) -> list[Array]:
+        return as_one_cpu_kernel(run, *(a if tile is None else tile for a, tile in zip(arguments, own, strict=True)))
+
+    own = [tiled(array) if value.varies else None for array, value in zip(arguments, program.inputs, strict=True)]
+    return list(map(untiled, jax.lax.map(run_tile, own)))
+
+
+def padded(array: Array, lanes: int) -> Array:
+    """Spare lanes repeat the last agent, since made-up state might never leave a loop."""
+    spare = jnp.broadcast_to(array[..., -1:], (*array.shape[:-1], lanes - array.shape[-1]))
+    return jnp.concatenate([array, spare], axis=-1)

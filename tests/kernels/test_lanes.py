@@ -1,0 +1,250 @@
+"""Lanes, in every form, against `jax.vmap`."""
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+import pytest
+from jax import lax
+
+from evojax_lab.kernels.lanes import mosaic, obstacle, on_lanes, program, reading, rewrites
+from tests.reference import threads
+from tests.support import interpreted, keys, slow_except, with_mosaic
+
+pytestmark = pytest.mark.usefixtures("lenient")
+AGENTS = 19
+TABLE = np.arange(12, dtype=np.float32).reshape(4, 3)
+EDGES = [0, -0.0, 1, -1, 0.5, -2.5, 1.5, 3, 1e-6, -1e-9, 40, -70, np.inf, -np.inf, np.nan, 0.3, -0.7, 2, 7.25]
+
+
+# Each takes floats of shape (3, 4), and a whole number from -6 to 5.
+RULES = {
+    "products": lambda x, n: (
+        x @ x.T,
+        x[0] @ x[1],
+        jnp.einsum("ab,ac->cab", x, x),
+        jnp.einsum("ab,ab->", x, x),
+        TABLE @ x,
+    ),
+    "reductions": lambda x, n: (
+        *(x.sum(), x.prod(0), x.max(1), x.min(), (x > 0).all(0), (x > 1).any(), x.argmax(1), x.round().argmin()),
+        *(jnp.tile(x, (2, 3)).sum(), x.cumsum(1), lax.cumsum(x, 0, reverse=True), x.var(), jax.nn.softmax(x)),
+    ),
+    "rearranging": lambda x, n: (
+        *(x.T, x[::-1, 1::2], x.reshape(2, 6), lax.reshape(x, (12,), (1, 0)), jnp.roll(x, 1), jnp.split(x, [1], 1)),
+        *(jnp.stack([x, TABLE.T], 1), jnp.unstack(x, axis=1), lax.pad(x, x[0, 0], [(1, -1, 0), (-1, 2, 1)])),
+        *(jnp.eye(3) * x[0, 0], jnp.tril(x), lax.stop_gradient(x), jax.checkpoint(jnp.sin)(x), jnp.ones(2)),
+    ),
+    "indexing": lambda x, n: (
+        *(x[n], x[:, n], x[n, n // 2], jnp.asarray(TABLE)[n], x[np.array([2, 0])], x[:, jnp.stack([n, 1])]),
+        *(jnp.take(x, n, 1), lax.dynamic_slice(x, (n, n), (2, 2)), lax.dynamic_update_index_in_dim(x, x[0], n, 0)),
+        *(x.at[n].set(1), x.at[:, n].add(x[:, 0]), x.at[n, 1].set(0, mode="clip"), x.at[jnp.stack([n, 1])].add(1)),
+    ),
+    "branches": lambda x, n: (
+        lax.cond(n > 0, lambda: (x, n), lambda: (-x, 2)),
+        lax.switch(n, [jnp.sin, jnp.cos, jnp.abs], x),
+        lax.clamp(-1.0, x, x[0, 0]),
+    ),
+    "loops": lambda x, n: (
+        lax.scan(lambda total, row: (total * 2 + row, (total > 0, n)), x[0], x, reverse=True),
+        lax.fori_loop(0, 4, lambda i, total: total + x[:, i] * jnp.asarray(TABLE)[i], jnp.zeros(3)),
+        lax.scan(lambda total, row: lax.scan(lambda t, cell: (t + cell, t), total, row), 0.0, x),
+        lax.scan(lambda count, step: (count + step, count), 0, jnp.arange(1, 4)),
+    ),
+    "while": lambda x, n: (
+        lax.while_loop(lambda c: c[0] < n, lambda c: (c[0] + 1, c[1] * 1.5), (0, x[0])),
+        lax.fori_loop(0, n, lambda i, total: total + i, 0),
+    ),
+    "integers": lambda x, n: (
+        *(n // 3, n % 4, lax.div(7, n), lax.rem(7, n), lax.div(n, -2), n << 3, 1 << 7 * n, -99 >> 7 * n, n**2, ~n, -n),
+        *(
+            lax.shift_right_logical(n, 7 * n),
+            abs(n),
+            jnp.sign(n),
+            n & 5 | 8 ^ n,
+            n.astype(bool),
+            n.astype(jnp.uint32) > 9,
+        ),
+        *(jnp.where(n > 0, -3, n) < 0, (n > 0) & (n < 3) | ~(n > -2), jnp.maximum(n > 0, n < -3), x.astype(jnp.int32)),
+    ),
+}
+UNARY = "neg abs sign floor ceil round exp exp2 expm1 log log1p square sqrt rsqrt logistic tanh sin cos erf is_finite"
+
+
+def arithmetic(x, y):
+    return (
+        [getattr(lax, name)(x) for name in UNARY.split()],
+        [
+            getattr(lax, name)(x, y)
+            for name in ["add", "sub", "mul", "div", "max", "min", "pow", "atan2", "eq", "ne", "lt", "le", "gt", "ge"]
+        ],
+        [x**power for power in (-2, -1, 0, 1, 3)],
+    )
+
+
+def in_a_loop(function):
+    """Only loops become kernels."""
+    return lambda *agent: lax.scan(lambda _, rows: (None, function(*rows)), None, jax.tree.map(twice, agent))[1]
+
+
+def twice(array):
+    return jnp.stack([array, array])
+
+
+def agents():
+    random = np.random.default_rng(0)
+    return jnp.asarray(random.normal(size=(AGENTS, 3, 4)), jnp.float32), jnp.arange(AGENTS, dtype=jnp.int32) % 12 - 6
+
+
+@pytest.fixture(params=["tiles", "threads"])
+def form(request, monkeypatch):
+    monkeypatch.setattr(mosaic, "launch", threads.launch)
+    monkeypatch.setattr(mosaic, "OLDEST_JAX", (0, 10))
+    return request.param
+
+
+def assert_as_vmap(function, form, *arguments, tolerance=2e-6):
+    assert obstacle(function, form, *arguments) is None
+    actual, expected = (jax.jit(mapped)(*arguments) for mapped in (on_lanes(function, form), jax.vmap(function)))
+    assert jax.tree.structure(actual) == jax.tree.structure(expected)
+    for (path, ours), theirs in zip(jax.tree.leaves_with_path(actual), jax.tree.leaves(expected), strict=True):
+        np.testing.assert_allclose(ours, theirs, 10 * tolerance, tolerance, err_msg=str(path), strict=True)
+
+
+@pytest.mark.parametrize("rule", RULES)
+def test_each_kind_of_rule(rule, form):
+    assert_as_vmap(in_a_loop(RULES[rule]), form, *agents())
+
+
+def test_arithmetic_at_its_edges(form):
+    x, y = (jnp.asarray(grid.ravel(), jnp.float32) for grid in np.meshgrid(EDGES, EDGES))
+    x = jnp.where(jnp.isinf(x) | (x == 0) & (y < 0), 5, x)  # whose powers take signs that nothing needs
+    assert_as_vmap(in_a_loop(arithmetic), form, x, y, tolerance=1e-6)
+
+
+def test_the_rules_above_use_every_primitive_that_lanes_know(monkeypatch):
+    seen, apply = set(), reading._Reader.apply
+    monkeypatch.setattr(reading._Reader, "apply", lambda self, e, v: seen.add(e.primitive.name) or apply(self, e, v))
+    for rule in RULES.values():
+        obstacle(rule, "tiles", *agents())
+    obstacle(lambda x: (arithmetic(x, x), jax.grad(lambda x: jnp.tanh(x) * x)(x)), "tiles", jnp.ones(1))
+    assert {*program.ELEMENTWISE, *program.REARRANGING, *rewrites.REWRITES} - seen <= {"erfc", "one_minus_square"}
+
+
+@with_mosaic
+@pytest.mark.parametrize("rule", slow_except(RULES, "loops", "while", "integers"))
+def test_each_kind_of_rule_lowers_for_a_card(rule):
+    def with_arithmetic(x, n):
+        return rule(x, n), arithmetic(x[0, 0], x[0, 1])
+
+    traced = jax.jit(on_lanes(in_a_loop(with_arithmetic), "threads")).trace(*agents())
+    assert "mosaic_gpu" in traced.lower(lowering_platforms=("cuda",)).as_text()
+
+
+@interpreted
+@pytest.mark.slow
+@pytest.mark.parametrize("rule", ["loops", "while"])
+def test_loops_under_mosaics_interpreter(rule):
+    assert_as_vmap(RULES[rule], "interpreted", *agents())
+
+
+ACTIVATIONS = [jnp.tanh, jax.nn.sigmoid, jax.nn.relu, jax.nn.gelu, jax.nn.softplus, jax.nn.elu, jax.nn.silu]
+OPTIMISERS = [
+    lambda rate: optax.adam(rate, eps=1e-3),  # a smaller one magnifies the rounding of a gradient near 0
+    lambda rate: optax.sgd(rate, momentum=0.9, nesterov=True),
+    lambda rate: optax.chain(optax.clip_by_global_norm(0.3), optax.adamw(rate, eps=1e-3)),
+    lambda rate: optax.rmsprop(rate, eps=1e-4),
+    optax.adagrad,
+    lambda rate: optax.sgd(optax.cosine_decay_schedule(rate, 4)),
+]
+
+
+@pytest.mark.parametrize("seed", slow_except({str(seed): seed for seed in range(18)}, "0", "1"))
+def test_random_networks_and_optimisers(seed, form):
+    random = np.random.default_rng(seed)
+    inputs, width, outputs, depth = map(int, random.integers([1, 2, 1, 0], [4, 4, 3, 3]))
+    activation, normalises = ACTIVATIONS[random.integers(len(ACTIVATIONS))], random.random() < 0.3
+    lessons = jnp.asarray(random.normal(size=(AGENTS, 5, inputs + outputs)), jnp.float32)
+
+    def make(key):
+        network = eqx.nn.MLP(inputs, outputs, width, depth, activation, use_bias=seed % 4 > 0, key=key)
+        return eqx.nn.Sequential([*[eqx.nn.LayerNorm(inputs, eps=0.1)] * normalises, network])
+
+    weights, rest = eqx.partition(eqx.filter_vmap(make)(keys(AGENTS, seed)), eqx.is_array)
+
+    def live(weights, rate, lessons):
+        optimiser = OPTIMISERS[seed % len(OPTIMISERS)](rate)
+
+        def learn(mind, lesson):
+            error, slopes = jax.value_and_grad(
+                lambda weights: ((eqx.combine(weights, rest)(lesson[:inputs]) - lesson[inputs:]) ** 2).sum()
+            )(mind[0])
+            changes, memory = optimiser.update(slopes, mind[1], mind[0])
+            return (optax.apply_updates(mind[0], changes), memory), error
+
+        return lax.scan(learn, (weights, optimiser.init(weights)), lessons)
+
+    assert_as_vmap(live, form, weights, jnp.linspace(0, 0.05, AGENTS), lessons, tolerance=2e-5)
+
+
+def decay(rate):
+    return lambda x: lax.scan(lambda x, _: (jnp.tanh(x * rate), None), x, length=3)[0].sum()
+
+
+@pytest.mark.parametrize("axes", [(0, None), (None, 0), (0, 0)])
+def test_under_vmap_whatever_is_batched(form, axes):
+    rates, x = jnp.array([0.5, 2.0]), jnp.stack([agents()[0], -2 * agents()[0]])
+    arguments = [array if axis == 0 else array[0] for array, axis in zip((rates, x), axes, strict=True)]
+    actual = jax.jit(jax.vmap(lambda rate, x: on_lanes(decay(rate), form)(x), axes))(*arguments)
+    np.testing.assert_allclose(actual, jax.vmap(lambda rate, x: jax.vmap(decay(rate))(x), axes)(*arguments), atol=1e-5)
+
+
+@pytest.mark.parametrize("derivative", [jax.grad, jax.jacfwd])
+def test_derivatives_are_those_of_vmap_and_keep_custom_rules(form, derivative):
+    doubled_slope = jax.custom_jvp(lambda x: x)
+    doubled_slope.defjvp(lambda x, slope: (x[0], 2 * slope[0]))
+
+    def total(mapping):
+        return lambda rate, x: mapping(lambda x: decay(rate)(doubled_slope(x)))(x).sum()
+
+    ours, theirs = (derivative(total(m), (0, 1))(0.7, agents()[0][:2]) for m in (lambda f: on_lanes(f, form), jax.vmap))
+    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, rtol=1e-5), ours, theirs)
+
+
+def test_tiles_hold_any_number_of_agents():
+    x = jnp.linspace(-1, 1, 300)[:, None]
+    np.testing.assert_allclose(on_lanes(decay(2.0), "tiles")(x), jax.vmap(decay(2.0))(x), atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("function", "reason"),
+    [
+        (jnp.sort, "it uses sort"),
+        (lambda x: lax.cummax(x, 1), "it uses cummax"),
+        (lambda x: lax.nextafter(x, x + 1), "it uses nextafter"),  # elementwise, but nothing is guessed
+        (lambda x: jnp.tile(x[0], 99) @ jnp.tile(x[1], 99), "396 elements in turn"),
+        (lambda x: (x * 1j).real, "no array of real numbers"),
+    ],
+)
+def test_what_lanes_do_not_know_takes_vmap_with_a_reason(function, reason, form):
+    x = agents()[0]
+    assert reason in obstacle(function, form, x)
+    np.testing.assert_allclose(on_lanes(function, form)(x), jax.vmap(function)(x), rtol=1e-5)
+
+
+@with_mosaic
+@pytest.mark.parametrize(
+    ("step", "size", "reason"),
+    [
+        (jnp.sin, 181, "state is 181 numbers"),
+        (lambda x: x.astype(jnp.int8).astype(jnp.float32), 1, "computes in int8"),
+        (lambda x: x % 2, 1, "uses rem on float32"),
+    ],
+)
+def test_what_only_a_kernel_lacks(step, size, reason):
+    def function(x):
+        return lax.scan(lambda x, _: (step(x), None), x, length=2)[0]
+
+    assert reason in obstacle(function, "threads", jnp.ones((2, size)))
+    assert obstacle(function, "tiles", jnp.ones((2, size))) is None

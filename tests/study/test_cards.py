@@ -1,0 +1,147 @@
+"""What a run does on a GPU, with pretended cards."""
+
+import json
+import types
+
+import jax
+import pytest
+
+import evojax_lab as lab
+from evojax_lab.evolution import laned
+from evojax_lab.kernels.lanes import trial
+from evojax_lab.store.folder import Folder
+from evojax_lab.sweep import chunks, devices, pools, sizing
+from evojax_lab.sweep.plan import Plan, Shard
+from evojax_lab.sweep.schedule import Schedule
+from tests import own_parts
+from tests.support import SMALL_BITS, SMALL_FORAGE, assert_same_results, keys, with_mosaic
+
+
+class Card:
+    platform, device_kind, compute_capability = "gpu", "Pretended A100", "8.0"
+
+    def __init__(self, stats=None):
+        self.memory_stats = lambda: stats
+
+
+@pytest.fixture
+def card(monkeypatch):
+    """Kernels are chosen for `card.device`, whose trial fails as `card.failure` says. The CPU then computes."""
+    card = types.SimpleNamespace(device=Card(), failure=lambda model: None, trials=[])
+
+    def placed(model, device):
+        return laned.placed(model, card.device)._replace(model=laned.with_kernel(model, "auto"))
+
+    def failure(short_lives, device):
+        card.trials.append(short_lives.__self__)
+        return card.failure(short_lives.__self__)
+
+    monkeypatch.setattr(pools.LocalPool, "capacity", lambda pool: pool._capacity._replace(platform="gpu", lanes=1))
+    monkeypatch.setattr(chunks, "placed", placed)
+    monkeypatch.setattr("evojax_lab.sweep.kernel_choice.placed", placed)
+    monkeypatch.setattr(trial, "failure", failure)
+    return card
+
+
+def kernels_of(results):
+    return sorted(origin["kernel"] for origin in json.loads(results.attrs["computed_with"]))
+
+
+@with_mosaic
+def test_a_failed_trial_demotes_only_its_group_and_finished_work_needs_none(card, tmp_path, capsys):
+    card.failure = lambda model: "it is wrong" if model.learner.task == "none" else None
+    options = {"sweep": {"learner.task": ["none", "predict"]}, "replicates": 2, "out": tmp_path, "chunk": 1}
+    assert kernels_of(lab.run(SMALL_FORAGE, quiet=True, **options)) == ["fused", "portable"]
+    [said] = capsys.readouterr().err.splitlines()
+    assert said.endswith('learner.task = "none": the fused kernel is not used, since it is wrong')
+    assert len(card.trials) == 2
+    card.device = Card()
+    lab.run(SMALL_FORAGE, quiet=True, **options)
+    assert len(card.trials) == 2
+
+
+@with_mosaic
+def test_shards_on_unlike_cards_finish_one_folder(card, tmp_path, forage_results, capsys):
+    lab.run(SMALL_FORAGE, out=tmp_path, shard=(0, 2), chunk=1)
+    assert ": fused kernel" in capsys.readouterr().err
+    card.device = Card()
+    card.device.compute_capability = "7.5"
+    results = lab.run(SMALL_FORAGE, out=tmp_path, shard=(1, 2), chunk=1)
+    assert "compute capability 8.0 or more" in capsys.readouterr().err
+    assert kernels_of(results) == ["fused", "portable"]
+    assert_same_results(results, forage_results)
+
+
+def test_a_folder_that_was_begun_portable_stays_so_and_says_why(card, tmp_path, capsys):
+    lab.run(SMALL_FORAGE, replicates=1, kernel="portable", out=tmp_path, chunk=1, quiet=True)
+    assert kernels_of(lab.run(SMALL_FORAGE, replicates=2, out=tmp_path, chunk=1)) == ["portable"]
+    assert "portable kernel, as asked, or as the folder began" in capsys.readouterr().err
+    lab.run(SMALL_BITS, replicates=1, chunk=1)
+    assert "portable kernel, the model's only one" in capsys.readouterr().err
+    assert not card.trials
+
+
+@with_mosaic
+def test_a_forced_kernel_that_fails_its_trial_is_refused_before_anything_is_written(card, tmp_path):
+    card.failure = lambda model: "it is wrong"
+    with pytest.raises(lab.InputError, match="cannot be used, since it is wrong"):
+        lab.run(SMALL_FORAGE, kernel="fused", out=tmp_path / "run")
+    assert not (tmp_path / "run").exists()
+
+
+@with_mosaic
+@pytest.mark.parametrize(
+    ("kernel", "failure", "fuses"), [("auto", None, True), ("auto", "no", False), ("portable", None, False)]
+)
+def test_a_callers_own_loop_gets_the_kernel_that_a_run_would(card, monkeypatch, kernel, failure, fuses):
+    card.failure = lambda model: failure
+    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+    monkeypatch.setattr(laned, "_default_card", lambda: card.device)
+    # A size of its own, since JAX keeps what it has traced.
+    model = SMALL_FORAGE.model({"learner.rate": 0.6, "network.hidden": 1, "population": 8 + fuses}, kernel)
+    loop = jax.jit(jax.vmap(lambda key: jax.lax.scan(lambda s, k: model.step(k, s), model.init(key), keys(2))))
+    traced = loop.trace(keys(3))
+    assert ("mosaic_gpu" in traced.lower(lowering_platforms=("cuda",)).as_text()) == fuses
+    assert "mosaic_gpu" not in traced.lower(lowering_platforms=("cpu",)).as_text()
+
+
+def test_a_network_that_lanes_cannot_run_takes_vmap_and_the_run_says_why(capsys):
+    results = lab.run(SMALL_FORAGE, settings={"network.kind": own_parts.sorting, "learner.task": "none"}, quiet=True)
+    assert "lives run under vmap, not on lanes, since it uses sort" in capsys.readouterr().err
+    assert results.fitness_mean.mean() > 0
+
+
+@pytest.mark.parametrize(("stats", "memory"), [({"bytes_limit": 10**9}, 10**9), (None, 2**34), ({}, 2**34)])
+def test_a_card_need_not_state_its_memory(monkeypatch, stats, memory):
+    monkeypatch.setattr(jax, "local_devices", lambda: [Card(stats)] * 2)
+    assert devices.local_capacity() == ("2 x Pretended A100", "gpu", 2, memory)
+
+
+def chunk_sizes(tmp_path, cards, memory, **changes):
+    plan = Plan(lab.load("forage-learning", **changes))
+    schedule = Schedule(plan, Folder(tmp_path), Shard(), devices.Capacity("", "gpu", cards, memory), None, "auto")
+    return {group: [chunk.size for chunk in schedule.chunks(group)] for group in plan.groups}
+
+
+LEARNERS = {"learner.task": "predict", "learner.forget": False, "world.tie": "first"}
+
+
+@pytest.mark.parametrize(
+    ("changes", "expected"),
+    [
+        ({}, [[16]] * 6),
+        ({"settings": LEARNERS}, [[16]]),
+        ({"settings": LEARNERS, "replicates": 500}, [[167, 167, 166]]),
+        ({"settings": LEARNERS, "replicates": 4000}, [[500] * 8]),
+    ],
+)
+def test_cards_take_different_groups_and_share_one_only_if_it_fills_them(tmp_path, changes, expected):
+    assert list(chunk_sizes(tmp_path, 8, 80 * 10**9, **changes).values()) == expected
+
+
+@pytest.mark.parametrize("memory", [10**8, 10**9, 8 * 10**10])
+def test_chunks_fit_a_cards_memory_and_use_it(tmp_path, memory):
+    [(group, sizes)] = chunk_sizes(tmp_path, 1, memory, settings=LEARNERS, replicates=3000).items()
+    assert sum(sizes) == 3000
+    assert sizes == [3000] or 0.3 * memory < max(sizes) * sizing.replicate_bytes(group, 70) <= 0.6 * memory
+    assert (sizes == [3000]) == (memory > 10**10)
