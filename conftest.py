@@ -8,7 +8,15 @@ import jax
 import jaxtyping
 
 typechecked = beartype.beartype(conf=beartype.BeartypeConf(is_pep484_tower=True))  # an int may stand for a float
-_KERNELS = ["bits", "forage", "kernels.draws", "evolution.model", "kernels.reductions", "evolution.selection"]
+_KERNELS = [
+    "bits",
+    "forage",
+    "kernels.bitsets",
+    "kernels.draws",
+    "evolution.model",
+    "kernels.reductions",
+    "evolution.selection",
+]
 jaxtyping.install_import_hook([f"evojax_lab.{name}" for name in _KERNELS], "conftest.typechecked")
 jax.config.update("jax_numpy_dtype_promotion", "strict")
 jax.config.update("jax_numpy_rank_promotion", "raise")

@@ -15,14 +15,14 @@ from evojax_lab.evolution.laned import with_kernel
 from evojax_lab.kernels.division import ratio
 from evojax_lab.kernels.lanes import Form, trial
 from evojax_lab.store.pieces import Piece
-from evojax_lab.sweep.chunks import Chunk, Segment, evolve
+from evojax_lab.sweep.chunks import Chunk, evolve
 from tests.reference import agreement, bits, forage
 
 _SHORT = {"world.count": 2, "life.count": 2}
 
 
 def evolved(model: Model, replicates: int, generations: int, device: Any = None) -> Piece:
-    chunk = Chunk((Segment("", model, range(replicates), None),), 0, generations, replicates, np.inf)
+    chunk = Chunk.of(model, replicates, generations)
     return evolve(chunk, device or jax.local_devices()[0])[0]
 
 
@@ -47,7 +47,7 @@ def bits_match_the_cpu(workload: str, **settings: Any) -> Outcome:
     model = model_of(workload, **settings)
     card, cpu = evolved(model, 10, 30), evolved(model, 10, 30, jax.local_devices(backend="cpu")[0])
     close = all(np.allclose(card.metrics[name], cpu.metrics[name], 1e-6, 1e-6, equal_nan=True) for name in cpu.metrics)
-    return {"metrics agree": close, "passed": close and np.array_equal(card.genomes, cpu.genomes)}
+    return {"metrics agree": close, "passed": close and np.array_equal(card.state["genomes"], cpu.state["genomes"])}
 
 
 def passes_its_trial(workload: str, form: Form) -> Outcome:
@@ -89,7 +89,7 @@ def a_callers_loop_is_a_run() -> Outcome:
         "mosaic_gpu" in program.as_text(),
         np.array_equal(program.compile()(np.arange(2)), run.metrics["prediction_error"]),
     )
-    return {"fused": fused, "the same numbers": same, "passed": same and fused == (run.origin["kernel"] == "fused")}
+    return {"fused": fused, "the same numbers": same, "passed": same and fused == (run.origins[0]["kernel"] == "fused")}
 
 
 def agrees_with_c(replicates: int) -> Outcome:

@@ -14,7 +14,7 @@ from benchmarks.workloads import model_of
 from evojax_lab.bench.workloads import work_per_generation
 from evojax_lab.evolution.laned import placed, with_kernel
 from evojax_lab.kernels.lanes.threads import BLOCK
-from evojax_lab.sweep.chunks import Chunk, Segment
+from evojax_lab.sweep.chunks import Chunk
 from evojax_lab.sweep.timing import time_chunk
 
 Outcome = dict[str, Any]
@@ -28,7 +28,7 @@ def speed(workload: str, batch: int, kernel: str = "auto") -> Outcome:
     began, model = time.perf_counter(), with_kernel(model_of(workload), kernel)
     _, chosen, shortfall = placed(model, jax.local_devices()[0])
     choosing = time.perf_counter() - began
-    timing = time_chunk(Chunk((Segment("", model, range(batch), None),), 0, 70, batch, 0), seconds=0.5, repeats=3)
+    timing = time_chunk(Chunk.of(model, batch, 70), seconds=0.5, repeats=3)
     work, unit = work_per_generation(model)
     cold = choosing + timing.compiling + batch * (timing.starting + 70 * timing.generation)
     return {

@@ -24,7 +24,7 @@ from benchmarks.machine_code import assembled
 from benchmarks.workloads import ALL_WORKLOADS, model_of
 from evojax_lab.evolution import Model
 from evojax_lab.evolution.laned import LanedModel, with_kernel
-from evojax_lab.sweep.chunks import Chunk, Segment
+from evojax_lab.sweep.chunks import Chunk
 from evojax_lab.sweep.programs import Programs
 
 BATCH = 256
@@ -61,9 +61,9 @@ def described_card(major: int, minor: int) -> Any:
 def compiled_for(device: Any, model: Model) -> Iterator[jax.stages.Compiled]:
     """The runner's two programs."""
     programs, zero = Programs("gpu", 64), np.int32(0)
-    batch = Chunk((Segment("", model, range(BATCH), None),), 0, 64, BATCH, 0).batch(like=model)
+    batch = Chunk.of(model, BATCH, 64).batch(like=model)
     state = jax.eval_shape(programs.start, batch, zero)
-    for program, arguments in ((programs.start, (batch, zero)), (programs.advance, (batch, state, zero, zero))):
+    for program, arguments in ((programs.start, (batch, zero)), (programs.advance, (batch, *state, zero, zero))):
         sharding = jax.sharding.SingleDeviceSharding(device)
         shapes = jax.tree.map(lambda x, on=sharding: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=on), arguments)
         yield program.lower(*shapes).compile()

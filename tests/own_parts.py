@@ -96,3 +96,12 @@ def counts_up(key, genome):
 
 def keeps_plastic(key, genome, fitness):
     return genome, 1
+
+
+def scores_its_genome(key, genome, fitness):
+    filled = jnp.where(genome == PLASTIC, 0, genome)
+    return jnp.where(fitness(genome) > fitness(filled), 1, filled), 2
+
+
+def sums_parents(key, first, second):
+    return first + second

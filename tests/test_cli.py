@@ -59,7 +59,13 @@ def test_show_explains_every_setting(cli):
 
 
 @pytest.mark.parametrize(
-    "sweep", [["mutation.rate=0.02,0.5"], ["Mutation.Rate = .02, 5e-1"], ["mutation.rate=[0.02,", "0.5]"]]
+    "sweep",
+    [
+        ["mutation.rate=0.02,0.5"],
+        ["Mutation.Rate = .02, 5e-1"],
+        ["mutation.rate=[0.02,", "0.5]"],
+        ["mutation.rate=0.02:0.5:.48"],
+    ],
 )
 def test_flags_as_people_type_them(cli, tmp_path, bits_results, sweep):
     cli("run", "small.toml", "--sweep", *sweep, "--set", "mutation.per=Genome", "--replicates", "9.0", "--out", "à b")
@@ -76,6 +82,11 @@ def test_flags_as_people_type_them(cli, tmp_path, bits_results, sweep):
         ("run small.toml --set seed=1 --seed 2", "seed is given twice"),
         ("run small.toml --set landscape.k=1 --sweep landscape.k=2", "landscape.k is given twice"),
         ("run small.toml --sweep learner.guesses=1,000", 'learner.guesses = "000"'),
+        ("run small.toml --set landscape.k=0,5", "use --sweep landscape.k=0,5"),
+        ("run small.toml --sweep landscape.k=5:1:1", "must be FIRST:LAST:STEP"),
+        ("run small.toml --sweep landscape.k=1:5:0", "must be FIRST:LAST:STEP"),
+        ("run small.toml --sweep selection.size=2,8", 'no effect in any cell, since selection.kind = "ranking"'),
+        ("run small.toml --start-from nowhere", "there is no run there"),
         ("run small.toml --replicates 0", "replicates = 0"),
         ("run small.toml --shard 2/2", "I from 0 to N - 1"),
         ("run small.toml --chunk 0", "chunk = 0"),
@@ -103,7 +114,7 @@ def test_a_dry_run_estimates_and_writes_nothing(cli, tmp_path):
 def test_status_follows_shards(cli):
     assert "others are not yet" in cli("run", "small.toml", "--shard", "0/2")
     assert re.search("9 of 18 finished.*50%.*not written yet", cli("status", "runs/small"), re.S)
-    assert "unfinished" in cli("report", "runs/small", status=2)
+    assert "50% of the run" in cli("compare", "runs/small", "--against", "mutation.rate=0.5")
     assert "results.nc" in cli("run", "small.toml", "--shard", "1/2")
     assert re.search("18 of 18 finished.*complete", cli("status", "runs/small"), re.S)
 
@@ -195,4 +206,4 @@ def test_bench_writes_a_table_json_and_a_plot(cli, tmp_path, monkeypatch):
 def test_bench_covers_every_bundled_study_and_learner():
     assert {study for study, _ in WORKLOADS.values()} == set(bundled())
     models = [lab.load(study).model(settings) for study, settings in WORKLOADS.values()]
-    assert {model.learner.kind for model in models} == {"guessing", "hill_climbing", "bias", "backprop"}
+    assert {model.learner.kind for model in models} == {"guessing", "hill_climbing", "bias", "backprop", "own"}

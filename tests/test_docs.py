@@ -41,7 +41,7 @@ def test_the_settings_page_is_current():
 
 def test_the_api_page_names_everything_public():
     page = (ROOT / "docs/api.md").read_text(encoding="utf-8")
-    names = [name for module in (lab, lab.bits, lab.forage, lab.evolution) for name in module.__all__]
+    names = [name for module in (lab, lab.bits, lab.forage, lab.task, lab.evolution) for name in module.__all__]
     assert not [name for name in names if not re.search(rf"`(lab\.)?{name}\b", page)]
     assert all(hasattr(lab, name) for name in lab.__all__)
 

@@ -26,6 +26,11 @@ RUNS = {
     "xor": ({"settings": FORAGE, "sweep": {"learner.task": ["xor"]}}, "xor_error_death"),
     "self_selection": ({"settings": FORAGE}, "appropriate_replaced"),
     "repair": ({"settings": FORAGE, "metrics": SMALL_FORAGE.metrics}, "evolved at rate 0: children gain"),
+    "cart_pole": ({"settings": {"task.steps": 20}}, "control_reached"),
+    "hebbian_forager": ({"settings": {"task.moves": 10}}, "task.plasticity"),
+    "evosax_model": ({"generations": 5}, "replicates_needed"),
+    "mutation_schedule": ({}, "half_life"),
+    "mayley": ({"sweep": {"landscape.k": [2]}, "generations": 6}, "Assimilation: plastic at generation 5"),
     "learning_plane": (
         {"settings": without(BITS, "landscape.k"), "sweep": TWO_ARMS | {"landscape.k": [3]}, "generations": 8},
         "evaluations",
@@ -40,7 +45,7 @@ def script(name):
 def test_every_script_is_short_and_tested():
     scripts = {path.stem: path.read_text(encoding="utf-8") for path in ROOT.glob("experiments/*.py")}
     assert scripts.keys() == {*RUNS, "own_scan", "claim_survival", "with_evosax"}
-    assert max(text.count("\n") for text in scripts.values()) < 40
+    assert max(text.count("\n") for text in scripts.values()) < 60
 
 
 @pytest.mark.parametrize("name", slow_except({name: name for name in RUNS}, "nk_diversity", "foraging"))

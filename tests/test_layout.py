@@ -5,12 +5,12 @@ import pytest
 
 from tests.support import ROOT
 
-# Each may import those before it. The two models may not import each other.
+# Each may import those before it. The models may not import each other.
 LAYERS = [
-    *("errors", "kernels", "parts", "evolution", "bits", "forage", "models"),
-    *("study", "store", "sweep", "analysis", "bench", "reproduction", "cli"),
+    *("errors", "kernels", "parts", "evolution", "version", "bits", "forage", "task", "models"),
+    *("study", "store", "sweep", "analysis", "replays", "papers", "bench", "cli"),
 ]
-KNOW_NO_MODEL = ("forage", "study", "store", "sweep")
+KNOW_NO_MODEL = ("forage", "task", "study", "store", "sweep", "analysis")
 
 
 def imported(source, package):
@@ -45,6 +45,6 @@ def test_every_package_has_a_place():
 def test_imports_point_one_way(layer):
     # The bare package gives every layer's names, so it counts as one that none may use.
     used = {(name + ".").split(".")[1] for name in imports(layer) if name.partition(".")[0] == "evojax_lab"}
-    models_by_name = {"bits", "forage"} - {layer} if layer in KNOW_NO_MODEL else set()
+    models_by_name = {"bits", "forage", "task"} - {layer} if layer in KNOW_NO_MODEL else set()
     assert used <= set(LAYERS[: LAYERS.index(layer) + 1]) - models_by_name
     assert not [name for name in imports(layer) if name.startswith(("jax._src", "pickle"))]

@@ -10,19 +10,17 @@ import numpy as np
 import xarray as xr
 
 import evojax_lab as lab
-from evojax_lab import reproduction
-from evojax_lab.analysis import policies
-from evojax_lab.analysis.papers import PAPERS, williams
 from evojax_lab.cli.tables import print_report
+from evojax_lab.papers import PAPERS, policies, reproduction, williams
 from evojax_lab.study.bundled import bundled
 
 
 def invented(study, **options):
-    model, random = study.model(), np.random.default_rng(0)
+    (metrics, labels), random = study.build(study.settings).measured(), np.random.default_rng(0)
     axes = {name: list(values) for name, values in study.sweep.items()}
     axes |= {"replicate": range(study.replicates), "generation": range(study.generations)}
-    coords, variables = axes | {dim: list(labels) for dim, labels in model.coordinates().items()}, {}
-    for name, metric in model.recorded.items():
+    coords, variables = axes | {dim: list(values) for dim, values in labels.items()}, {}
+    for name, metric in metrics.items():
         dims = *axes, *metric.dims
         variables[name] = dims, random.random([len(coords[dim]) for dim in dims]) * (name != "diverged")
     origin = [{"device": "abacus", "kernel": "portable"}]

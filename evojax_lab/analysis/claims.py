@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import xarray as xr
 
-from evojax_lab.analysis.samples import NotInResultsError, Sample, cells, study_of
+from evojax_lab.analysis.samples import NotInResultsError, Sample, cells, in_order
 from evojax_lab.analysis.statistics import Interval, mean_interval
 
 MARGIN = 0.05  # of the control's, the final or the published value
@@ -72,6 +72,8 @@ class Judgement(NamedTuple):
 
 def judge_claims(claims: Iterable[Claim], results: xr.Dataset) -> list[Judgement]:
     """Judge, under each reading, every claim whose cells, metrics and generations are in the results."""
+    if results.attrs.get("complete", 1) < 1:
+        return []
     judgements = []
     for claim in claims:
         try:
@@ -79,7 +81,7 @@ def judge_claims(claims: Iterable[Claim], results: xr.Dataset) -> list[Judgement
         except NotInResultsError:
             continue
         dims = {dim for pair in pairs for sample in pair if sample is not None for dim in sample.dims}
-        axes = [name for name in study_of(results)["sweep"] if name in dims]
+        axes = in_order(results, dims)
         if np.prod([results.sizes[name] for name in axes]) > _MOST_READINGS:
             continue
         for reading, place in cells(results, axes):

@@ -1,4 +1,4 @@
-"""Paired comparisons between the cells of a sweep."""
+"""Tables of a sweep's cells: their means, and paired comparisons between them."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -9,15 +9,37 @@ import xarray as xr
 
 from evojax_lab.analysis import statistics
 from evojax_lab.analysis.claims import Verdict, verdict_on
-from evojax_lab.analysis.samples import axes_of, cells, settings_of, study_of
-from evojax_lab.errors import InputError, unknown
-from evojax_lab.parts.settings import LARGEST_FLOAT32, Setting
-from evojax_lab.store.results import place_of
-from evojax_lab.study.study import Named
+from evojax_lab.analysis.measures import measured
+from evojax_lab.analysis.samples import along_arms, axes_of, history_of
+from evojax_lab.errors import InputError
+from evojax_lab.parts.settings import Setting
+from evojax_lab.study.given import Named, flattened
+from evojax_lab.study.record import ARM, place_of
 
-_NUMBER = Setting(float, None, "assumed", "", -LARGEST_FLOAT32)
 _SIZE = Setting(float, None, "assumed", "")
 _EQUIVALENCE = {Verdict.HOLDS: "yes", Verdict.FAILS: "no", Verdict.UNRESOLVED: "unresolved"}
+
+
+def summary(results: xr.Dataset, metric: str = "fitness_mean", **measure: Any) -> pd.DataFrame:
+    """A row for each cell, with its mean over replicates and the 95% interval.
+
+    Args:
+        results: Any dataset with the dimensions `replicate` and `generation`.
+        metric: The variable to summarise.
+        measure: One of `compare`'s `generation`, `window`, `budget`, `above` and `below`.
+
+    >>> made = xr.Dataset({"height": (("replicate", "generation"), [[0, 1], [0, 2], [0, 3]])})
+    >>> summary(made, "height").round(2).to_dict("records")
+    [{'replicates': 3, 'mean': 2.0, 'low': -0.48, 'high': 4.48}]
+    """
+    for name in measure.keys() - {"generation", "window", "budget", "above", "below"}:
+        raise TypeError(f"summary() got an unexpected keyword argument {name!r}")
+    description, values, _ = measured(results, metric, **measure)
+    values = _by_replicate(values)
+    interval = dict(zip(("mean", "low", "high"), statistics.mean_interval(values), strict=True))
+    table = _cells(history_of(results, metric)).assign(replicates=np.isfinite(values).sum(axis=0), **interval)
+    table.attrs["measure"] = _described(results, description)
+    return table
 
 
 def compare(
@@ -35,9 +57,13 @@ def compare(
 ) -> pd.DataFrame:
     """A row for each cell, beside the control cell that differs from it only by the settings in `against`.
 
-    Each replicate gives one number: by default, the metric at the last generation. Or choose one of:
+    Each replicate gives one number: by default, the metric at the last generation. Or choose one of
+    `generation`, `window`, `budget`, `above` and `below`. A cell that is the same run as its control gets no test.
 
     Args:
+        results: Any dataset with the dimensions `replicate` and `generation`.
+        metric: The variable to compare.
+        against: The control's value along one or more of its dimensions.
         generation: The metric at this generation.
         window: Its mean from the first of these generations to the second, both included.
         budget: Its value at the last generation by which a replicate has spent no more evaluations than this.
@@ -47,95 +73,80 @@ def compare(
         margin: Also say whether the interval lies within this distance of 0.
         effect: The effect for which `replicates_needed` is computed, in place of the observed one.
     """
-    reduce = _Reduction(results, metric, generation=generation, window=window, budget=budget, above=above, below=below)
-    margin, effect = _SIZE.check("margin", margin), _SIZE.check("effect", effect)
-    settings, axes = settings_of(results), axes_of(results, study_of(results))
-    control = place_of({axis: settings[axis] for axis in axes}, against)
-    rows = []
-    for _, place in cells(results, axes):
-        if place | control != place:
-            row = _compared(reduce(place), reduce(place | control), margin, effect)
-            rows.append({axis: settings[axis][index] for axis, index in place.items()} | row)
-    if not rows:
+    ways = {"generation": generation, "window": window, "budget": budget, "above": above, "below": below}
+    description, values, reached = measured(results, metric, **ways)
+    margin, effect, history = _SIZE.check("margin", margin), _SIZE.check("effect", effect), history_of(results, metric)
+    axes = {axis: history[axis].values.tolist() for axis in axes_of(history)}
+    control = place_of(axes, flattened(against), along_arms(history))
+    numbers = np.arange(values[..., 0].size).reshape(values.shape[:-1])
+    controls = np.broadcast_to(
+        numbers[tuple(slice(control[a], control[a] + 1) if a in control else slice(None) for a in axes)], numbers.shape
+    )
+    cells, controls = numbers[numbers != controls], controls[numbers != controls]
+    if not len(cells):
         raise InputError("there is nothing to compare: against must name a swept setting that has other values too")
-    table = pd.DataFrame(rows)
-    table.insert(list(table.columns).index("p") + 1, "p_holm", statistics.holm(table["p"]))
-    table.attrs["measure"] = reduce.description
+
+    values = _by_replicate(values)
+    differences = values[:, cells] - values[:, controls]
+    paired = np.isfinite(differences)
+    interval = statistics.mean_interval(differences)
+    same = ~np.where(paired, differences, 0).any(axis=0) & paired.any(axis=0)
+    same[same] = _are_same_runs(results, list(axes), cells[same], controls[same])
+    tested = np.where(same, np.nan, differences)
+    table = _cells(history).iloc[cells].reset_index(drop=True)
+    table = table.assign(
+        pairs=paired.sum(axis=0),
+        mean=statistics.mean_interval(np.where(paired, values[:, cells], np.nan)).estimate,
+        control=statistics.mean_interval(np.where(paired, values[:, controls], np.nan)).estimate,
+        difference=interval.estimate,
+        low=np.where(same, np.nan, interval.low),
+        high=np.where(same, np.nan, interval.high),
+        p=(p := statistics.p_value(tested)),
+        p_holm=statistics.holm(p),
+        replicates_needed=statistics.replicates_needed(tested, effect),
+    )
+    if margin is not None:
+        verdicts = (verdict_on(statistics.Interval(*row), -margin, margin) for row in zip(*interval, strict=True))
+        table["equivalent"] = np.where(same, "same run", [_EQUIVALENCE[verdict] for verdict in verdicts])
+    if reached is not None:
+        share = statistics.mean_interval(_by_replicate(reached)).estimate
+        table = table.assign(reached=share[cells], control_reached=share[controls])
+    if same.any():
+        table["same_run"] = same
+    table.attrs["measure"] = _described(results, description)
     return table
 
 
-def _compared(
-    cell: Mapping[str, np.ndarray], control: Mapping[str, np.ndarray], margin: float | None, effect: float | None
-) -> dict[str, Any]:
-    differences = cell["value"] - control["value"]
-    paired, interval = np.isfinite(differences), statistics.mean_interval(differences)
-    row: dict[str, Any] = {
-        "pairs": int(paired.sum()),
-        "mean": statistics.mean_interval(cell["value"][paired]).estimate,
-        "control": statistics.mean_interval(control["value"][paired]).estimate,
-        **dict(zip(("difference", "low", "high"), interval, strict=True)),
-        "p": statistics.p_value(differences),
-        "replicates_needed": statistics.replicates_needed(differences, effect),
-    }
-    if margin is not None:
-        row["equivalent"] = _EQUIVALENCE[verdict_on(interval, -margin, margin)]
-    if "reached" in cell:
-        row |= {"reached": cell["reached"].mean(), "control_reached": control["reached"].mean()}
-    return row
+def _by_replicate(values: np.ndarray) -> np.ndarray:
+    """[replicate, cell]"""
+    return values.reshape(-1, values.shape[-1]).T
 
 
-class _Reduction:
-    """From a cell's generations to one number for each replicate."""
+def _cells(history: xr.DataArray) -> pd.DataFrame:
+    """A row for each cell: its label along each axis, and its arm's settings."""
+    axes = axes_of(history)
+    indices = dict(zip(axes, np.indices(history.shape[:-2]), strict=True))
+    columns: dict[str, Any] = {}
+    for axis in axes:
+        labels: Mapping[str, Any] = {axis: history[axis].values} | (along_arms(history) if axis == ARM else {})
+        columns |= {name: np.asarray(values)[indices[axis].ravel()] for name, values in labels.items()}
+    return pd.DataFrame(columns, index=range(int(np.prod(history.shape[:-2]))))
 
-    def __init__(self, results: xr.Dataset, metric: str, **ways: Any) -> None:
-        if metric not in results.data_vars:
-            raise unknown("metric", metric, map(str, results.data_vars))
-        if extra := set(results[metric].dims) - {*study_of(results)["sweep"], "replicate", "generation"}:
-            raise InputError(f"{metric} also varies by {extra.pop()}; in Python, select or average over that first")
-        self._results, self._metric, self._numbers = results, metric, results["generation"].values
-        given = {way: value for way, value in ways.items() if value is not None} or {"generation": self._numbers[-1]}
-        if len(given) > 1:
-            raise InputError(f"{' and '.join(given)} are different measures; choose one")
-        [(self._way, value)] = given.items()
-        if self._way in ("generation", "window"):
-            span = Setting(int, 0, "assumed", "", int(self._numbers[0]), int(self._numbers[-1]))
-            first, last = (span.check(self._way, end) for end in (value if self._way == "window" else (value, value)))
-            if first > last:
-                raise InputError(f"window = {first}:{last}: its first generation must not be after its last")
-            self._span = slice(first, last)
-            self.description = (
-                f"{metric} at generation {last}" if first == last else f"{metric} over generations {first} to {last}"
-            )
-        else:
-            self._level = _NUMBER.check(self._way, value)
-            described = {
-                "budget": f"{metric} after {value:,.0f} evaluations",
-                "above": f"generations until {metric} >= {value:g}",
-            }
-            self.description = described.get(self._way, f"generations until {metric} <= {value:g}")
 
-    def __call__(self, place: Mapping[str, int]) -> dict[str, np.ndarray]:
-        history = self._results[self._metric].isel(place)
-        if self._way in ("generation", "window"):
-            return {"value": history.sel(generation=self._span).values.mean(axis=1, dtype=np.float64)}
-        if self._way == "budget":
-            return {
-                "value": np.take_along_axis(history.values, self._affordable(place)[:, None], axis=1)[:, 0].astype(
-                    np.float64
-                )
-            }
-        level = np.float32(self._level)  # as the metric is stored, so that a value exactly at it counts
-        there = history.values >= level if self._way == "above" else history.values <= level
-        first = np.where(there.any(axis=1), self._numbers[there.argmax(axis=1)], self._numbers[-1] + 1)
-        return {"value": first.astype(np.float64), "reached": there.any(axis=1)}
+def _are_same_runs(results: xr.Dataset, axes: list[str], cells: np.ndarray, controls: np.ndarray) -> list[bool]:
+    """Whether each of these cells agrees with its control in every number of every metric."""
+    shape = [results.sizes[axis] for axis in axes]
 
-    def _affordable(self, place: Mapping[str, int]) -> np.ndarray:
-        if "evaluations" not in self._results.data_vars or self._numbers.tolist() != list(range(len(self._numbers))):
-            raise InputError("a budget needs the metric evaluations, in every generation from 0")
-        spent = self._results["evaluations"].isel(place).values.cumsum(axis=1, dtype=np.float64)
-        if not spent[:, 0].max() <= self._level <= spent[:, -1].min():
-            raise InputError(
-                f"budget = {self._level:,.0f}: one cell spends {spent[:, 0].max():,.0f} evaluations in its first "
-                f"generation and {spent[:, -1].min():,.0f} in all, and the budget must lie between"
-            )
-        return (spent <= self._level).sum(axis=1) - 1
+    def agree(values: xr.DataArray, *pair: int) -> bool:
+        places = (dict(zip(axes, np.unravel_index(number, shape), strict=True)) for number in pair)
+        first, second = (values.variable.isel(place, missing_dims="ignore") for place in places)
+        return bool(first.equals(second))
+
+    return [
+        all(agree(values, *pair) for values in results.data_vars.values()) for pair in zip(cells, controls, strict=True)
+    ]
+
+
+def _described(results: xr.Dataset, description: str) -> str:
+    complete = results.attrs.get("complete", 1)
+    return description + f", from the {int(100 * complete)}% of the run that is there" * bool(complete < 1)

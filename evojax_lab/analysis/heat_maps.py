@@ -9,7 +9,7 @@ import xarray as xr
 from matplotlib.colors import CenteredNorm, Normalize
 from matplotlib.figure import Figure
 
-from evojax_lab.analysis.charts import MOST_FACETS, facet_grid, literal
+from evojax_lab.analysis.curves import MOST_FACETS, facet_grid, literal
 from evojax_lab.analysis.samples import plain
 
 _MOST_TICKS = 8

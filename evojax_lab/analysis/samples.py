@@ -1,16 +1,19 @@
 """Picking a metric's values out of results, whether a setting was swept or fixed."""
 
+import functools
 import itertools
-import json
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 import xarray as xr
 
+from evojax_lab.errors import InputError, unknown
 from evojax_lab.parts.settings import spell
-from evojax_lab.store.manifest import values_in_use
+from evojax_lab.study.record import ARM, StudyRecord
 
+_OF_EVERY_RUN = ("replicate", "generation")
+_SLAB = 2**23  # numbers read at a time
 ANY = object()  # in place of a value: the setting has no effect here, so any of its values will do
 
 # Keeps the replicates, and the swept settings that it does not pin.
@@ -21,20 +24,56 @@ class NotInResultsError(LookupError):
     """The results lack a metric, a generation or a cell."""
 
 
-def study_of(results: xr.Dataset) -> dict[str, Any]:
-    """The resolved study that results were made from."""
-    return json.loads(results.attrs["study"])
+def study_of(results: xr.Dataset) -> StudyRecord | None:
+    """The study that results were made from, unless they were made by hand."""
+    return _parsed(str(results.attrs.get("study")))
+
+
+@functools.lru_cache(8)
+def _parsed(text: str) -> StudyRecord | None:
+    try:
+        return StudyRecord.model_validate_json(text)
+    except ValueError:
+        return None
 
 
 def settings_of(results: xr.Dataset) -> dict[str, list[Any]]:
     """Every value that each setting takes in these results, which may be a selection from a study's."""
-    values = values_in_use(study_of(results))
-    return values | {name: results[name].values.reshape(-1).tolist() for name in values if name in results.coords}
+    values = study.grid.in_use() if (study := study_of(results)) else {}
+    labelled = (name for name in (*results.coords, *results.dims) if name not in _OF_EVERY_RUN)
+    return values | {str(name): results[name].values.reshape(-1).tolist() for name in labelled}
 
 
-def axes_of(results: xr.Dataset | xr.DataArray, study: Mapping[str, Any]) -> list[str]:
-    """The dimensions that are swept settings."""
-    return [name for name in study["sweep"] if name in results.dims]
+def axes_of(values: xr.Dataset | xr.DataArray) -> list[str]:
+    """The dimensions that tell cells apart."""
+    return [str(dim) for dim in values.dims if dim not in _OF_EVERY_RUN]
+
+
+def in_order(results: xr.Dataset, dims: Collection[Any]) -> list[str]:
+    """The axes among these dimensions, as the results' metrics order them."""
+    every = dict.fromkeys(axis for values in results.data_vars.values() for axis in axes_of(values))
+    return [axis for axis in every if axis in dims]
+
+
+def along_arms(results: xr.Dataset | xr.DataArray) -> dict[str, list[Any]]:
+    """The settings that differ between arms."""
+    return {str(name): c.values.tolist() for name, c in results.coords.items() if c.dims == (ARM,) and name != ARM}
+
+
+def history_of(results: xr.Dataset, metric: str) -> xr.DataArray:
+    """A metric with its dimensions in the usual order: any others, then `replicate` and `generation`."""
+    if metric not in results.data_vars:
+        raise unknown("metric", metric, map(str, results.data_vars))
+    values = results[metric]
+    if "generation" not in values.dims and "generation" in values.coords:  # one was selected
+        values = values.expand_dims("generation")
+    for dim in set(_OF_EVERY_RUN) - set(values.dims):
+        raise InputError(f"{metric} needs a dimension {dim}, but has {', '.join(map(str, values.dims)) or 'none'}")
+    if (np.diff(numbers := values["generation"].values) <= 0).any():
+        if len(set(numbers)) < len(numbers):
+            raise InputError(f"{metric} has a generation twice; number them apart, or drop one")
+        values = values.sortby("generation")
+    return values.transpose(..., *_OF_EVERY_RUN)
 
 
 def at(metric: str, generation: int | None = None, where: Mapping[str, Any] | None = None) -> Sample:
@@ -45,7 +84,7 @@ def at(metric: str, generation: int | None = None, where: Mapping[str, Any] | No
             raise NotInResultsError(f"the metric {metric}")
         values, settings = results[metric], settings_of(results)
         for name, value in (where or {}).items():
-            if value is not ANY and value not in settings.get(name, ()):
+            if value is not ANY and (value not in settings.get(name, ()) or name in along_arms(results)):
                 raise NotInResultsError(f"{name} = {spell(value)}")
             if name in values.dims:
                 values = values.isel({name: 0 if value is ANY else settings[name].index(value)}, drop=True)
@@ -75,10 +114,13 @@ def cells(results: xr.Dataset, axes: Sequence[str]) -> Iterator[tuple[str, dict[
         yield ", ".join(f"{name} = {plain(settings[name][index])}" for name, index in place.items()), place
 
 
-def by_cell(values: xr.DataArray) -> Iterator[np.ndarray]:
-    """A metric's values one cell at a time, so that a large sweep is never all in memory."""
-    for position in np.ndindex(values.shape[: values.dims.index("replicate")]):
-        yield values[position].values
+def in_slabs(values: xr.DataArray, reduce: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+    """`reduce` takes away the last axis. Slabs go through it in turn, so that a large sweep is never all in memory."""
+    if values.size <= _SLAB or values.ndim < 3:
+        return reduce(values.values)
+    if (rows := _SLAB * len(values) // values.size) < 2:
+        return np.stack([in_slabs(row, reduce) for row in values])
+    return np.concatenate([reduce(values[first : first + rows].values) for first in range(0, len(values), rows)])
 
 
 def plain(value: object) -> str:

@@ -1,7 +1,6 @@
 """95% intervals, tests and power. The replicate is always the unit."""
 
-import itertools
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.stats
@@ -14,34 +13,45 @@ POWER = 0.8
 class Interval(NamedTuple):
     """An estimate and its bounds. The bounds are NaN when there are too few replicates."""
 
-    estimate: float
-    low: float
-    high: float
+    estimate: Any  # a number, or an array if there were further axes
+    low: Any
+    high: Any
 
     def __str__(self) -> str:
+        if np.ndim(self.estimate):
+            return repr(self)
         if not np.isfinite(self.high - self.low):
             return f"{self.estimate:.4g} [no interval]"
-        # Enough decimals to show two digits of the interval's half width.
-        half = (self.high - self.low) / 2
-        decimals = int(np.clip(1 - np.floor(np.log10(half)), 0, 8)) if half else 3
-        return f"{self.estimate:.{decimals}f} [{self.low:.{decimals}f}, {self.high:.{decimals}f}]"
+        # Enough digits to show two of the interval's half width, and never 0 for what is not.
+        half, size = (self.high - self.low) / 2, max(abs(self.low), abs(self.high))
+        decimals = int(1 - np.floor(np.log10(max(half, size * 1e-6)))) if size else 3
+        form = "#.4g" if size and (not half or decimals > 6) else f".{max(decimals, 0)}f"
+        return f"{self.estimate:{form}} [{self.low:{form}}, {self.high:{form}}]"
 
 
 def mean_and_margin(values: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
     """The mean over the first axis and the half width of its t interval, leaving out NaN."""
-    values = np.asarray(values, np.float64)
-    known = np.isfinite(values)
-    count = known.sum(axis=0)
-    with np.errstate(invalid="ignore", divide="ignore"):
-        mean = np.where(known, values, 0).sum(axis=0) / count
-        variance = np.where(known, (values - mean) ** 2, 0).sum(axis=0) / (count - 1)
-        return mean, scipy.stats.t.ppf((1 + CONFIDENCE) / 2, count - 1) * np.sqrt(variance / count)
+    mean, deviation, count = _moments(values)
+    return mean, scipy.stats.t.ppf((1 + CONFIDENCE) / 2, count - 1) * deviation / np.sqrt(np.maximum(count, 1))
 
 
-def mean_interval(values: ArrayLike) -> Interval:
-    """Student's t interval for the mean."""
-    mean, margin = map(float, mean_and_margin(values))
-    return Interval(mean, mean - margin, mean + margin)
+def mean_interval(values: Any, axis: int | str | None = None) -> Interval:
+    """Student's 95% t interval for the mean, leaving out NaN.
+
+    Args:
+        values: Numbers, or an array.
+        axis: The axis to average over, or the name of a dimension. By default `replicate`, or else the first.
+
+    >>> print(mean_interval([1.0, 2.0, 3.0]))
+    2.0 [-0.5, 4.5]
+    >>> mean_interval([[1.0, 2.0], [5.0, 7.0]], axis=1).estimate.tolist()
+    [1.5, 6.0]
+    """
+    if axis is None:
+        axis = "replicate" if "replicate" in getattr(values, "dims", ()) else 0
+    number = values.get_axis_num(axis) if isinstance(axis, str) else axis
+    mean, margin = mean_and_margin(np.moveaxis(np.asarray(values), number, 0))
+    return Interval(*(bound if bound.ndim else float(bound) for bound in (mean, mean - margin, mean + margin)))
 
 
 def share_interval(outcomes: ArrayLike) -> Interval:
@@ -54,14 +64,11 @@ def share_interval(outcomes: ArrayLike) -> Interval:
     return Interval(float(test.statistic), *map(float, test.proportion_ci(CONFIDENCE)))
 
 
-def p_value(differences: ArrayLike) -> float:
-    """Of the two-sided t test that paired differences have mean 0, leaving out NaN."""
+def p_value(differences: ArrayLike) -> np.ndarray:
+    """Of the two-sided t test that paired differences, along the first axis, have mean 0, leaving out NaN."""
     mean, deviation, count = _moments(differences)
-    if count < 2:
-        return np.nan
-    if deviation == 0:
-        return float(mean == 0)
-    return float(2 * scipy.stats.t.sf(abs(mean) / deviation * np.sqrt(count), count - 1))
+    with np.errstate(invalid="ignore", divide="ignore"):
+        return 2 * scipy.stats.t.sf(np.where(mean == 0, 0, abs(mean) / deviation * np.sqrt(count)), count - 1)
 
 
 def holm(p_values: ArrayLike) -> np.ndarray:
@@ -73,25 +80,31 @@ def holm(p_values: ArrayLike) -> np.ndarray:
     return adjusted
 
 
-def replicates_needed(differences: ArrayLike, effect: float | None = None) -> float:
+def replicates_needed(differences: ArrayLike, effect: float | None = None) -> np.ndarray:
     """How many pairs give an interval clear of 0 with chance `POWER`, for this effect or else the observed one."""
     mean, deviation, count = _moments(differences)
-    effect = abs(mean if effect is None else effect)
-    if count < 2 or effect == 0:
-        return np.nan if count < 2 else np.inf
-    if deviation == 0:
-        return 2
-
-    def suffices(pairs: int) -> bool:
-        critical = scipy.stats.t.ppf((1 + CONFIDENCE) / 2, pairs - 1)
-        return not scipy.stats.nct.sf(critical, pairs - 1, effect / deviation * np.sqrt(pairs)) < POWER
-
-    # The normal approximation falls short of the answer by a few pairs at most.
-    roughly = (scipy.stats.norm.ppf([(1 + CONFIDENCE) / 2, POWER]).sum() * deviation / effect) ** 2
-    return np.ceil(roughly) if roughly > 1e6 else next(filter(suffices, itertools.count(max(2, int(roughly)))))
+    with np.errstate(invalid="ignore", divide="ignore"):
+        size = np.nan_to_num(np.abs(mean if effect is None else effect) / deviation, posinf=1e3).clip(max=1e3)
+        pairs = np.maximum(2, np.floor((scipy.stats.norm.ppf([(1 + CONFIDENCE) / 2, POWER]).sum() / size) ** 2))
+        # The normal approximation falls short of the answer by a few pairs at most.
+        for _ in range(6):
+            tried = np.minimum(pairs, 1e6)
+            power = scipy.stats.nct.sf(
+                scipy.stats.t.ppf((1 + CONFIDENCE) / 2, tried - 1), tried - 1, size * np.sqrt(tried)
+            )
+            pairs = pairs + ((power < POWER) & (pairs < 1e6))
+    return np.where(count < 2, np.nan, pairs)
 
 
-def _moments(values: ArrayLike) -> tuple[float, float, int]:
+def _moments(values: ArrayLike) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The mean, standard deviation and count of the finite values along the first axis."""
     values = np.asarray(values, np.float64)
-    values = values[np.isfinite(values)]
-    return (values.mean(), values.std(ddof=1), len(values)) if len(values) > 1 else (np.nan, np.nan, len(values))
+    known = np.isfinite(values)
+    count = known.sum(axis=0)
+    with np.errstate(invalid="ignore", divide="ignore"):
+        mean = np.where(known, values, 0).sum(axis=0) / count
+        return (
+            mean,
+            np.sqrt(np.where(known, (values - mean) ** 2, 0).sum(axis=0) / np.where(count > 1, count - 1, np.nan)),
+            count,
+        )

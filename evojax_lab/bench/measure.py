@@ -10,11 +10,9 @@ from evojax_lab.errors import unknown
 from evojax_lab.evolution.laned import KERNEL, LanedModel, placed, with_kernel
 from evojax_lab.parts.settings import Setting
 from evojax_lab.study.files import load
-from evojax_lab.sweep.chunks import Chunk, Segment
+from evojax_lab.sweep.chunks import Chunk
 from evojax_lab.sweep.devices import local_capacity, origin
-from evojax_lab.sweep.plan import Plan
 from evojax_lab.sweep.progress import Reporter
-from evojax_lab.sweep.sizing import replicate_bytes
 from evojax_lab.sweep.timing import time_chunk
 
 _BATCH = Setting(int, 1, "assumed", "", 1, 2**20)
@@ -53,23 +51,26 @@ def benchmark(
         for name in names or WORKLOADS:
             rows += _measure(name, batches, kernel, reporter)
             advance(1)
-    return Record(origin(device) | {"method": f"one {device.platform} lane; medians of {_REPEATS} trials"}, rows)
+    return Record(
+        origin(device)
+        | {"method": f"one {'core' if device.platform == 'cpu' else 'card'}; medians of {_REPEATS} trials"},
+        rows,
+    )
 
 
 def _measure(name: str, batches: Sequence[int], asked: str, reporter: Reporter) -> Iterator[Row]:
     base, settings = WORKLOADS[name]
     study = load(base, settings=settings)
-    study = load(study, settings={axis: study.declared[axis].default for axis in study.sweep})
-    plan, model = Plan(study), study.model()
+    model = study.model()
     asked = asked if isinstance(model, LanedModel) else "auto"
     model, kernel, shortfall = placed(with_kernel(model, asked), jax.local_devices()[0])
     if shortfall:
         reporter.warn(f"{name}: {shortfall}")
     work, unit = work_per_generation(model)
     for batch in batches:
-        if batch * replicate_bytes(plan.groups[0], study.generations) > local_capacity().memory:
+        if batch * model.footprint().working_bytes > local_capacity().memory:
             reporter.warn(f"{name} does not fit in memory at batch {batch}")
             continue
-        chunk = Chunk((Segment("", model, range(batch), None),), 0, study.generations, batch, 0)
+        chunk = Chunk.of(model, batch, study.generations)
         timing = time_chunk(chunk, _TRIAL_SECONDS, _REPEATS)
         yield Row(name, kernel, batch, unit, work / timing.generation, timing.starting, timing.compiling, timing.memory)

@@ -20,6 +20,7 @@ WORKLOADS: dict[str, tuple[str, dict[str, Any]]] = {
     "xor": ("forage-xor", {"learner.task": "xor"}),
     "self-selection": ("forage-self-selection", {}),
     "lifetime": ("forage-lifetime", {}),
+    "culture": ("culture-games", {"culture.teachers": 10}),
 }
 
 
@@ -27,7 +28,6 @@ def work_per_generation(model: Model) -> tuple[int, str]:
     """The work of one replicate, and its unit. Further lives that metrics need are not counted."""
     if isinstance(model, Forage):
         return model.population * model.moves, "moves"
-    assert isinstance(model, Bits)
-    if isinstance(model.landscape, Needle):  # whose guesses are not made one by one
+    if not isinstance(model, Bits) or isinstance(model.landscape, Needle):  # whose guesses are not made one by one
         return model.population, "agents"
     return model.population * model.learner.evaluations, "evaluations"

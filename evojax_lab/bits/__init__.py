@@ -1,7 +1,6 @@
 """Bit strings that learn by guessing (Curran, O'Riordan & Sorensen 2007)."""
 
 from evojax_lab.bits.bias import BiasedGuessing
-from evojax_lab.bits.crossover import OnePointCrossover, UniformCrossover
 from evojax_lab.bits.genomes import PLASTIC
 from evojax_lab.bits.given_nk import GivenNK
 from evojax_lab.bits.guessing import Guessing, HillClimbing
@@ -10,6 +9,7 @@ from evojax_lab.bits.model import Bits
 from evojax_lab.bits.mutation import AlleleMutation
 from evojax_lab.bits.needle import Needle
 from evojax_lab.bits.nk import NK, NKTable
+from evojax_lab.evolution.crossover import OnePointCrossover, UniformCrossover
 
 __all__ = [
     "NK",

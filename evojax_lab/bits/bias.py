@@ -5,11 +5,12 @@ from typing import Any, ClassVar
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float32, PRNGKeyArray, UInt32
 
-from evojax_lab.bits.genomes import Packed, to_bits, to_words
+from evojax_lab.bits.genomes import Packed, pack_biases, unpack_biases
 from evojax_lab.bits.guessing import guess_count
 from evojax_lab.bits.landscape import Landscape
 from evojax_lab.bits.learner import Guesses, Learner, best_of
 from evojax_lab.kernels import draws
+from evojax_lab.kernels.bitsets import to_words
 from evojax_lab.parts.settings import Rate, rate
 
 
@@ -32,22 +33,26 @@ class BiasedGuessing(Learner):
     def evaluations(self) -> int:
         return max(self.guesses, 1)
 
-    def idle_settings(self) -> tuple[str, ...]:
-        return () if self.guesses else ("initial_strength", "cost", "lamarckian")
+    def idle_settings(self) -> dict[str, str]:
+        return self._idle_unless(self.guesses, "guesses", "initial_strength", "cost", "lamarckian")
 
     def draw_genomes(self, key: PRNGKeyArray, population: int, n: int) -> Float32[Array, "population 2 n"]:
         coins, strengths = draws.words(key, (2, population, n))
         return jnp.stack([(coins & 1).astype(jnp.float32), self.initial_strength * draws.unit(strengths)], axis=1)
 
     def pack(self, genomes: ArrayLike, n: int) -> Packed:
-        genomes = jnp.asarray(genomes, jnp.float32)
-        if genomes.shape[-2:] != (2, n):
-            raise ValueError(f"expected {n} directions and {n} strengths, but the shape is {genomes.shape}")
-        directions = to_words(genomes[..., 0, :] > 0.5, n)
-        return Packed(directions, jnp.zeros_like(directions), genomes[..., 1, :])
+        return pack_biases(genomes, n)
 
     def unpack(self, packed: Packed, n: int) -> Float32[Array, "... 2 n"]:
-        return jnp.stack([to_bits(packed.ones, n).astype(jnp.float32), _strengths(packed)], axis=-2)
+        return unpack_biases(packed, n)
+
+    def can_hold(self, genomes: Any) -> Any:
+        strengths = genomes[..., 1, :]
+        return super().can_hold(genomes[..., 0, :]) & ((strengths >= 0) & (strengths <= 1)).all(axis=-1)
+
+    @property
+    def alleles(self) -> str:
+        return "directions of 0 and 1, and strengths from 0 to 1"
 
     def _search(self, key: PRNGKeyArray, genomes: Packed, landscape: Landscape, environment: Any) -> Guesses:
         against = (1 - _strengths(genomes)) * 0.5 if self.guesses else 0.0

@@ -2,13 +2,13 @@
 
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
-import numpy as np
-from jaxtyping import Array, ArrayLike, Float32, Int8, Int32, UInt32
+from jaxtyping import Array, ArrayLike, Bool, Float32, Int8, UInt32
+
+from evojax_lab.evolution.crossover import exchanged
+from evojax_lab.kernels.bitsets import to_bits, to_words
 
 PLASTIC = 2  # the ? allele
-WORD = 32
 
 
 class Packed(NamedTuple):
@@ -19,39 +19,6 @@ class Packed(NamedTuple):
     strengths: Float32[Array, "*agents n"] | None = None  # in a bias genome, whose directions are `ones`
 
 
-def to_words(bits: ArrayLike, n: int) -> UInt32[Array, "... words"]:
-    """Strings of n bits, on the last axis, as words."""
-    bits = jnp.asarray(bits)
-    if bits.shape[-1:] != (n,):
-        raise ValueError(f"expected {n} loci on the last axis, but the shape is {bits.shape}")
-    padding = [(0, 0)] * (bits.ndim - 1) + [(0, -n % min(n, WORD))]
-    rows = jnp.pad(bits.astype(jnp.uint32), padding).reshape(*bits.shape[:-1], -1, min(n, WORD))
-    return (rows << _places(rows.shape)).sum(axis=-1, dtype=jnp.uint32)
-
-
-def to_bits(words: UInt32[Array, "*agents words"], n: int) -> Int8[Array, "*agents n"]:
-    """The inverse of `to_words`."""
-    bits = words[..., None] >> _places((*words.shape, min(n, WORD))) & 1
-    return bits.reshape(*words.shape[:-1], -1)[..., :n].astype(jnp.int8)
-
-
-def all_loci(n: int, agents: tuple[int, ...]) -> UInt32[Array, "... words"]:
-    """Words with the bit of every locus set."""
-    words = np.array([(1 << min(WORD, n - first)) - 1 for first in range(0, n, WORD)], np.uint32)
-    return jnp.broadcast_to(words, (*agents, len(words)))
-
-
-def loci_from(first: Int32[Array, "*agents"], n: int) -> UInt32[Array, "*agents words"]:
-    """Words with the bits of locus `first` and all after it set."""
-    every = all_loci(n, first.shape)
-    place = first[..., None] - WORD * _places(every.shape).astype(jnp.int32)
-    return jnp.where(place < WORD, every & ~jnp.uint32(0) << jnp.clip(place, 0, WORD - 1).astype(jnp.uint32), 0)
-
-
-def count_ones(words: UInt32[Array, "*agents words"]) -> Int32[Array, "*agents"]:
-    return jax.lax.population_count(words).astype(jnp.int32).sum(axis=-1, dtype=jnp.int32)
-
-
 def pack_alleles(genomes: ArrayLike, n: int) -> Packed:
     return Packed(to_words(genomes == 1, n), to_words(genomes == PLASTIC, n))
 
@@ -60,5 +27,31 @@ def unpack_alleles(packed: Packed, n: int) -> Int8[Array, "*agents n"]:
     return to_bits(packed.ones, n) + PLASTIC * to_bits(packed.plastic, n)
 
 
-def _places(shape: tuple[int, ...]) -> UInt32[Array, "..."]:
-    return jax.lax.broadcasted_iota(jnp.uint32, shape, len(shape) - 1)
+def pack_biases(genomes: ArrayLike, n: int) -> Packed:
+    genomes = jnp.asarray(genomes, jnp.float32)
+    if genomes.shape[-2:] != (2, n):
+        raise ValueError(f"expected {n} directions and {n} strengths, but the shape is {genomes.shape}")
+    directions = to_words(genomes[..., 0, :] > 0.5, n)
+    return Packed(directions, jnp.zeros_like(directions), genomes[..., 1, :])
+
+
+def unpack_biases(packed: Packed, n: int) -> Float32[Array, "... 2 n"]:
+    assert packed.strengths is not None
+    return jnp.stack([to_bits(packed.ones, n).astype(jnp.float32), packed.strengths], axis=-2)
+
+
+def crossed(parents: Packed, swapped: UInt32[Array, "pairs words"], n: int) -> Packed:
+    """Each parent in the first half swaps these loci with its counterpart in the second."""
+
+    def cross(words: Array) -> Array:
+        couples = words.reshape(2, *swapped.shape)
+        return (couples ^ ((couples[0] ^ couples[1]) & swapped)[None]).reshape(words.shape)
+
+    strengths = None if parents.strengths is None else exchanged(parents.strengths, to_bits(swapped, n) == 1)
+    return Packed(cross(parents.ones), cross(parents.plastic), strengths)
+
+
+def is_binary(strings: ArrayLike) -> Bool[Array, "..."]:
+    """Whether each string holds only 0 and 1."""
+    strings = jnp.asarray(strings)
+    return (strings == (strings != 0).astype(strings.dtype)).all(axis=-1)

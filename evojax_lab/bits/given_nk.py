@@ -1,63 +1,139 @@
 """An NK landscape from a user's own neighbour lists and tables."""
 
-from collections.abc import Sequence
-from typing import Any
+import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, Self
 
 import equinox as eqx
+import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float32
+from jaxtyping import Array, Float32, PRNGKeyArray
 
+from evojax_lab.bits import nk_totals
+from evojax_lab.bits.elimination import optimum_of
+from evojax_lab.bits.genomes import is_binary
+from evojax_lab.bits.landscape import OwnLandscape
 from evojax_lab.bits.nk import LARGEST_TABULATED_N
 from evojax_lab.errors import InputError
+from evojax_lab.kernels.bitsets import to_words
+from evojax_lab.kernels.division import ratio
+from evojax_lab.parts.own import Code
+from evojax_lab.parts.settings import Setting
+
+_STATED_DIGITS = 1e-6  # the relative error allowed of a maximum that was printed
+
+
+class _GivenLandscape(OwnLandscape):
+    """Fits a `GivenNK` into the slot. Up to n = 24 its environment is every string's fitness, as NK's is."""
+
+    is_drawn: ClassVar[bool] = False
+
+    @classmethod
+    def declared_around(cls, code: Code) -> dict[str, Setting]:
+        return {"landscape.n": dataclasses.replace(cls.declared()["landscape.n"], default=len(code.target.loci))}
+
+    @classmethod
+    def around(cls, code: Code, values: Mapping[str, Any], **fields: Any) -> Self:
+        if (n := values.get("landscape.n", len(code.target.loci))) != len(code.target.loci):
+            raise InputError(f"landscape.n = {n}: must be {len(code.target.loci)}, the loci of {code.name}, or unset")
+        return super().around(code, {"landscape.n": n}, **fields)
+
+    def draw(self, key: PRNGKeyArray) -> Array | None:
+        if self.n > LARGEST_TABULATED_N:
+            return None
+        given = self.instance
+        entries = jax.tree_util.Partial(lambda tables, locus: tables[locus], jnp.asarray(given.tables.view(np.uint32)))
+        return given.scaled(nk_totals.tabulate(jnp.asarray(given.loci), entries, self.n).view(jnp.int32))
+
+    def packed_fitness(self, environment: Array | None, strings: Array) -> Array:
+        if environment is None:
+            return self.instance.packed_fitness(strings)
+        return environment.at[strings[..., 0]].get(mode="promise_in_bounds")
+
+    def optimum(self, environment: Array | None) -> Array | None:
+        return None if self.instance.optimum is None else jnp.asarray(self.instance.optimum)
+
+    def costs(self) -> tuple[int, int]:
+        return (16 * 2**self.n, 20) if self.n <= LARGEST_TABULATED_N else (0, 4 * self.instance.loci.size)
 
 
 class GivenNK(eqx.Module):
-    """A landscape to name as `landscape.kind = "module:name"`. Every replicate gets the same one.
+    """A landscape to give as `landscape.kind`, whose loci set `landscape.n`. Every replicate gets the same one.
 
-    Locus i depends on itself and on `neighbours[i]`, of any length. In an index into `tables[i]`, bit 0 is
-    its own allele and bit j + 1 that of `neighbours[i][j]`. Fitness is the mean entry, over the exact
-    maximum if `normalise`.
+    Args:
+        neighbours: Locus i depends on itself and on `neighbours[i]`, which may have any length.
+        tables: In an index into `tables[i]`, bit 0 is locus i's own allele and bit j + 1 that of `neighbours[i][j]`.
+        normalise: Divide the mean entry by its maximum, so that an optimum scores exactly 1.
+        maximum: The greatest mean entry. Without it, it is found for up to 24 loci, and for chains and narrow rings.
 
     >>> landscape = GivenNK([[1], []], [[0, 1, 2, 3], [0, 5]])
-    >>> float(landscape(None, jnp.array([1, 0])))
-    0.125
+    >>> float(landscape(None, jnp.array([1, 0]))), landscape.maximum, landscape.optimum.tolist()
+    (0.125, 4.0, [1, 1])
     """
 
-    loci: np.ndarray  # padded with n, whose allele is always 0
-    tables: np.ndarray  # already divided
+    adapter: ClassVar[type] = _GivenLandscape
+    loci: np.ndarray  # a short row is filled with other loci, on which its table does not depend
+    tables: np.ndarray  # in whole units, so that sums are exact on every device
+    optimum: np.ndarray | None  # a string of the greatest fitness, if one was found
+    maximum: float | None = eqx.field(static=True)
+    divisor: float = eqx.field(static=True)
+    slack: int = eqx.field(static=True)  # within which a total counts as a maximum that was only stated
 
     def __init__(
-        self, neighbours: Sequence[Any] | np.ndarray, tables: Sequence[Any] | np.ndarray, normalise: bool = True
+        self,
+        neighbours: Sequence[Any] | np.ndarray,
+        tables: Sequence[Any] | np.ndarray,
+        normalise: bool = True,
+        maximum: float | None = None,
     ) -> None:
-        n = len(neighbours)
-        if len(tables) != n:
-            raise InputError(f"there are {n} neighbour lists but {len(tables)} tables")
-        inputs = 1 + max(map(len, neighbours))
-        self.loci, entries = np.full((n, inputs), n, np.int32), np.zeros((n, 2**inputs))
-        for locus, (others, table) in enumerate(zip(neighbours, tables, strict=True)):
-            if len(set(others)) < len(others) or not set(others) <= set(range(n)) - {locus}:
-                raise InputError(f"the neighbours of locus {locus} must be distinct other loci, from 0 to {n - 1}")
-            if np.shape(table) != (2 << len(others),) or not np.isfinite(table).all():
-                raise InputError(f"the table of locus {locus} must hold {2 << len(others)} finite numbers")
-            self.loci[locus, : 1 + len(others)], entries[locus, : len(table)] = [locus, *others], table
-        self.tables = (entries / (_greatest_total(self.loci, entries) if normalise else n)).astype(np.float32)
+        inputs, n = _checked_inputs(neighbours, tables), len(neighbours)
+        span = sum(float(np.abs(table).max()) for table in tables) or 1.0
+        unit = 2.0 ** (np.ceil(np.log2(span)) - 30)
+        whole = [np.round(np.asarray(table, np.float64) / unit).astype(np.int32) for table in tables]
+        width = max(map(len, inputs))
+        self.loci = np.array([list(dict.fromkeys([*loci, *range(width)]))[:width] for loci in inputs], np.int32)
+        self.tables = np.stack([np.resize(table, 2**width) for table in whole])
+        self.optimum, self.slack = optimum_of(inputs, whole), 0
+        greatest = None if maximum is None else round(maximum * n / unit)
+        if self.optimum is not None:
+            indices = (self.optimum[self.loci].astype(np.int64) << np.arange(width)).sum(axis=1)
+            stated, greatest = greatest, int(self.tables[np.arange(n), indices].sum())
+            if stated is not None and abs(stated - greatest) > n + 1e-3 * abs(greatest):
+                raise InputError(f"maximum = {maximum}, but the greatest mean entry is {greatest * unit / n:.7g}")
+        elif greatest is not None:
+            self.slack = n + round(_STATED_DIGITS * abs(greatest))
+            low, high = (float(np.mean([bound(table) for table in tables])) for bound in (np.mean, np.max))
+            if not low * n / unit - self.slack <= greatest <= high * n / unit + self.slack:
+                raise InputError(f"maximum = {maximum}: it is a mean entry, not a sum, so from {low:.7g} to {high:.7g}")
+        self.maximum = None if greatest is None else float(greatest * unit / n)
+        if normalise and greatest is None:
+            raise InputError("the maximum of this wiring is out of reach; pass maximum=, or normalise=False")
+        if normalise and greatest is not None and greatest <= 0:
+            raise InputError("the greatest fitness is not positive, so it cannot be divided by; pass normalise=False")
+        self.divisor, self.slack = (float(greatest or 0), self.slack) if normalise else (float(n / unit), 0)
 
-    def __call__(self, key: Any, string: Array) -> Float32[Array, ""]:
-        if string.shape != (len(self.loci),):
-            raise InputError(f"landscape.n = {string.shape[-1]}: must be {len(self.loci)}, the loci of this landscape")
-        alleles = jnp.pad(string.astype(jnp.int32), (0, 1))[self.loci]
-        index = (alleles << np.arange(self.loci.shape[1], dtype=np.int32)[None]).sum(axis=1)
-        return jnp.take_along_axis(self.tables, index[:, None], axis=1).sum()
+    def __call__(self, key: Any, string: Array) -> Float32[Array, "..."]:
+        """The fitness of a string. One that holds anything but 0 and 1 has NaN."""
+        if string.shape[-1:] != (len(self.loci),):
+            raise InputError(f"a string of shape {string.shape} must have {len(self.loci)} loci, as this landscape has")
+        return jnp.where(is_binary(string), self.packed_fitness(to_words(string, len(self.loci))), jnp.nan)
+
+    def packed_fitness(self, strings: Array) -> Array:
+        return self.scaled(nk_totals.from_tables(jnp.asarray(self.loci), jnp.asarray(self.tables), strings))
+
+    def scaled(self, totals: Array) -> Array:
+        fitness = ratio(totals, self.divisor)
+        return jnp.where(jnp.abs(totals - int(self.divisor)) <= self.slack, 1, fitness) if self.slack else fitness
 
 
-def _greatest_total(loci: np.ndarray, entries: np.ndarray) -> float:
-    if len(loci) > LARGEST_TABULATED_N:
-        raise InputError(f"the maximum is found for up to {LARGEST_TABULATED_N} loci; pass normalise=False")
-    strings = np.arange(2 ** len(loci), dtype=np.int32)
-    totals = np.zeros(len(strings))
-    for inputs, table in zip(loci, entries, strict=True):
-        totals += table[sum((strings >> other & 1) << place for place, other in enumerate(inputs))]
-    if totals.max() <= 0:
-        raise InputError("the greatest fitness is not positive, so it cannot be divided by; pass normalise=False")
-    return totals.max()
+def _checked_inputs(neighbours: Sequence[Any] | np.ndarray, tables: Sequence[Any] | np.ndarray) -> list[list[int]]:
+    n = len(neighbours)
+    if len(tables) != n:
+        raise InputError(f"there are {n} neighbour lists but {len(tables)} tables")
+    for locus, (others, table) in enumerate(zip(neighbours, tables, strict=True)):
+        if len(set(others)) < len(others) or not all(other in range(n) and other != locus for other in others):
+            raise InputError(f"the neighbours of locus {locus} must be distinct other loci, from 0 to {n - 1}")
+        if np.shape(table) != (2 << len(others),) or not np.isfinite(table).all():
+            raise InputError(f"the table of locus {locus} must hold {2 << len(others)} finite numbers")
+    return [[locus, *map(int, others)] for locus, others in enumerate(neighbours)]

@@ -1,19 +1,21 @@
 """Learners whose genomes are int8 arrays of 0, 1 and `PLASTIC`, and who search over the plastic loci."""
 
+from collections.abc import Callable
 from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Int8, PRNGKeyArray, UInt32
 
-from evojax_lab.bits.genomes import PLASTIC, Packed, count_ones, to_bits, to_words
+from evojax_lab.bits.genomes import PLASTIC, Packed, is_binary
 from evojax_lab.bits.landscape import Landscape
 from evojax_lab.bits.learner import Guesses, Learner, best_of
 from evojax_lab.bits.needle import Needle
 from evojax_lab.errors import InputError
-from evojax_lab.evolution.streams import substreams
 from evojax_lab.kernels import draws
-from evojax_lab.parts.own import shaped, widened
+from evojax_lab.kernels.bitsets import count_ones, to_bits, to_words
+from evojax_lab.kernels.draws import substreams
+from evojax_lab.parts.own import fixed_keys, scrambled, shaped, widened
 from evojax_lab.parts.part import OwnPart
 from evojax_lab.parts.settings import Rate, count, rate
 
@@ -26,8 +28,8 @@ def guess_count() -> Any:
 class _AlleleLearner(Learner):
     initial_plastic: Rate = rate(0.5, "stated", "Initial chance of ?; 0 and 1 share the rest", high=1)
 
-    def idle_settings(self) -> tuple[str, ...]:
-        return () if self.uses_plastic else ("initial_plastic", "cost", "lamarckian")
+    def idle_settings(self) -> dict[str, str]:
+        return self._idle_unless(self.uses_plastic, "guesses", "initial_plastic", "cost", "lamarckian")
 
     def draw_genomes(self, key: PRNGKeyArray, population: int, n: int) -> Int8[Array, "population n"]:
         coins, chances = draws.words(key, (2, population, n))
@@ -108,7 +110,7 @@ class OwnLearner(OwnPart, _AlleleLearner):
             if not isinstance(learned, tuple) or len(learned) != 2:
                 raise InputError(f'"{self.code.name}" must return a pair: the phenotype, and its evaluations')
             return (
-                shaped(self.code, learned[0], (n,), jnp.int32, "a phenotype"),
+                shaped(self.code, learned[0], (n,), jnp.float32, "a phenotype"),
                 shaped(self.code, learned[1], (), jnp.float32, "a count of evaluations"),
             )
 
@@ -119,5 +121,28 @@ class OwnLearner(OwnPart, _AlleleLearner):
         blind = genomes.ones | draws.words(innate_key, genomes.ones.shape) & genomes.plastic
         fitness, innate = (landscape.packed_fitness(environment, strings) for strings in (phenotypes, blind))
         # A phenotype that is not all 0 and 1 has no fitness, and so counts as diverged.
-        complete = ((strings == 0) | (strings == 1)).all(axis=-1).reshape(agents)
+        complete = is_binary(strings).reshape(agents)
         return Guesses(jnp.where(complete, fitness, jnp.nan), phenotypes, innate, evaluations.reshape(agents))
+
+    def probe(self, model: Any, watch: Callable[[Array], None] = lambda strings: None) -> Any:
+        """On a landscape of its own, so that an edit to the model's is not blamed on the learner."""
+        worth = scrambled(jax.ShapeDtypeStruct((model.landscape.n,), jnp.float32)) - 0.4
+
+        def fitness(strings: Array) -> Array:
+            watch(strings := jnp.asarray(strings, jnp.float32))
+            return jnp.cos((strings * jnp.broadcast_to(worth, strings.shape)).sum(axis=-1))
+
+        genomes = widened(model.example_genomes(8))
+        return jax.lax.map(lambda agent: self.function(*agent, fitness), (fixed_keys(len(genomes)), genomes))
+
+    def faults_in_use(self, model: Any) -> list[str]:
+        scored: list[Any] = []
+        jax.block_until_ready(
+            self.probe(model, lambda strings: jax.debug.callback(scored.append, is_binary(strings).all()))
+        )
+        jax.effects_barrier()
+        return (
+            []
+            if all(scored)
+            else ["it scores a string that is not all 0 and 1, whose fitness is NaN; fill each ? first"]
+        )

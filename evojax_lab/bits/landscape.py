@@ -7,10 +7,12 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float32, PRNGKeyArray, UInt32
 
-from evojax_lab.bits.genomes import to_bits, to_words
-from evojax_lab.evolution.streams import as_key
+from evojax_lab.bits.genomes import is_binary
+from evojax_lab.kernels.bitsets import to_bits, to_words
+from evojax_lab.kernels.cost import size_in_bytes
+from evojax_lab.kernels.draws import as_key
 from evojax_lab.kernels.jitted import jitted
-from evojax_lab.parts.own import shaped, widened
+from evojax_lab.parts.own import fixed_keys, scrambled, shaped, widened
 from evojax_lab.parts.part import OwnPart, Part
 from evojax_lab.parts.settings import count
 
@@ -19,6 +21,7 @@ class Landscape(Part):
     """A family of fitness functions on strings of n bits. `init` draws one, which is the environment."""
 
     prefix: ClassVar[str] = "landscape."
+    is_drawn: ClassVar[bool] = True  # or it is the same for every replicate
     n: int = count(20, "stated", "Loci", low=2, high=4096)
 
     @jitted
@@ -28,8 +31,16 @@ class Landscape(Part):
 
     @jitted
     def fitness(self, environment: Any, strings: ArrayLike) -> Float32[Array, "..."]:
-        """The fitness of strings of 0 and 1, with the loci on the last axis."""
-        return self.packed_fitness(environment, to_words(strings, self.n))
+        """The fitness of strings of 0 and 1, with the loci on the last axis. Any other string has NaN."""
+        return jnp.where(is_binary(strings), self.packed_fitness(environment, to_words(strings, self.n)), jnp.nan)
+
+    def optimum(self, environment: Any) -> Array | None:
+        """A string of the greatest fitness, or None if none is known."""
+        return None
+
+    def with_optimum(self, environment: Any) -> Any:
+        """The environment in a form whose `optimum` takes no further search."""
+        return environment
 
     @abc.abstractmethod
     def draw(self, key: PRNGKeyArray) -> Any: ...
@@ -48,12 +59,16 @@ class OwnLandscape(OwnPart, Landscape):
     """A user's `fitness(key, string)`, given the replicate's key, or what its `init(key, n)` made of it."""
 
     def draw(self, key: PRNGKeyArray) -> Any:
-        function = self.function
-        return function.init(key, self.n) if hasattr(function, "init") else jax.random.key_data(key)
+        instance = self.instance
+        return instance.init(key, self.n) if hasattr(instance, "init") else jax.random.key_data(key)
+
+    def optimum(self, environment: Any) -> Array | None:
+        if not hasattr(self.instance, "optimum"):
+            return None
+        return shaped(self.code, self.instance.optimum(self._drawn(environment)), (self.n,), jnp.int8, "its optimum")
 
     def packed_fitness(self, environment: Any, strings: UInt32[Array, "*agents words"]) -> Float32[Array, "*agents"]:
-        function = self.function
-        drawn = environment if hasattr(function, "init") else as_key(environment)
+        function, drawn = self.function, self._drawn(environment)
 
         def score(string: Array) -> Array:
             return shaped(self.code, function(drawn, string), (), jnp.float32, "one fitness")
@@ -63,4 +78,14 @@ class OwnLandscape(OwnPart, Landscape):
 
     def costs(self) -> tuple[int, int]:
         drawn = jax.eval_shape(lambda: self.draw(jax.random.key(0)))
-        return 3 * sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(drawn)), 20 * self.n
+        return 3 * size_in_bytes(drawn), 20 * self.n
+
+    def probe(self, model: Any) -> Any:
+        # From all zeros to all ones.
+        chances = jnp.linspace(0, 1, 32, dtype=jnp.float32)[:, None]
+        strings = scrambled(jax.ShapeDtypeStruct((len(chances), self.n), jnp.float32)) < chances
+        environment = self.draw(fixed_keys(1)[0])
+        return self.packed_fitness(environment, to_words(strings, self.n)), self.optimum(environment)
+
+    def _drawn(self, environment: Any) -> Any:
+        return environment if hasattr(self.instance, "init") else as_key(environment)

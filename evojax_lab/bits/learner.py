@@ -8,8 +8,9 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float32, PRNGKeyArray, UInt32
 
-from evojax_lab.bits.genomes import Packed, count_ones, pack_alleles, to_bits, unpack_alleles
+from evojax_lab.bits.genomes import PLASTIC, Packed, pack_alleles, unpack_alleles
 from evojax_lab.bits.landscape import Landscape
+from evojax_lab.kernels.bitsets import count_ones, to_bits
 from evojax_lab.kernels.hints import computed_once
 from evojax_lab.kernels.jitted import jitted
 from evojax_lab.parts.part import Part
@@ -36,15 +37,33 @@ class Learner(Part):
 
     @jitted
     def guess(self, key: PRNGKeyArray, genomes: ArrayLike, landscape: Landscape, environment: Any) -> Guesses:
-        """Let one genome, or an array of them, learn for a lifetime."""
+        """Let one genome, or an array of them, learn for a lifetime. One with an impossible allele has NaN fitness."""
         guesses = self.guess_packed(key, self.pack(genomes, landscape.n), landscape, environment)
-        return guesses._replace(phenotypes=to_bits(guesses.phenotypes, landscape.n))
+        fitness = jnp.where(self.can_hold(jnp.asarray(genomes, jnp.float32)), guesses.fitness, jnp.nan)
+        return guesses._replace(fitness=fitness, phenotypes=to_bits(guesses.phenotypes, landscape.n))
 
     def guess_packed(self, key: PRNGKeyArray, genomes: Packed, landscape: Landscape, environment: Any) -> Guesses:
         guesses = self._search(key, genomes, landscape, environment)
-        left_open = self._left_open(genomes, landscape.n)
+        fitness = guesses.fitness - self.price(genomes, landscape.n)
+        # Where nothing fills a ?, the phenotype is no string of 0 and 1.
+        return guesses._replace(
+            fitness=fitness if self.uses_plastic else jnp.where(genomes.plastic.any(axis=-1), jnp.nan, fitness)
+        )
+
+    def price(self, genomes: Packed, n: int) -> Float32[Array, "..."]:
+        """The fitness that learning costs each agent."""
+        left_open = self._left_open(genomes, n)
         # The select comes between the product and the difference so that no device fuses their rounding.
-        return guesses._replace(fitness=guesses.fitness - jnp.where(left_open > 0, self.cost * left_open, 0))
+        return jnp.where(left_open > 0, self.cost * left_open, 0)
+
+    def can_hold(self, genomes: Any) -> Any:
+        """Whether each genome, in NumPy or JAX, has only alleles that this learner knows."""
+        return ((genomes == 0) | (genomes == 1) | (genomes == PLASTIC) & self.uses_plastic).all(axis=-1)
+
+    @property
+    def alleles(self) -> str:
+        """In words."""
+        return "0, 1 and 2, for ?" if self.uses_plastic else "0 and 1, with no learning to fill a 2, for ?"
 
     def pack(self, genomes: ArrayLike, n: int) -> Packed:
         return pack_alleles(genomes, n)

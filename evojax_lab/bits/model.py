@@ -1,33 +1,34 @@
 """The `bits` model."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, ArrayLike, PRNGKeyArray
 
 from evojax_lab.bits.bias import BiasedGuessing
-from evojax_lab.bits.crossover import Crossover, OnePointCrossover, UniformCrossover
-from evojax_lab.bits.diversity import diversity_metrics
-from evojax_lab.bits.genomes import Packed, count_ones, to_bits
+from evojax_lab.bits.genomes import Packed, crossed
 from evojax_lab.bits.guessing import Guessing, HillClimbing, OwnLearner
 from evojax_lab.bits.landscape import Landscape, OwnLandscape
 from evojax_lab.bits.learner import Guesses, Learner
+from evojax_lab.bits.metrics import METRICS, measure
 from evojax_lab.bits.mutation import AlleleMutation
 from evojax_lab.bits.needle import Needle
 from evojax_lab.bits.nk import NK
 from evojax_lab.errors import InputError
 from evojax_lab.evolution.change import Periodic
-from evojax_lab.evolution.metrics import COMMON_METRICS, Generation, Metric, Metrics
-from evojax_lab.evolution.model import Footprint, Model
+from evojax_lab.evolution.crossover import Crossover, OnePointCrossover, OwnCrossover, UniformCrossover
+from evojax_lab.evolution.metrics import Generation, Metric, Metrics
+from evojax_lab.evolution.model import Model, State
 from evojax_lab.evolution.mutation import OwnMutation
+from evojax_lab.evolution.runnable import Footprint
 from evojax_lab.evolution.selection import OwnSelection, Proportional, Ranking, Selection, Tournament, Truncation
-from evojax_lab.evolution.streams import substreams
-from evojax_lab.kernels import draws
-from evojax_lab.kernels.division import ratio
+from evojax_lab.kernels.bitsets import to_bits
+from evojax_lab.kernels.draws import substreams
 from evojax_lab.kernels.jitted import jitted
-from evojax_lab.kernels.reductions import MOST_TERMS, finite_mean
+from evojax_lab.kernels.reductions import MOST_TERMS
 from evojax_lab.parts.own import widened
 from evojax_lab.parts.part import slot
 from evojax_lab.parts.settings import count
@@ -47,18 +48,8 @@ class Bits(Model):
     """
 
     kind: ClassVar[str] = "bits"
-    version: ClassVar[int] = 1
-    known_metrics: ClassVar[Mapping[str, Metric]] = COMMON_METRICS | {
-        "innate_mean": Metric("Mean fitness of the first guess"),
-        "plastic": Metric("Share of ? alleles"),
-        "unique": Metric("Distinct phenotypes"),
-        "diversity": Metric("Mean Hamming distance between distinct phenotypes"),
-        "diversity_scaled": Metric("Summed distance between distinct phenotypes, per pair of agents"),
-        "correct": Metric("Share of 1 alleles", default=False),
-        "incorrect": Metric("Share of 0 alleles", default=False),
-        "strength": Metric("Mean bias strength", default=False),
-        "direction_diversity": Metric("Mean Hamming distance between distinct direction genes", default=False),
-    }
+    version: ClassVar[int] = 2
+    known_metrics: ClassVar[Mapping[str, Metric]] = METRICS
 
     population: int = count(1000, "stated", "Agents in a generation", low=2, high=MOST_TERMS)
     landscape: Landscape = slot(NK, Needle, own=OwnLandscape, status="stated", meaning="The fitness landscape")
@@ -75,7 +66,9 @@ class Bits(Model):
         status="stated",
         meaning="How parents are chosen",
     )
-    crossover: Crossover = slot(OnePointCrossover, UniformCrossover, status="stated", meaning="How a pair is crossed")
+    crossover: Crossover | OwnCrossover = slot(
+        OnePointCrossover, UniformCrossover, own=OwnCrossover, status="stated", meaning="How a pair is crossed"
+    )
     mutation: AlleleMutation | OwnMutation = slot(
         AlleleMutation, own=OwnMutation, status="stated", meaning="How a child mutates"
     )
@@ -95,7 +88,19 @@ class Bits(Model):
     def unpack(self, packed: Packed) -> Array:
         return self.learner.unpack(packed, self.landscape.n)
 
-    def footprint(self) -> Footprint:
+    def coordinates(self) -> dict[str, Sequence[float]]:
+        n = self.landscape.n
+        return {"locus": range(n), "gene": range(n * (1 + isinstance(self.learner, BiasedGuessing)))}
+
+    def idle_settings(self) -> dict[str, str]:
+        unchanging = {} if self.landscape.is_drawn else {"change.every": "landscape.kind"}
+        return super().idle_settings() | unchanging
+
+    def check_start(self, path: str, rows: np.ndarray) -> None:
+        if not (sound := np.asarray(self.learner.can_hold(rows))).all():
+            raise InputError(f"{path} has {rows[~sound][0].tolist()!s:.100}, but may hold only {self.learner.alleles}")
+
+    def _footprint(self) -> Footprint:
         n, (landscape_bytes, evaluation) = self.landscape.n, self.landscape.costs()
         biased = isinstance(self.learner, BiasedGuessing)
         searched = isinstance(self.landscape, Needle) and isinstance(self.learner, Guessing)
@@ -106,18 +111,15 @@ class Bits(Model):
             alleles * (8 if biased else 1), working, self.population * (guessing + 125 * n), self.population
         )
 
-    @property
-    def _parent_count(self) -> int:
-        return self.population + self.population % 2
-
     def _draw_environment(self, key: PRNGKeyArray) -> Any:
-        return self.landscape.init(key)
+        environment = self.landscape.init(key)
+        return self.landscape.with_optimum(environment) if "optimum_distance" in self.metrics else environment
 
     def _draw_genomes(self, key: PRNGKeyArray) -> Array:
         return self.learner.draw_genomes(key, self.population, self.landscape.n)
 
-    def _live(self, key: PRNGKeyArray, packed: Packed, environment: Any) -> Guesses:
-        return self.learner.guess_packed(key, packed, self.landscape, environment)
+    def _live(self, key: PRNGKeyArray, packed: State) -> Guesses:
+        return self.learner.guess_packed(key, packed.genomes, self.landscape, packed.environment)
 
     def _heritable(self, packed: Packed, lives: Guesses) -> Packed:
         if not self.learner.lamarckian:
@@ -126,34 +128,18 @@ class Bits(Model):
 
     def _breed(self, key: PRNGKeyArray, parents: Packed) -> Packed:
         crossover_key, mutation_key, mating_key = substreams(key, 3)
-        if not self.selection.draws_independently:  # or a parent might always meet itself
-            order = jnp.argsort(draws.words(mating_key, (self._parent_count,)))
-            parents = jax.tree.map(lambda genes: genes[order], parents)
-        children = self.crossover(crossover_key, parents, self.landscape.n)
+        parents, n = self._paired(mating_key, parents), self.landscape.n
+        if isinstance(self.crossover, OwnCrossover):
+            children = self.pack(self.crossover(crossover_key, self.unpack(parents)))
+        else:
+            children = crossed(parents, self.crossover.swapped(crossover_key, self._parent_count // 2, n), n)
         children = jax.tree.map(lambda genes: genes[: self.population], children)
         if isinstance(self.mutation, OwnMutation):
             return self.pack(self.mutation(mutation_key, self.unpack(children)))
-        return self.mutation(mutation_key, children, self.landscape.n, self.learner.uses_plastic)
+        return self.mutation.on_packed(mutation_key, children, n, self.learner.uses_plastic)
 
     def _measure(self, generation: Generation) -> Metrics:
-        genomes, lives, n = generation.genomes, generation.lives, self.landscape.n
-        alleles = self.population * n
-        ones, plastic = (count_ones(words).sum(dtype=jnp.int32) for words in (genomes.ones, genomes.plastic))
-        metrics = {
-            "evaluations": jnp.round(finite_mean(lives.evaluations) * self.population),
-            "innate_mean": finite_mean(lives.innate),
-            "plastic": ratio(plastic, alleles),
-            "correct": ratio(ones, alleles),
-            "incorrect": ratio(alleles - ones - plastic, alleles),
-            "strength": jnp.float32(jnp.nan),
-            "direction_diversity": jnp.float32(jnp.nan),
-            **diversity_metrics(lives.phenotypes, n),
-        }
-        if isinstance(self.learner, BiasedGuessing):
-            metrics["direction_diversity"] = diversity_metrics(genomes.ones, n)["diversity"]
-            if self.learner.guesses:
-                metrics["strength"] = finite_mean(jax.vmap(finite_mean, 1)(genomes.strengths))
-        return metrics
+        return measure(self.landscape, self.learner, generation, self.recorded)
 
     def _for_users(self, generation: Generation) -> Generation:
         phenotypes = widened(to_bits(generation.lives.phenotypes, self.landscape.n))

@@ -1,13 +1,14 @@
-"""Mutation of packed genomes."""
+"""Mutation of alleles."""
 
 from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, PRNGKeyArray, UInt32
+from jaxtyping import Array, ArrayLike, PRNGKeyArray, UInt32
 
-from evojax_lab.bits.genomes import WORD, Packed, loci_from, to_bits
+from evojax_lab.bits.genomes import Packed, pack_alleles, pack_biases, unpack_alleles, unpack_biases
 from evojax_lab.kernels import draws
+from evojax_lab.kernels.bitsets import WORD, loci_from, to_bits
 from evojax_lab.kernels.hints import computed_once
 from evojax_lab.parts import settings
 from evojax_lab.parts.part import Part
@@ -27,8 +28,23 @@ class AlleleMutation(Part):
         ("genome", "locus"), "inferred", "The rate applies to one random locus of a child, or to each locus"
     )
 
-    def __call__(self, key: PRNGKeyArray, genomes: Packed, n: int, with_plastic: bool) -> Packed:
-        """Mutate among 0 and 1, and also ? if `with_plastic`."""
+    def idle_settings(self) -> dict[str, str]:
+        return self._idle_unless(self.rate, "rate", "per")
+
+    def __call__(self, key: PRNGKeyArray, genomes: ArrayLike, with_plastic: bool = True) -> Array:
+        """Mutate a population among 0 and 1, and also ? if `with_plastic`.
+
+        >>> AlleleMutation(rate=1.0, per="locus")(jax.random.key(0), jnp.zeros((1, 3), jnp.int8), False).tolist()
+        [[1, 1, 1]]
+        """
+        genomes = jnp.asarray(genomes)
+        if genomes.ndim not in (2, 3):
+            raise ValueError(f"expected a population of genomes, but the shape is {genomes.shape}")
+        pack, unpack = (pack_alleles, unpack_alleles) if genomes.ndim == 2 else (pack_biases, unpack_biases)
+        n = genomes.shape[-1]
+        return unpack(self.on_packed(key, pack(genomes, n), n, with_plastic), n).astype(genomes.dtype)
+
+    def on_packed(self, key: PRNGKeyArray, genomes: Packed, n: int, with_plastic: bool) -> Packed:
         mutated = computed_once(self._choose_loci(key, len(genomes.ones), n))
         heads = computed_once(draws.words(key, mutated.shape, row=1))
         if genomes.strengths is not None:

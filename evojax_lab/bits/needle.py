@@ -6,9 +6,10 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float32, Int32, PRNGKeyArray, UInt32
 
-from evojax_lab.bits.genomes import Packed, all_loci, count_ones
+from evojax_lab.bits.genomes import Packed
 from evojax_lab.bits.landscape import Landscape
 from evojax_lab.kernels import draws
+from evojax_lab.kernels.bitsets import all_loci, count_ones
 
 _HEIGHT = 20
 
@@ -17,12 +18,16 @@ class Needle(Landscape):
     """The string of all ones scores 20 and every other scores 1. Under `Guessing`, an earlier hit scores more."""
 
     kind: ClassVar[str] = "needle"
+    is_drawn: ClassVar[bool] = False
 
     def draw(self, key: PRNGKeyArray) -> None:
         return None
 
     def packed_fitness(self, environment: None, strings: UInt32[Array, "*agents words"]) -> Float32[Array, "*agents"]:
         return jnp.where(count_ones(strings) == self.n, jnp.float32(_HEIGHT), 1)
+
+    def optimum(self, environment: None) -> Array:
+        return jnp.ones(self.n, jnp.int8)
 
     def costs(self) -> tuple[int, int]:
         return 0, 1

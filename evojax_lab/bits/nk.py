@@ -7,18 +7,19 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float32, Int32, PRNGKeyArray, UInt32
 
 from evojax_lab.bits import nk_maximum, nk_totals
-from evojax_lab.bits.genomes import WORD, to_bits
 from evojax_lab.bits.landscape import Landscape
 from evojax_lab.errors import InputError
-from evojax_lab.evolution.streams import substreams
 from evojax_lab.kernels import draws
+from evojax_lab.kernels.bitsets import WORD, to_bits
 from evojax_lab.kernels.division import ratio
+from evojax_lab.kernels.draws import substreams
 from evojax_lab.kernels.jitted import jitted
 from evojax_lab.parts.settings import choice, count, flag
 
 LARGEST_TABULATED_N = 24
 _LARGEST_ENUMERATED_N = 30
 _LARGEST_RING_K = 10
+_MOST_KEPT_ENTRIES = 2**21
 
 
 class NKTable(NamedTuple):
@@ -29,6 +30,8 @@ class NKTable(NamedTuple):
     divisor: Float32[Array, "*batch"]  # of summed whole-number contributions
     fitness: Float32[Array, "*batch strings"] | None  # of every string, with locus i as bit i; None for large n
     maximum: Float32[Array, "*batch"]  # the greatest mean contribution; NaN unless normalised
+    tables: UInt32[Array, "*batch n entries"] | None = None  # of whole-number contributions, for large n and small k
+    optimum: Array | None = None  # as `NK.optimum` gives it, if a metric needs it in every generation
 
 
 class NK(Landscape):
@@ -36,7 +39,7 @@ class NK(Landscape):
 
     Fitness is the mean contribution over the landscape's exact maximum. Contributions are whole numbers
     whose sum is exact in float32, so strings rank alike on every device. Up to n = 24 every string's
-    fitness is tabulated. Beyond, each entry is computed from its index when it is read.
+    fitness is tabulated. Beyond, each locus's table is kept if all fit, and else an entry is computed when it is read.
 
     >>> landscape = NK(n=8, k=2)
     >>> table = landscape.init(jax.random.key(0))
@@ -74,13 +77,33 @@ class NK(Landscape):
             greatest = nk_maximum.by_enumeration(loci, entries)
         maximum = ratio(greatest, self.n << self._entry_bits) if self.normalise else jnp.float32(jnp.nan)
         fitness = None if totals is None else ratio(totals, greatest)
-        return NKTable(loci, seed, greatest.astype(jnp.float32), fitness, maximum)
+        tables = jax.lax.map(entries, jnp.arange(self.n, dtype=jnp.uint32)) if self._keeps_tables else None
+        return NKTable(loci, seed, greatest.astype(jnp.float32), fitness, maximum, tables)
+
+    def optimum(self, environment: NKTable) -> Array | None:
+        """A string of the greatest fitness, or None where the exact maximum is out of reach."""
+        entries = jax.tree_util.Partial(self._entries, environment.seed)
+        if environment.optimum is not None or not (self._is_narrow_ring or self._is_enumerable):
+            return environment.optimum
+        if environment.fitness is not None:
+            return to_bits(jax.lax.argmax(environment.fitness, 0, jnp.uint32)[None], self.n)
+        if self._is_narrow_ring:
+            return nk_maximum.optimum_around_the_ring(self.n, self.k, entries).astype(jnp.int8)
+        return to_bits(nk_maximum.optimum_by_enumeration(environment.loci, entries)[None], self.n)
+
+    def with_optimum(self, environment: NKTable) -> NKTable:
+        return environment._replace(optimum=self.optimum(environment))
+
+    def idle_settings(self) -> dict[str, str]:
+        return self._idle_unless(self.k, "k", "wiring")
 
     def packed_fitness(
         self, environment: NKTable, strings: UInt32[Array, "*agents words"]
     ) -> Float32[Array, "*agents"]:
         if environment.fitness is not None:
             return environment.fitness.at[strings[..., 0]].get(mode="promise_in_bounds")
+        if environment.tables is not None:
+            return ratio(nk_totals.from_tables(environment.loci, environment.tables, strings), environment.divisor)
         alleles = jnp.moveaxis(to_bits(strings, self.n), -1, 0).astype(jnp.uint32)
         locus = jax.lax.broadcasted_iota(jnp.uint32, alleles.shape, 0)
         index = _indices(alleles, environment.loci[:, :WORD])
@@ -101,7 +124,11 @@ class NK(Landscape):
         if self.n <= LARGEST_TABULATED_N:
             return 16 * 2**self.n + 56 * 2**self.k, 20
         search = 0 if not self.normalise else 24 * 4**self.k if self._is_narrow_ring else 2**26 + 56 * 2**self.k
-        return search + 16 * self.n**2, self.n * (100 + 4 * self.k)
+        return search + 16 * self.n**2 + 24 * (self.n << self.k) * self._keeps_tables, self.n * (100 + 4 * self.k)
+
+    @property
+    def _keeps_tables(self) -> bool:
+        return self.n > LARGEST_TABULATED_N and self.n * 2 << self.k <= _MOST_KEPT_ENTRIES
 
     @property
     def _is_narrow_ring(self) -> bool:

@@ -4,6 +4,7 @@ Strings form a grid, with their low bits as the column and their high bits as th
 is the OR of what the two give, so it is worked out for each row and each column, not for each string.
 """
 
+import functools
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
@@ -11,7 +12,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Int32, UInt32
 
-from evojax_lab.bits.genomes import to_words
+from evojax_lab.kernels.bitsets import to_words
+from evojax_lab.kernels.hints import computed_once
 
 Entries: TypeAlias = jax.tree_util.Partial  # from a locus to its table
 Grid: TypeAlias = UInt32[Array, "rows columns"]
@@ -91,3 +93,27 @@ def _looked_up(table: Array, rows: Array, columns: Array) -> Array:
 
 def _empty_grid(high: Array, columns: Array) -> Grid:
     return jnp.zeros((1 << high.shape[1], columns.shape[1]), jnp.uint32)
+
+
+def from_tables(loci: Int32[Array, "n inputs"], tables: Array, strings: UInt32[Array, "*agents words"]) -> Array:
+    """The totals of some strings, a locus at a time, so that its table stays in the cache."""
+    words = jnp.moveaxis(strings, -1, 0)
+
+    def add_locus(totals: Array, locus: tuple[Array, Array]) -> tuple[Array, None]:
+        inputs, table = locus
+        rows = (
+            jax.lax.dynamic_index_in_dim(words, i >> 5, keepdims=False, allow_negative_indices=False) for i in inputs
+        )
+        bits = ((row >> (i & 31) & 1) << place for place, (row, i) in enumerate(zip(rows, inputs, strict=True)))
+        return totals + table.at[computed_once(functools.reduce(jnp.bitwise_or, bits))].get(
+            mode="promise_in_bounds"
+        ), None
+
+    def in_turn() -> Array:
+        return jax.lax.scan(add_locus, none, by_locus)[0]
+
+    def at_once() -> Array:  # on a card each turn of a loop is a launch
+        return jax.vmap(add_locus, (None, 0))(none, by_locus)[0].sum(axis=0, dtype=tables.dtype)
+
+    none, by_locus = jnp.zeros(strings.shape[:-1], tables.dtype), (loci.astype(jnp.uint32), tables)
+    return jax.lax.platform_dependent(cpu=in_turn, default=at_once)

@@ -10,7 +10,9 @@ from evojax_lab.errors import InputError
 
 def main() -> None:
     # Schedulers pre-empt with SIGTERM. Like Ctrl-C, it then saves the work in hand.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # A shell starts a background job with SIGINT ignored, so that is set too.
+    for ending in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(ending, signal.default_int_handler)
     sys.path.append("")  # so that a study can name a module in the working folder, but not shadow a library
     try:
         app(rejoined(sys.argv[1:]), prog_name="evojax-lab")

@@ -1,11 +1,16 @@
 """Reading settings from the command line, where values are written as in a study file."""
 
+import decimal
+import math
 import re
 import tomllib
 from collections.abc import Iterable
 from typing import Any
 
 from evojax_lab.errors import InputError
+
+_RANGE = re.compile(r"[-+\d.\s][-+\d.eE\s]*(:[-+\d.eE\s]*)+")
+_MOST_STEPS = 100_000
 
 
 def value(text: str) -> Any:
@@ -26,12 +31,31 @@ def values(text: str) -> list[Any]:
 
 
 def settings(assignments: Iterable[str] | None, option: str = "--set") -> list[tuple[str, Any]]:
-    pairs = (_split(option, assignment) for assignment in assignments or ())
+    pairs = [_split(option, assignment) for assignment in assignments or ()]
+    for name, text in pairs:
+        lists = _RANGE.fullmatch(text) or (len(values(text)) > 1 and not text.strip().startswith(('"', "'")))
+        if option == "--set" and lists and name.lower() not in ("metrics", "start_from"):
+            raise InputError(f"--set {name}={text}: that is several values; to run each, use --sweep {name}={text}")
     return [(name, values(text) if name.lower() == "metrics" else value(text)) for name, text in pairs]
 
 
 def sweep(assignments: Iterable[str] | None) -> list[tuple[str, Any]]:
-    return [(name, values(text)) for name, text in (_split("--sweep", a) for a in assignments or ())]
+    pairs = (_split("--sweep", assignment) for assignment in assignments or ())
+    return [(name, _steps(name, text) if _RANGE.fullmatch(text) else values(text)) for name, text in pairs]
+
+
+def _steps(name: str, text: str) -> list[Any]:
+    """FIRST:LAST:STEP, with both ends included. Decimals add up exactly."""
+    try:
+        first, last, step = map(decimal.Decimal, [*text.split(":"), "1"][: 3 + (text.count(":") > 2)])
+        count = math.floor((last - first) / step) + 1
+    except (ValueError, ArithmeticError):
+        count = 0
+    if not 0 < count <= _MOST_STEPS:
+        raise InputError(
+            f"--sweep {name}={text}: must be FIRST:LAST:STEP, with 1 to {_MOST_STEPS:,} steps from first to last"
+        )
+    return [float(first + number * step) for number in range(count)]
 
 
 def shard(text: str | None) -> tuple[int, int] | None:

@@ -24,10 +24,12 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 
-StudyName = Annotated[str, typer.Argument(metavar="STUDY", help="A bundled study's name, or a study file.")]
+StudyName = Annotated[str, typer.Argument(metavar="STUDY", help="A bundled study, a study file or a model.")]
 Results = Annotated[Path, typer.Argument(metavar="DIR", help="A run's folder.")]
 Settings = Annotated[list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="Change a setting.")]
-Sweep = Annotated[list[str] | None, typer.Option(metavar="NAME=A,B,...", help="Add or replace an axis.")]
+Sweep = Annotated[
+    list[str] | None, typer.Option(metavar="NAME=A,B,...", help="Add or replace an axis; or NAME=FIRST:LAST:STEP.")
+]
 Replicates = Annotated[str | None, typer.Option(metavar="N", help="Independent runs of each cell.")]
 Generations = Annotated[str | None, typer.Option(metavar="N", help="Generations in each run.")]
 Seed = Annotated[str | None, typer.Option(metavar="N", help="From 0 to 2^32 - 1.")]
@@ -63,22 +65,35 @@ def run(
     shard: Annotated[str | None, typer.Option(metavar="I/N", help="Run share I of N, counted from 0.")] = None,
     scheduler: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster.")] = None,
     chunk: Annotated[int | None, typer.Option(metavar="N", help="Replicates in a batch. Default: what fits.")] = None,
+    start_from: Annotated[
+        str | None, typer.Option(metavar="DIR", help="Start from this run's last populations.")
+    ] = None,
+    accept_code: Annotated[bool, typer.Option("--accept-code", help="Go on although your code has changed.")] = False,
     kernel: Kernel = "auto",
     quiet: Quiet = False,
 ) -> None:
-    """Run a study. Repeat the command to resume it, or to add replicates, generations or swept values."""
+    """Run a study. Repeat the command to resume it, or to add replicates, generations, cells or metrics."""
     configure_jax()
     from evojax_lab.sweep import runner
     from evojax_lab.sweep.cluster import connected
     from evojax_lab.sweep.estimate import estimate
 
-    loaded = _load(study, settings, sweep, replicates=replicates, generations=generations, seed=seed)
+    loaded = _load(study, settings, sweep, start_from, replicates=replicates, generations=generations, seed=seed)
     out, share = (out or Path("runs", loaded.name)).expanduser(), arguments.shard(shard)
     if dry_run:
-        tables.print_facts(estimate(loaded, out, runner.Options.checked(share, chunk, kernel)))
+        tables.print_facts(estimate(loaded, out, runner.Options.checked(share, chunk, kernel, accept_code)))
         return
     with resumable(), connected(scheduler) if scheduler else contextlib.nullcontext() as client:
-        results = runner.run(loaded, out=out, shard=share, client=client, chunk=chunk, kernel=kernel, quiet=quiet)
+        results = runner.run(
+            loaded,
+            out=out,
+            shard=share,
+            client=client,
+            chunk=chunk,
+            kernel=kernel,
+            accept_code=accept_code,
+            quiet=quiet,
+        )
     typer.echo(f"Shard {shard} is done; others are not yet." if results is None else f"Results: {out / 'results.nc'}")
 
 
@@ -94,7 +109,7 @@ def status(out: Results) -> None:
 def report(out: Results) -> None:
     """Write report.html and the figures, as PNG and PDF, in a run's folder."""
     configure_jax()
-    from evojax_lab.analysis.report import report
+    from evojax_lab.papers.reporting import report
 
     tables.print_report(report(out))
 
@@ -120,7 +135,7 @@ def reproduce(
 ) -> None:
     """Run both papers' studies, draw their figures and judge each claim."""
     configure_jax()
-    from evojax_lab.reproduction import reproduce
+    from evojax_lab.papers.reproduction import reproduce
 
     with resumable():
         tables.print_report(
@@ -147,9 +162,9 @@ def compare(
 ) -> None:
     """Compare each cell with its control, replicate by replicate."""
     from evojax_lab.analysis.comparison import compare
-    from evojax_lab.store.results import open_results
+    from evojax_lab.store.results import latest_results
 
-    with open_results(out) as results:
+    with latest_results(out) as results:
         control, span = arguments.settings(against, "--against"), arguments.window(window)
         table = compare(
             results,
@@ -186,8 +201,8 @@ def replay(
 ) -> None:
     """Draw and animate a life of a stored animat, or of a policy."""
     configure_jax()
-    from evojax_lab.analysis.replay import named_policy, replay, replay_policy
-    from evojax_lab.analysis.replay_drawing import draw_life
+    from evojax_lab.replays.drawing import draw_life
+    from evojax_lab.replays.lifetimes import named_policy, replay, replay_policy
 
     values = arguments.settings(cell, "--cell")
     if policy is not None:
@@ -225,7 +240,14 @@ def _numbers(**texts: str | None) -> dict[str, int]:
     return {name: arguments.value(text) for name, text in texts.items() if text is not None}
 
 
-def _load(study: str, settings: list[str] | None, sweep: list[str] | None, **run: str | None) -> "Study":
+def _load(
+    study: str, settings: list[str] | None, sweep: list[str] | None, start_from: str | None = None, **run: str | None
+) -> "Study":
     from evojax_lab.study.files import load
 
-    return load(study, settings=[*arguments.settings(settings), *_numbers(**run).items()], sweep=arguments.sweep(sweep))
+    return load(
+        study,
+        settings=[*arguments.settings(settings), *_numbers(**run).items()],
+        sweep=arguments.sweep(sweep),
+        start_from=start_from,
+    )

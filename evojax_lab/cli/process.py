@@ -2,12 +2,18 @@
 
 import contextlib
 import os
+import re
+import sys
+import warnings
 from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
 
 import platformdirs
 import typer
 
 _CACHE_BYTES = 2**31
+_BROKEN_ENTRY = "Error reading persistent compilation cache entry"
 
 
 def configure_jax() -> None:
@@ -15,6 +21,7 @@ def configure_jax() -> None:
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     import jax
 
+    _replace_broken_compilations()
     if jax.config.jax_compilation_cache_dir is not None:
         return
     # The cache holds machine code, so it is used only if nobody else can write to it.
@@ -28,6 +35,22 @@ def configure_jax() -> None:
             jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
 
 
+def _replace_broken_compilations() -> None:
+    """JAX warns of an entry that it cannot read, and compiles again, but never overwrites the entry."""
+    import jax
+
+    def on_warning(message: Any, *details: Any, **more: Any) -> None:
+        if broken := re.match(f"{_BROKEN_ENTRY} for '([\\w.-]+)'", str(message)):
+            # It names the program but not the entry, so all of that name go.
+            for entry in Path(jax.config.jax_compilation_cache_dir).glob(f"{broken[1]}-*"):
+                entry.unlink(missing_ok=True)
+        else:
+            show(message, *details, **more)
+
+    show, warnings.showwarning = warnings.showwarning, on_warning
+    warnings.filterwarnings("always", _BROKEN_ENTRY)
+
+
 @contextlib.contextmanager
 def resumable() -> Iterator[None]:
     """Say, when a run is stopped, that it can go on."""
@@ -35,6 +58,10 @@ def resumable() -> Iterator[None]:
         yield
     except KeyboardInterrupt:
         typer.echo("Stopped. Repeat the command to resume.", err=True)
-        raise typer.Exit(130) from None
+        # Python would wait for a thread that is inside a long generation or a compilation.
+        sys.stdout.flush()
+        os._exit(130)
+    except ConnectionError:
+        raise
     except OSError as error:
         raise OSError(f"{error}. Finished work is kept: repeat the command to resume.") from None

@@ -11,7 +11,7 @@ from rich.text import Text
 if TYPE_CHECKING:
     import pandas as pd
 
-    from evojax_lab.analysis.report import Report
+    from evojax_lab.analysis.page import Report
 
 _COLOURS = {"holds": "green", "fails": "red", "unresolved": "yellow"}
 
@@ -40,11 +40,16 @@ def print_comparison(table: "pd.DataFrame") -> None:
 
     intervals = [str(Interval(*row)) for row in table[["difference", "low", "high"]].to_numpy()]
     shown = table.assign(difference=intervals).drop(columns=["low", "high"])
+    labels = shown.columns[: list(shown.columns).index("pairs")]
     _console().print(
         f"{table.attrs['measure']}: each cell minus its control, with the 95% interval over paired replicates"
     )
     rows = (
-        [f"{cell:.4g}" if isinstance(cell, float) else plain(cell) for cell in row] for row in shown.to_numpy(object)
+        [
+            f"{cell:.4g}" if isinstance(cell, float) and name not in labels else plain(cell)
+            for name, cell in zip(shown.columns, row, strict=True)
+        ]
+        for row in shown.to_numpy(object)
     )
     print_table(list(shown.columns), rows)
 
@@ -65,4 +70,6 @@ def print_report(report: "Report") -> None:
             for finding in judgement.findings:
                 interval = f"{finding.interval!s:<{intervals}}", _COLOURS[finding.verdict]
                 console.print(Text.assemble(f"    {finding.label:<{labels}}  ", interval, f"  needs {finding.needs}"))
+    for note in (note for section in report.sections for note in section.notes if "unfinished" in note):
+        console.print(note)
     console.print(f"\nReport: {report.path}")

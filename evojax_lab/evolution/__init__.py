@@ -1,14 +1,17 @@
 """What every model shares: the generation step, selection, settings and random streams."""
 
 from evojax_lab.evolution.change import Periodic
+from evojax_lab.evolution.crossover import OnePointCrossover, UniformCrossover
 from evojax_lab.evolution.metrics import Generation
 from evojax_lab.evolution.model import Model, State
+from evojax_lab.evolution.mutation import WeightMutation
 from evojax_lab.evolution.selection import Proportional, Ranking, Selection, Tournament, Truncation
 from evojax_lab.evolution.streams import init_key, step_key
 
 __all__ = [
     "Generation",
     "Model",
+    "OnePointCrossover",
     "Periodic",
     "Proportional",
     "Ranking",
@@ -16,6 +19,8 @@ __all__ = [
     "State",
     "Tournament",
     "Truncation",
+    "UniformCrossover",
+    "WeightMutation",
     "init_key",
     "step_key",
 ]

@@ -5,7 +5,7 @@ from typing import ClassVar
 import jax.numpy as jnp
 from jaxtyping import Array, Int32, PRNGKeyArray, UInt32
 
-from evojax_lab.evolution.streams import as_key
+from evojax_lab.kernels.draws import as_key
 from evojax_lab.parts.part import Part
 from evojax_lab.parts.settings import count
 

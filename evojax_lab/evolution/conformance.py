@@ -1,20 +1,23 @@
-"""What is wrong with the parts of a model that a user wrote."""
+"""What is wrong with the code that a user gave a model."""
 
-import re
+import site
+import sysconfig
 import traceback
 from collections.abc import Iterator
+from pathlib import Path
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from evojax_lab.errors import InputError
+from evojax_lab.evolution.crossover import OwnCrossover
 from evojax_lab.evolution.model import Model
 from evojax_lab.evolution.mutation import OwnMutation
+from evojax_lab.evolution.runnable import Runnable, by_path, first_generation
 from evojax_lab.evolution.selection import OwnSelection
-from evojax_lab.evolution.streams import substreams
 from evojax_lab.kernels import draws
-from evojax_lab.parts.fingerprint import in_library
+from evojax_lab.kernels.digest import digest
+from evojax_lab.kernels.draws import substreams
 
 _TRIALS = 8
 _ADVICE = {
@@ -25,26 +28,20 @@ _ADVICE = {
 }
 
 
-def problems(model: Model) -> list[str]:
+def problems(model: Runnable) -> list[str]:
     """Faults that would stop a run or make its results wrong. A generation is traced, but not compiled."""
     try:
-        if _program(model) != _program(model):
-            return ["it differs from call to call; draw random numbers from its key, and keep no state"]
-        return list(_bad_values(model))
+        for code, outputs in model.probes().values():
+            if not callable(code.target) and not any(hasattr(code.target, name) for name in ("step", "live")):
+                return [f'"{code.name}" is not a function, a class or a callable object']
+            if digest(outputs, model) != digest(outputs, model):
+                return ["it differs from call to call; draw random numbers from its key, and keep no state"]
+        jax.eval_shape(first_generation, model)
+        return list(_bad_values(model)) if isinstance(model, Model) else []
     except InputError as error:
         return [str(error)]
     except Exception as error:  # whatever the user's code raises
         return [_explained(error)]
-
-
-def _program(model: Model) -> tuple[str, list[bytes]]:
-    def generation(model: Model, key: jax.Array) -> object:
-        state = model.init(key)
-        return model.step_packed(key, state._replace(genomes=model.pack(state.genomes)))
-
-    traced = jax.make_jaxpr(generation)(model, jax.random.key(0))
-    constants = [np.asarray(c).tobytes() for c in traced.consts if not jnp.issubdtype(c.dtype, jax.dtypes.prng_key)]
-    return re.sub(r"0x\w+", "", str(traced)), constants
 
 
 def _bad_values(model: Model) -> Iterator[str]:
@@ -55,16 +52,30 @@ def _bad_values(model: Model) -> Iterator[str]:
         )
         if chosen.min() < 0 or chosen.max() >= population:
             yield f"its indices run from {chosen.min()} to {chosen.max()}, in a population of {population}"
-    if isinstance(mutation := getattr(model, "mutation", None), OwnMutation):
-        mutated = jax.vmap(mutation, (0, None))(keys, model.init(keys[0]).genomes[:256])
-        if not np.array_equal(model.unpack(model.pack(mutated)), mutated):
-            yield "it makes genes that the model's genomes cannot hold, or NaN"
+    for name in ("mutation", "crossover"):
+        if isinstance(vary := getattr(model, name, None), OwnMutation | OwnCrossover):
+            count = min(256, population - population % 2)
+            parents = jax.tree.map(lambda genes, count=count: genes[:count], model.init(keys[0]).genomes)
+            children = jax.vmap(lambda key, vary=vary, parents=parents: vary(key, parents, model.genome_rest))(keys)
+            try:
+                for path, genes in by_path(children, "genomes").items():
+                    model.check_start(path, np.asarray(genes))
+            except InputError as error:
+                yield f"its {name} makes genes that the model's genomes cannot hold: {error}"
 
 
 def _explained(error: Exception) -> str:
-    frames = [
-        (f, line) for f, line in traceback.walk_tb(error.__traceback__) if not in_library(f.f_globals.get("__name__"))
+    libraries = [
+        *map(sysconfig.get_path, ("stdlib", "purelib")),
+        site.getusersitepackages(),
+        Path(__file__).parents[1],
+        Path(jax.__file__).parent,
     ]
-    place = f"{frames[-1][0].f_code.co_filename}, line {frames[-1][1]}: " if frames else ""
+    frames = [
+        frame
+        for frame in traceback.extract_tb(error.__traceback__)
+        if not any(Path(frame.filename).is_relative_to(library) for library in libraries)
+    ]
+    place = f"{frames[-1].filename}, line {frames[-1].lineno}: " if frames else ""
     advice = next((text for kind, text in _ADVICE.items() if isinstance(error, kind)), None)
     return place + (advice or f"{type(error).__name__}: {str(error).partition(chr(10))[0]}")

@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
+import equinox as eqx
+import jax.numpy as jnp
 from jaxtyping import Array, Float32, Int32, PRNGKeyArray
 
 from evojax_lab.errors import InputError, unknown
@@ -24,7 +26,9 @@ COMMON_METRICS = {
     "fitness_best": Metric("Best fitness"),
     "diverged": Metric("Agents with NaN or infinite fitness; always recorded"),
     "evaluations": Metric("Fitness evaluations spent in the generation; always recorded"),
+    "best_genome": Metric("The genes of the fittest agent, flattened", ("gene",), default=False),
 }
+_DIMENSIONS = ("arm", "replicate", "generation", "life", "angle", "gene", "locus")
 
 
 class Generation(NamedTuple):
@@ -44,8 +48,8 @@ class Generation(NamedTuple):
 
 def choose_metrics(asked: Sequence[str | Code], known: Mapping[str, Metric]) -> tuple[str | Code, ...]:
     """The metrics recorded when these are asked for: the model's in its own order, then a user's."""
-    own = sorted({metric for metric in asked if isinstance(metric, Code)}, key=lambda code: code.name)
-    taken = {*known, "replicate", "generation", "population", "life", "angle"}
+    own = sorted({m.name: m for m in asked if isinstance(m, Code)}.values(), key=lambda code: code.name)
+    taken = {*known, "population", *_DIMENSIONS}
     for code in own:
         if short_name(code.name) in taken:
             raise InputError(f'the metric "{code.name}" needs another name: {short_name(code.name)} is taken')
@@ -55,3 +59,12 @@ def choose_metrics(asked: Sequence[str | Code], known: Mapping[str, Metric]) -> 
             raise unknown("metric", name, known)
     asked = asked or [name for name, metric in known.items() if metric.default]
     return (*(name for name in known if name in asked or name in ("diverged", "evaluations")), *own)
+
+
+def as_metric(code: Code, name: object, value: Any) -> Array:
+    """What a user's code gave as a metric, in float32."""
+    if not isinstance(name, str) or not name or "/" in name or name in _DIMENSIONS[:3]:
+        raise InputError(f'"{code.name}" gives a metric {name!r}, which cannot be its name; rename it')
+    if not eqx.is_array_like(value) or jnp.iscomplexobj(value):
+        raise InputError(f'"{code.name}" must give a number or an array as {name}, but gave {type(value).__name__}')
+    return jnp.asarray(value).astype(jnp.float32)

@@ -1,23 +1,38 @@
-"""The generation step that every model shares."""
+"""The generation step that every model with a population shares."""
 
 import abc
-import inspect
-from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar, NamedTuple
+import dataclasses
+import functools
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, ArrayLike, Int32, PRNGKeyArray, UInt32
 
+from evojax_lab.errors import InputError
 from evojax_lab.evolution.change import Periodic
-from evojax_lab.evolution.metrics import Generation, Metric, Metrics, choose_metrics
+from evojax_lab.evolution.metrics import Generation, Metric, Metrics, as_metric, choose_metrics
+from evojax_lab.evolution.runnable import (
+    Arrays,
+    Footprint,
+    Probe,
+    Runnable,
+    by_path,
+    first_generation,
+    from_paths,
+    identified,
+)
 from evojax_lab.evolution.selection import Selection
-from evojax_lab.evolution.streams import substreams
+from evojax_lab.kernels import draws
+from evojax_lab.kernels.cost import cost_of
+from evojax_lab.kernels.draws import substreams
 from evojax_lab.kernels.jitted import jitted
-from evojax_lab.kernels.reductions import finite_max, finite_mean
-from evojax_lab.parts.own import Code, shaped, short_name
-from evojax_lab.parts.part import Part
+from evojax_lab.kernels.reductions import finite_max, finite_mean, fittest
+from evojax_lab.parts.own import Code, fixed_keys, scrambled, short_name
+from evojax_lab.parts.part import OwnPart
 
 
 class State(NamedTuple):
@@ -27,37 +42,39 @@ class State(NamedTuple):
     environment: Any
     generation: Int32[Array, "..."]
     environment_seed: UInt32[Array, "..."]  # from which a changing environment is drawn
+    teachers: Any = None  # what the last generation's best had learned, where there is culture
 
 
-class Footprint(NamedTuple):
-    """What one replicate needs, roughly, for planning."""
-
-    genome_bytes: int  # of the whole population
-    working_bytes: int  # at the peak of a generation
-    operations: int  # arithmetic operations in a generation
-    threads: int  # of a card, that it keeps busy
-
-
-class Model(Part):
+class Model(Runnable):
     """A population that lives, is selected and varies. Subclasses say how.
 
     `init` and `step` are pure and already jitted. A model is a pytree whose leaves are its rates, so
     models that differ only in rates share a compilation and can be stacked under `vmap`.
     """
 
-    prefix: ClassVar[str] = ""
-    version: ClassVar[int]  # changes whenever the same settings and seed would give other results
-    known_metrics: ClassVar[Mapping[str, Metric]]
-
     population: eqx.AbstractVar[int]
     selection: eqx.AbstractVar[Selection]
     change: eqx.AbstractVar[Periodic]
-    metrics: Sequence[str | Code] = eqx.field(default=(), static=True, kw_only=True)  # empty for the defaults
+    metrics: Sequence[Any] = eqx.field(default=(), static=True, kw_only=True)  # names or functions; empty for defaults
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        object.__setattr__(self, "metrics", choose_metrics(self.metrics, self.known_metrics))
+        asked = [
+            Code.named(m) if isinstance(m, str) and ":" in m else m if isinstance(m, str) else Code.of(m)
+            for m in self.metrics
+        ]
+        object.__setattr__(self, "metrics", self.choose_metrics(asked))
         self.selection.check_population(self.population)
+        codes = identified(self)
+        for name in codes.keys() & self.slots():
+            object.__setattr__(self, name, dataclasses.replace(getattr(self, name), code=codes[name]))
+        object.__setattr__(
+            self, "metrics", tuple(codes.get(m.name, m) if isinstance(m, Code) else m for m in self.metrics)
+        )
+
+    @classmethod
+    def choose_metrics(cls, asked: Sequence[str | Code]) -> tuple[str | Code, ...]:
+        return choose_metrics(asked, cls.known_metrics)
 
     @jitted
     def init(self, key: PRNGKeyArray, generation: ArrayLike = 0) -> State:
@@ -65,45 +82,92 @@ class Model(Part):
         # The environment has a stream of its own, which pairs replicates across the cells of a sweep.
         environment_key, genome_key = substreams(key, 2)
         seed, number = jax.random.key_data(environment_key), jnp.asarray(generation, jnp.int32)
-        return State(self._draw_genomes(genome_key), self._environment_at(seed, number), number, seed)
+        return State(
+            self._draw_genomes(genome_key), self._environment_at(seed, number), number, seed, self._no_teachers()
+        )
 
     @jitted
     def step(self, key: PRNGKeyArray, state: State) -> tuple[State, Metrics]:
         """Evaluate and measure one generation, then breed the next."""
-        if len(state.genomes) != self.population:
-            raise ValueError(f"the state has {len(state.genomes)} genomes, but population = {self.population}")
-        state, metrics = self.step_packed(key, state._replace(genomes=self.pack(state.genomes)))
+        if (size := len(jax.tree.leaves(state.genomes)[0])) != self.population:
+            raise ValueError(f"the state has {size} genomes, but population = {self.population}")
+        state, metrics = self._step_packed(key, state._replace(genomes=self.pack(state.genomes)), None)
         return state._replace(genomes=self.unpack(state.genomes)), metrics
 
-    def step_packed(self, key: PRNGKeyArray, state: State) -> tuple[State, Metrics]:
-        """`step` on genomes as `pack` gives them, so that a loop need pack only once."""
-        life_key, selection_key, variation_key = substreams(key, 3)
-        lives = self._live(life_key, state.genomes, state.environment)
-        parents, elite = self.selection.choose(selection_key, lives.fitness, self._parent_count)
-        heritable = self._heritable(state.genomes, lives)
-        children = self._breed(variation_key, jax.tree.map(lambda genes: genes[parents], heritable))
-        if self.selection.elite:
-            children = jax.tree.map(lambda old, new: new.at[: len(elite)].set(old[elite]), heritable, children)
-        metrics = self._record(Generation(state.generation, life_key, state.genomes, state.environment, lives, parents))
+    def begin(self, key: PRNGKeyArray, generation: ArrayLike) -> tuple[Any, State]:
+        state = self.init(key, generation)
+        state = state._replace(genomes=self.pack(state.genomes))
+        # An environment that is not carried is not copied.
+        return (None, state) if self.change.every else (state.environment, state._replace(environment=None))
 
-        following, environment = state.generation + 1, state.environment
-        if self.change.every:
-            environment = jax.lax.cond(
-                following % self.change.every == 0,
-                lambda: self._environment_at(state.environment_seed, following),
-                lambda: state.environment,
-            )
-        return State(children, environment, following, state.environment_seed), metrics
+    def advance(
+        self, key: PRNGKeyArray, fixed: Any, carried: State, generation: Array, measuring: Array | None
+    ) -> tuple[State, Metrics]:
+        # The generation is not taken from the state, so that `vmap` knows it to be the same for all.
+        environment = carried.environment if self.change.every else fixed
+        state, metrics = self._step_packed(
+            key, carried._replace(environment=environment, generation=generation), measuring
+        )
+        return state if self.change.every else state._replace(environment=None), metrics
+
+    def stored(self, carried: State) -> Arrays:
+        """The environment follows from the replicate's key."""
+        return by_path({"genomes": self.unpack(carried.genomes), "teachers": carried.teachers})
+
+    def restored(self, carried: State, arrays: Arrays) -> State:
+        kept = from_paths({"genomes": self.unpack(carried.genomes), "teachers": carried.teachers}, arrays)
+        return carried._replace(genomes=self.pack(kept["genomes"]), teachers=kept["teachers"])
+
+    def check_start(self, path: str, rows: np.ndarray) -> None:
+        if not np.isfinite(rows).all():
+            raise InputError(f"{path} holds {rows[~np.isfinite(rows)][0]}: every gene must be finite")
+
+    def probes(self) -> dict[str, Probe]:
+        def of_part(name: str, model: Model) -> Any:
+            return getattr(model, name).probe(model)
+
+        def of_metric(code: Code, model: Model) -> Any:
+            shapes = jax.eval_shape(lambda model: model._for_users(model._live_and_select(*model._first())[0]), model)
+            return _own_metric(code, scrambled(shapes)._replace(parents=scrambled(shapes.parents, model.population)))
+
+        parts = {name: part for name in self.slots() if isinstance(part := getattr(self, name), OwnPart)}
+        return {name: Probe(part.code, functools.partial(of_part, name)) for name, part in parts.items()} | {
+            code.name: Probe(code, functools.partial(of_metric, code))
+            for code in self.metrics
+            if isinstance(code, Code)
+        }
 
     @property
     def recorded(self) -> dict[str, Metric]:
-        """The metrics that `step` gives, by name."""
-        built_in = {name: self.known_metrics[name] for name in self.metrics if isinstance(name, str)}
-        return built_in | {short_name(c.name): Metric(short_name(c.name)) for c in self.metrics if isinstance(c, Code)}
+        """The engine's own metrics that `step` gives, by name."""
+        return {name: self.known_metrics[name] for name in self.metrics if isinstance(name, str)}
 
-    def coordinates(self) -> dict[str, Sequence[float]]:
-        """The labels of each dimension that a metric adds."""
-        return {}
+    def measured(self) -> tuple[dict[str, Metric], dict[str, Sequence[float]]]:
+        metrics, labels = self.recorded, self.coordinates()
+        if any(isinstance(metric, Code) for metric in self.metrics):
+            traced, found = super().measured()
+            metrics, labels = metrics | {n: m for n, m in traced.items() if n not in metrics}, found | labels
+        return metrics, {dim: labels[dim] for metric in metrics.values() for dim in metric.dims}
+
+    @property
+    def genome_rest(self) -> Any:
+        """What a genome holds beside its arrays, if anything."""
+        return None
+
+    def example_genomes(self, count: int) -> Any:
+        """Fixed ones, to try a user's code on."""
+        shapes = jax.eval_shape(self._draw_genomes, fixed_keys(1)[0])
+        return scrambled(
+            jax.tree.map(lambda rows: jax.ShapeDtypeStruct((count, *rows.shape[1:]), rows.dtype), shapes), 3
+        )
+
+    def footprint(self) -> Footprint:
+        """The subclass's, with selection and a user's code added."""
+        own, rivals = self._footprint(), self.population * self.selection.draws_for_each_parent()
+        working = own.working_bytes + 12 * rivals
+        if self.probes():
+            working = max(working, cost_of(first_generation, self).working_bytes)
+        return own._replace(working_bytes=working, operations=own.operations + 40 * rivals)
 
     def pack(self, genomes: Any) -> Any:
         """Genomes in the form that the kernels work on."""
@@ -114,8 +178,46 @@ class Model(Part):
         return packed
 
     @abc.abstractmethod
-    def footprint(self) -> Footprint:
-        """The memory and work of one replicate."""
+    def coordinates(self) -> dict[str, Sequence[float]]:
+        """The labels of each dimension that a metric adds."""
+
+    def _first(self) -> tuple[PRNGKeyArray, State]:
+        birth, life = fixed_keys(2)
+        state = self.init(birth)
+        return life, state._replace(genomes=self.pack(state.genomes))
+
+    def _live_and_select(self, key: PRNGKeyArray, state: State) -> tuple[Generation, Array]:
+        """And the elite."""
+        life_key, selection_key = substreams(key, 2)
+        lives = self._live(life_key, state)
+        parents, elite = self.selection.choose(selection_key, lives.fitness, self._parent_count)
+        return Generation(state.generation, life_key, state.genomes, state.environment, lives, parents), elite
+
+    def _step_packed(self, key: PRNGKeyArray, state: State, measuring: Array | None) -> tuple[State, Metrics]:
+        generation, elite = self._live_and_select(key, state)
+        heritable = self._heritable(state.genomes, generation.lives)
+        children = self._breed(
+            jax.random.fold_in(key, 2), jax.tree.map(lambda genes: genes[generation.parents], heritable)
+        )
+        if self.selection.elite:
+            children = jax.tree.map(lambda old, new: new.at[: len(elite)].set(old[elite]), heritable, children)
+
+        record = jax.jit(lambda: self._record(generation))
+        if measuring is None:
+            metrics = self._record(generation)
+        else:
+            blank = jax.tree.map(jnp.zeros_like, record.eval_shape())
+            metrics = jax.lax.cond(measuring, record, lambda: blank)
+        metrics["evaluations"] = self._evaluations(generation.lives)
+
+        following, environment = state.generation + 1, state.environment
+        if self.change.every:
+            environment = jax.lax.cond(
+                following % self.change.every == 0,
+                lambda: self._environment_at(state.environment_seed, following),
+                lambda: state.environment,
+            )
+        return State(children, environment, following, state.environment_seed, self._teachers(generation)), metrics
 
     def _environment_at(self, seed: UInt32[Array, " words"], generation: Int32[Array, ""]) -> Any:
         return self._draw_environment(self.change.key_at(seed, generation))
@@ -126,18 +228,43 @@ class Model(Part):
             "fitness_best": finite_max(generation.fitness),
             "diverged": (~jnp.isfinite(generation.fitness)).sum(dtype=jnp.int32).astype(jnp.float32),
         }
-        for code in (metric for metric in self.metrics if isinstance(metric, Code)):
-            function: Any = code.target() if inspect.isclass(code.target) else code.target
-            value = function(self._for_users(generation))
-            metrics[short_name(code.name)] = shaped(code, value, (), jnp.float32, "one number")
-        return {name: metrics[name] for name in self.recorded}
+        if "best_genome" in self.recorded:
+            best = self.unpack(jax.tree.map(lambda genes: genes[fittest(generation.fitness)], generation.genomes))
+            metrics["best_genome"] = jnp.concatenate(
+                [leaf.ravel().astype(jnp.float32) for leaf in jax.tree.leaves(best)]
+            )
+        own = (code for code in self.metrics if isinstance(code, Code))
+        return {name: metrics[name] for name in self.recorded if name != "evaluations"} | {
+            short_name(code.name): _own_metric(code, self._for_users(generation)) for code in own
+        }
 
     def _for_users(self, generation: Generation) -> Generation:
         return generation
 
+    def _evaluations(self, lives: Any) -> Array:
+        """Spent in a generation."""
+        return jnp.round(finite_mean(lives.evaluations) * self.population)
+
+    def _no_teachers(self) -> Any:
+        """The form of `State.teachers`."""
+        return None
+
+    def _teachers(self, generation: Generation) -> Any:
+        return None
+
     @property
     def _parent_count(self) -> int:
-        return self.population
+        return self.population + self.population % 2
+
+    def _paired(self, key: PRNGKeyArray, parents: Any) -> Any:
+        """In an order in which the two halves may be crossed."""
+        if self.selection.draws_independently:
+            return parents
+        order = jnp.argsort(draws.words(key, (self._parent_count,)))  # or a parent might always meet itself
+        return jax.tree.map(lambda genes: genes[order], parents)
+
+    @abc.abstractmethod
+    def _footprint(self) -> Footprint: ...
 
     @abc.abstractmethod
     def _draw_environment(self, key: PRNGKeyArray) -> Any: ...
@@ -146,7 +273,7 @@ class Model(Part):
     def _draw_genomes(self, key: PRNGKeyArray) -> Any: ...
 
     @abc.abstractmethod
-    def _live(self, key: PRNGKeyArray, packed: Any, environment: Any) -> Any:
+    def _live(self, key: PRNGKeyArray, packed: State) -> Any:
         """What the agents' lives came to. It has a field `fitness`."""
 
     @abc.abstractmethod
@@ -160,3 +287,8 @@ class Model(Part):
     @abc.abstractmethod
     def _measure(self, generation: Generation) -> Metrics:
         """At least the model's own metrics that are recorded."""
+
+
+def _own_metric(code: Code, generation: Generation) -> Array:
+    function: Any = code.target() if code.is_class else code.target
+    return as_metric(code, short_name(code.name), function(generation))

@@ -1,18 +1,18 @@
 """Selection rules: from a population's fitness to the parent of each child."""
 
 import abc
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float32, Int32, PRNGKeyArray
 
 from evojax_lab.errors import InputError
-from evojax_lab.evolution.streams import as_key
 from evojax_lab.kernels import draws
+from evojax_lab.kernels.draws import as_key
 from evojax_lab.kernels.hints import anywhere, computed_apart, computed_once
-from evojax_lab.kernels.reductions import MOST_TERMS, fixed_point
-from evojax_lab.parts.own import shaped
+from evojax_lab.kernels.reductions import MOST_TERMS, shares_of_total
+from evojax_lab.parts.own import fixed_keys, scrambled, shaped
 from evojax_lab.parts.part import OwnPart, Part
 from evojax_lab.parts.settings import Rate, count, rate
 
@@ -23,6 +23,10 @@ class Selection(Part):
     prefix: ClassVar[str] = "selection."
     draws_independently: ClassVar[bool] = False  # so that its parents may be paired in the order given
     elite: int = count(0, "stated", "The best genomes, this many, pass on unchanged", low=0, high=MOST_TERMS)
+
+    def draws_for_each_parent(self) -> int:
+        """For planning memory."""
+        return 3
 
     @abc.abstractmethod
     def __call__(
@@ -54,7 +58,7 @@ class Selection(Part):
 
         entrants, scores = jax.lax.cond(anywhere(~finite.all()), with_stand_ins, lambda: (agents, fitness))
         chosen = computed_once(self(jax.random.fold_in(key, 0), scores, parents))
-        elite = _best_first(jax.random.fold_in(key, 2), jnp.where(finite, fitness, -jnp.inf))[: self.elite]
+        elite = best_first(jax.random.fold_in(key, 2), jnp.where(finite, fitness, -jnp.inf))[: self.elite]
         return computed_once(entrants[chosen]), entrants[elite]
 
 
@@ -94,7 +98,7 @@ class Truncation(Selection):
         self, key: PRNGKeyArray, fitness: Float32[Array, " population"], parents: int
     ) -> Int32[Array, " parents"]:
         self.check_population(len(fitness))
-        return jnp.resize(_best_first(key, fitness)[: self.keep or max(1, len(fitness) // 5)], (parents,))
+        return jnp.resize(best_first(key, fitness)[: self.keep or max(1, len(fitness) // 5)], (parents,))
 
     def check_population(self, population: int) -> None:
         super().check_population(population)
@@ -109,6 +113,9 @@ class Tournament(Selection):
     draws_independently: ClassVar[bool] = True
     size: int = count(2, "assumed", "Tournament: agents in each", low=1, high=1024)
 
+    def draws_for_each_parent(self) -> int:
+        return self.size
+
     def __call__(
         self, key: PRNGKeyArray, fitness: Float32[Array, " population"], parents: int
     ) -> Int32[Array, " parents"]:
@@ -117,7 +124,10 @@ class Tournament(Selection):
 
 
 class Proportional(Selection):
-    """Chances are in proportion to fitness. Negative fitness counts as none, and if nobody has any, all are equal."""
+    """Chances are in proportion to fitness.
+
+    Negative fitness counts as none. If none is positive, it is measured from the worst, and if all tie, all are equal.
+    """
 
     kind: ClassVar[str] = "proportional"
     draws_independently: ClassVar[bool] = True
@@ -126,7 +136,7 @@ class Proportional(Selection):
         self, key: PRNGKeyArray, fitness: Float32[Array, " population"], parents: int
     ) -> Int32[Array, " parents"]:
         # Whole-number shares of the wheel add up alike on every device.
-        shares, _ = fixed_point(jnp.maximum(fitness, 0), 32 - len(fitness).bit_length())
+        shares = shares_of_total(jnp.where((fitness > 0).any(), jnp.maximum(fitness, 0), fitness - fitness.min()))
         edges = jnp.cumsum(jnp.where(shares.any(), shares, 1).astype(jnp.uint32))
         spins = draws.scaled(draws.words(key, (parents,)), edges[-1])
         return jnp.searchsorted(edges, spins, side="right").astype(jnp.int32)
@@ -140,7 +150,12 @@ class OwnSelection(OwnPart, Selection):
     ) -> Int32[Array, " parents"]:
         return shaped(self.code, self.function(key, fitness, parents), (parents,), jnp.int32, "the parents' indices")
 
+    def probe(self, model: Any) -> Array:
+        return self(
+            fixed_keys(1)[0], scrambled(jax.ShapeDtypeStruct((model.population,), jnp.float32)), model.population
+        )
 
-def _best_first(key: PRNGKeyArray, fitness: Float32[Array, " population"]) -> Int32[Array, " population"]:
+
+def best_first(key: PRNGKeyArray, fitness: Float32[Array, " population"]) -> Int32[Array, " population"]:
     agents = jnp.arange(len(fitness), dtype=jnp.int32)
     return jax.lax.sort((-fitness, draws.words(key, fitness.shape), agents), num_keys=2)[2]

@@ -1,10 +1,10 @@
 """Foraging animats that learn by backprop (Williams & Bounds 1993)."""
 
+from evojax_lab.evolution.mutation import WeightMutation
 from evojax_lab.forage.evaluation import Foraging
 from evojax_lab.forage.learning import Backprop
 from evojax_lab.forage.life import Animat, Life, Lifetime, Lives, Mind
 from evojax_lab.forage.model import Forage
-from evojax_lab.forage.mutation import WeightMutation
 from evojax_lab.forage.network import Network, Weights
 from evojax_lab.forage.policies import HandCoded, OneWayTurner, RandomActions, food_per_life
 from evojax_lab.forage.senses import Senses

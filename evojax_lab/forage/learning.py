@@ -33,8 +33,9 @@ class Learner(Part):
         """How many outputs the task adds to the network."""
         return _TASK_OUTPUTS[self.task]
 
-    def idle_settings(self) -> tuple[str, ...]:
-        return () if self.outputs else ("rate", "forget", "cost", "lamarckian")
+    def idle_settings(self) -> dict[str, str]:
+        others = (name.removeprefix(self.prefix) for name in self.settings() if name != "learner.task")
+        return self._idle_unless(self.outputs, "task", "kind", *others)
 
     def fresh_memory(self, weights: Any) -> Any:
         """What the rule carries from step to step, for one animat at birth."""
@@ -111,6 +112,14 @@ class OwnOptimiser(OwnPart, Learner):
 
     def _changes(self, gradients: Any, memory: Any, weights: Any) -> tuple[Any, Any]:
         return self._optimiser().update(gradients, memory, weights)
+
+    def probe(self, model: Any) -> Any:
+        weights = model.network.weights(model.example_genomes(1)[0], self.outputs)
+
+        def step(memory: Any, scale: Array) -> Any:
+            return self._changes(jax.tree.map(lambda weight: (weight - 0.5) * scale, weights), memory, weights)[::-1]
+
+        return jax.lax.scan(step, self.fresh_memory(weights), jnp.array([1, -2, 0.5], jnp.float32))[1]
 
     def _optimiser(self) -> Any:
         return self.code.target(self.rate, **self.arguments)

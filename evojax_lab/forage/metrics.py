@@ -15,7 +15,7 @@ from evojax_lab.forage.stimuli import stimulus_metrics
 from evojax_lab.forage.tracing import trace_animat
 from evojax_lab.kernels.division import ratio
 from evojax_lab.kernels.lanes import on_lanes
-from evojax_lab.kernels.reductions import correlation, finite_max, finite_mean
+from evojax_lab.kernels.reductions import correlation, finite_deviation, finite_max, finite_mean, fittest
 
 _PARENTS_STREAM = 2**32 - 2  # beyond the streams of any worlds
 
@@ -34,18 +34,14 @@ def _optional(meaning: str, *dims: str) -> Metric:
     return Metric(meaning, dims, default=False)
 
 
-def best_animat(fitness: Array) -> Array:
-    return jnp.where(jnp.isfinite(fitness), fitness, -jnp.inf).argmax()
-
-
 def _tallies(model: _Model, generation: Generation) -> Metrics:
-    lives, best = generation.lives, best_animat(generation.fitness)
+    lives, best = generation.lives, fittest(generation.fitness)
     lefts, rights = lives.lefts[best], lives.rights[best]
-    turns = jnp.maximum(lefts + rights, 1)
+    eaten = ratio(lives.eaten_by_life.sum(axis=1, dtype=jnp.int32), lives.eaten_by_life.shape[1])
     return {
-        "evaluations": jnp.float32(lives.eaten_by_life.size),
-        "one_way": ratio(jnp.maximum(lefts, rights), turns),
-        "left": jnp.where(lefts + rights == 0, 0.5, ratio(lefts, turns)),
+        "fitness_before_cost": finite_mean(jnp.where(jnp.isfinite(lives.fitness), eaten, jnp.nan)),
+        "one_way": ratio(jnp.maximum(lefts, rights), lefts + rights),
+        "left": ratio(lefts, lefts + rights),
         "left_turns": lefts.astype(jnp.float32),
         "right_turns": rights.astype(jnp.float32),
         "prediction_error": finite_mean(lives.prediction_error),
@@ -95,14 +91,11 @@ def _xor(model: _Model, generation: Generation) -> Metrics:
 
 
 def _weight_diversity(model: _Model, generation: Generation) -> Metrics:
-    def deviation(gene: Array) -> Array:
-        return jnp.sqrt(finite_mean((gene - finite_mean(gene)) ** 2))
-
-    return {"weight_diversity": finite_mean(jax.vmap(deviation, 1)(generation.genomes))}
+    return {"weight_diversity": finite_mean(jax.vmap(finite_deviation, 1)(generation.genomes))}
 
 
 def _stimuli(model: _Model, generation: Generation) -> Metrics:
-    best = best_animat(generation.fitness)
+    best = fittest(generation.fitness)
     lives = model.draw_lives(generation.key, generation.environment, len(generation.genomes)).of(best)
     own, replaced = (trace_animat(model.lifetime, generation.genomes[best], lives, flag) for flag in (False, True))
     return stimulus_metrics(own) | stimulus_metrics(replaced, "_replaced")
@@ -111,9 +104,10 @@ def _stimuli(model: _Model, generation: Generation) -> Metrics:
 _MEASURED_BY: dict[Callable[[_Model, Generation], Metrics], dict[str, Metric]] = {
     _tallies: {
         "evaluations": Metric("Lives lived in the generation; always recorded"),
-        "one_way": Metric("Share of the best animat's turns that go its commoner way"),
-        "left": Metric("Share of the best animat's turns that go left"),
+        "one_way": Metric("Share of the best animat's turns that go its commoner way; NaN if it never turns"),
+        "left": Metric("Share of the best animat's turns that go left; NaN if it never turns"),
         "prediction_error": Metric("Half the summed squared error on the learning task, per move"),
+        "fitness_before_cost": _optional("Mean fitness before the cost of learning"),
         "left_turns": _optional("The best animat's left turns"),
         "right_turns": _optional("The best animat's right turns"),
     },

@@ -13,22 +13,22 @@ from evojax_lab.errors import InputError
 from evojax_lab.evolution.change import Periodic
 from evojax_lab.evolution.laned import LanedModel
 from evojax_lab.evolution.metrics import Generation, Metric, Metrics
-from evojax_lab.evolution.model import Footprint
-from evojax_lab.evolution.mutation import OwnMutation
+from evojax_lab.evolution.model import State
+from evojax_lab.evolution.mutation import OwnMutation, WeightMutation
+from evojax_lab.evolution.runnable import Footprint
 from evojax_lab.evolution.selection import OwnSelection, Proportional, Ranking, Selection, Tournament, Truncation
-from evojax_lab.evolution.streams import as_key, substreams
 from evojax_lab.forage import population
 from evojax_lab.forage.controller import Controller
 from evojax_lab.forage.evaluation import Foraging, summarise
 from evojax_lab.forage.learning import Backprop, Learner, OwnOptimiser
 from evojax_lab.forage.life import Life, Lifetime, Lives
 from evojax_lab.forage.metrics import METRICS, measure
-from evojax_lab.forage.mutation import WeightMutation
 from evojax_lab.forage.network import Network
 from evojax_lab.forage.own_network import OwnNetwork
 from evojax_lab.forage.stimuli import SECTORS
 from evojax_lab.forage.world import World
 from evojax_lab.kernels import draws, lanes
+from evojax_lab.kernels.draws import as_key, substreams
 from evojax_lab.kernels.jitted import jitted
 from evojax_lab.kernels.reductions import MOST_TERMS
 from evojax_lab.parts.part import slot
@@ -51,7 +51,7 @@ class Forage(LanedModel):
     """
 
     kind: ClassVar[str] = "forage"
-    version: ClassVar[int] = 1
+    version: ClassVar[int] = 2
     known_metrics: ClassVar[Mapping[str, Metric]] = METRICS
 
     population: int = count(100, "stated", "Animats in a generation", low=2, high=MOST_TERMS)
@@ -141,9 +141,9 @@ class Forage(LanedModel):
         return summarise(lifetime, genomes, *self.in_chosen_form(live))
 
     def coordinates(self) -> dict[str, Sequence[float]]:
-        return {"life": range(self.lives), "angle": SECTORS}
+        return {"life": range(self.lives), "angle": SECTORS, "gene": range(self.genes)}
 
-    def footprint(self) -> Footprint:
+    def _footprint(self) -> Footprint:
         lives, food = self.population * self.lives, self.world.food
         per_life = 4 * (3 * food + self.genes // 2 + 30 + 3 * self.genes * self.learner.forget)
         traces = 8 * self.moves * (food + 10) * any(metric.dims == ("angle",) for metric in self.recorded.values())
@@ -160,8 +160,15 @@ class Forage(LanedModel):
     def _draw_genomes(self, key: PRNGKeyArray) -> Array:
         return self.network.draw_genomes(key, self.population, self.learner.outputs)
 
-    def _live(self, key: PRNGKeyArray, packed: Array, environment: Array) -> Foraging:
-        return self.forage(key, packed, environment, learning=True)
+    def _live(self, key: PRNGKeyArray, packed: State) -> Foraging:
+        return self.forage(key, packed.genomes, packed.environment, learning=True)
+
+    def _evaluations(self, lives: Foraging) -> Array:
+        return jnp.float32(lives.eaten_by_life.size)
+
+    @property
+    def _parent_count(self) -> int:
+        return self.population
 
     def _heritable(self, packed: Array, lives: Foraging) -> Array:
         return lives.learned if self.learner.lamarckian else packed

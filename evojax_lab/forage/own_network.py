@@ -11,9 +11,9 @@ import numpy as np
 from jaxtyping import Array, Float32, PRNGKeyArray
 
 from evojax_lab.errors import InputError
-from evojax_lab.evolution.streams import substreams
-from evojax_lab.forage.controller import Controller, Signals, as_genome
-from evojax_lab.parts.own import Code, shaped
+from evojax_lab.forage.controller import INPUTS, Controller, Signals, as_genome
+from evojax_lab.kernels.draws import substreams
+from evojax_lab.parts.own import Code, fixed_keys, scrambled, shaped
 from evojax_lab.parts.part import OwnPart
 from evojax_lab.parts.settings import Value
 
@@ -50,6 +50,16 @@ class OwnNetwork(OwnPart, Controller):
 
     def predict(self, weights: Any, inputs: Signals, predictions: int) -> Array:
         return jax.nn.sigmoid(self._nets(weights, inputs, predictions)[2:])
+
+    def probe(self, model: Any) -> Any:
+        def answers(genome: Array, inputs: Array) -> Any:
+            def nets(genome: Array) -> Array:
+                return self._nets(self.weights(genome, model.learner.outputs), inputs, model.learner.outputs)
+
+            return nets(genome), jax.grad(lambda genome: nets(genome).sum())(genome) if model.learner.outputs else None
+
+        genomes = self.draw_genomes(fixed_keys(1)[0], 4, model.learner.outputs)
+        return genomes, jax.vmap(answers)(genomes, scrambled(jax.ShapeDtypeStruct((4, INPUTS), jnp.float32)))
 
     def _nets(self, weights: Any, inputs: Signals, predictions: int) -> Array:
         with jax.default_matmul_precision("highest"):  # not TF32, where it runs under `vmap`

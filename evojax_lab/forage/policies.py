@@ -8,12 +8,12 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float32, Int32, PRNGKeyArray
 
-from evojax_lab.evolution.streams import substreams
 from evojax_lab.forage.life import Life
 from evojax_lab.forage.senses import Senses
 from evojax_lab.forage.world import ADVANCE, LEFT, RIGHT, Scene, World
 from evojax_lab.kernels import draws
 from evojax_lab.kernels.division import ratio
+from evojax_lab.kernels.draws import substreams
 from evojax_lab.parts.settings import Rate
 
 Policy: TypeAlias = Callable[[PRNGKeyArray, Senses], Array]  # elementwise: an action for each animat

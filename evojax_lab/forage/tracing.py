@@ -7,11 +7,11 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float32, PRNGKeyArray
 
-from evojax_lab.evolution.streams import as_key, substreams
 from evojax_lab.forage.life import Animat, Lifetime, Lives, Mind
 from evojax_lab.forage.policies import Policy
 from evojax_lab.forage.population import lifetimes
 from evojax_lab.forage.world import Scene, World
+from evojax_lab.kernels.draws import as_key, substreams
 from evojax_lab.kernels.lanes import on_this_device
 
 

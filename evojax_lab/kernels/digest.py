@@ -14,13 +14,16 @@ from jax.extend import core
 _LEFT_OUT = frozenset(
     {"name", "debug_info", "callback", "jvp_jaxpr_fun", "fwd_jaxpr_thunk", "bwd", "out_trees", "rule"}
 )
+CALLS_BACK = "+callback"  # ends the digest of a program with work that the digest cannot see
 
 
 def digest(function: Callable[..., Any], *arguments: Any) -> str:
     """For arguments of these shapes. Names, comments and the version of Python do not enter into it."""
     # JAX keeps traces by function, and the function may have changed what it reads since.
     traced = jax.make_jaxpr(functools.partial(function))(*arguments)
-    return hashlib.sha256("\0".join(_words(traced)).encode()).hexdigest()[:16]
+    words = list(_words(traced))
+    hidden = any(word in ("'pure_callback'", "'io_callback'") for word in words)
+    return hashlib.sha256("\0".join(words).encode()).hexdigest()[:16] + CALLS_BACK * hidden
 
 
 def _words(thing: Any) -> Iterator[str]:

@@ -20,6 +20,11 @@ def threefry(
     column: UInt32[Array, "..."],
 ) -> UInt32[Array, "..."]:
     """The words at these places of a table of 2^32 by 2^32 random words, which two secret words pick."""
+    return jnp.bitwise_xor(*threefry_pair(secret, row, column))
+
+
+def threefry_pair(secret: tuple[Array, Array], row: int | Array, column: Array) -> tuple[Array, Array]:
+    """Both words of the cipher."""
     schedule = (*secret, secret[0] ^ secret[1] ^ _KEY_PARITY)
     x, y = jnp.broadcast_arrays(secret[0] + row, secret[1] + column)
     for group in range(1, 6):
@@ -27,7 +32,17 @@ def threefry(
             x = x + y
             y = x ^ (y << rotation | y >> (32 - rotation))
         x, y = x + schedule[group % 3], y + (schedule[(group + 1) % 3] + group)
-    return x ^ y
+    return x, y
+
+
+def substreams(key: PRNGKeyArray, count: int) -> jax.Array:
+    """`count` independent keys. Unlike `jax.random.split`, no JAX option changes them."""
+    return jax.vmap(jax.random.fold_in, (None, 0))(key, jnp.arange(count, dtype=jnp.uint32))
+
+
+def as_key(words: jax.Array) -> PRNGKeyArray:
+    """Two words as a key, whatever JAX's default generator is."""
+    return jax.random.wrap_key_data(words, impl="threefry2x32")
 
 
 def words(key: PRNGKeyArray, shape: tuple[int, ...], row: int | UInt32[Array, ""] = 0) -> UInt32[Array, "..."]:

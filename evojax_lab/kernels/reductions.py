@@ -11,6 +11,7 @@ _DIGIT_BITS = 10  # so that MOST_TERMS digits sum without overflow
 _LONGEST_UNROLLED = 32
 
 
+@jax.custom_jvp
 def finite_mean(values: Float32[Array, " terms"]) -> Float32[Array, ""]:
     """The mean of the finite values, or NaN if there are none.
 
@@ -18,7 +19,7 @@ def finite_mean(values: Float32[Array, " terms"]) -> Float32[Array, ""]:
     30-bit fixed-point numbers, scaled to the largest value, as three integer digits.
     """
     finite = jnp.isfinite(values)
-    fixed, unit = fixed_point(jnp.where(finite, values, 0), 3 * _DIGIT_BITS)
+    fixed, unit = _fixed_point(jnp.where(finite, values, 0), 3 * _DIGIT_BITS)
     digit = 2**_DIGIT_BITS - 1
     high, middle, low = (
         digits.sum(dtype=jnp.int32).astype(jnp.float32)
@@ -28,9 +29,32 @@ def finite_mean(values: Float32[Array, " terms"]) -> Float32[Array, ""]:
     return ratio(total, finite.sum(dtype=jnp.int32)) * unit
 
 
-def fixed_point(values: Float32[Array, " terms"], bits: int) -> tuple[Int32[Array, " terms"], Float32[Array, ""]]:
+@finite_mean.defjvp
+def _slope_of_mean(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
+    finite = jnp.isfinite(*primals)
+    return finite_mean(*primals), jnp.where(finite, *tangents, 0).sum() / jnp.maximum(finite.sum(dtype=jnp.float32), 1)
+
+
+def finite_deviation(values: Float32[Array, " terms"]) -> Float32[Array, ""]:
+    """The standard deviation of the finite values."""
+    return jnp.sqrt(finite_mean((values - finite_mean(values)) ** 2))
+
+
+def fittest(values: Float32[Array, " terms"]) -> Int32[Array, ""]:
+    """The index of the greatest finite value; the first, on ties."""
+    return jax.lax.argmax(jnp.where(jnp.isfinite(values), values, -jnp.inf), 0, jnp.int32)
+
+
+def shares_of_total(values: Float32[Array, " terms"]) -> Int32[Array, " terms"]:
+    """Finite values, none negative, in whole units of which there are 2^29 to 2^31 in all."""
+    scaled = values * _power_of_two(-jnp.minimum(_exponent(values), 126))
+    total = finite_mean(scaled)[None] * len(values)
+    return jnp.round(scaled * _power_of_two(30 - _exponent(total))).astype(jnp.int32)
+
+
+def _fixed_point(values: Float32[Array, " terms"], bits: int) -> tuple[Int32[Array, " terms"], Float32[Array, ""]]:
     """Finite values as whole multiples of a power of two, none above 2^`bits`; and that power of two."""
-    exponent = jnp.maximum(jax.lax.bitcast_convert_type(jnp.abs(values), jnp.int32).max() >> 23, 30) - 126
+    exponent = _exponent(values)
     return jnp.round(values * _power_of_two(bits - exponent)).astype(jnp.int32), _power_of_two(exponent - bits)
 
 
@@ -62,6 +86,11 @@ def first_where(
 
 def _mean_square(values: Array, counted: Array) -> Array:
     return finite_mean(jnp.where(counted, values * values, jnp.nan))
+
+
+def _exponent(values: Array) -> Array:
+    """Of a power of two above every value."""
+    return jnp.maximum(jax.lax.bitcast_convert_type(jnp.abs(values), jnp.int32).max() >> 23, 30) - 126
 
 
 def _power_of_two(exponent: Int32[Array, ""]) -> Float32[Array, ""]:

@@ -3,51 +3,68 @@
 import dataclasses
 import functools
 import inspect
+import itertools
+import math
 import pkgutil
-from collections.abc import Callable
+import uuid
 from typing import Any
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 
 from evojax_lab.errors import InputError
-from evojax_lab.parts.fingerprint import fingerprint
+from evojax_lab.kernels.draws import as_key, unit
 
 
 @dataclasses.dataclass(frozen=True)
 class Code:
-    """A user's function, class or callable object. Equal names and fingerprints share a compilation."""
+    """A user's function, class or object. Equal ones share a compilation, and none is equal until it has a digest."""
 
     name: str  # "module:Name"
-    fingerprint: str
-    target: Callable[..., Any] = dataclasses.field(compare=False, repr=False)
+    target: Any = dataclasses.field(compare=False, repr=False)
+    imported: bool = dataclasses.field(default=False, compare=False)  # by its name, and not given as an object
+    identity: uuid.UUID | str = dataclasses.field(default_factory=uuid.uuid4)  # or a digest of what it computes
 
     @staticmethod
     def named(name: str) -> "Code":
         """Import it."""
         try:
-            target = pkgutil.resolve_name(name)
+            return Code(name, pkgutil.resolve_name(name), imported=True)
         except Exception as error:  # whatever the user's module raises
             raise InputError(f'"{name}" cannot be imported: {type(error).__name__}: {error}') from error
-        if not callable(target):
-            raise InputError(f'"{name}" is not a function, a class or a callable object')
-        return Code(name, fingerprint(target), target)
+
+    @staticmethod
+    def of(target: Any) -> "Code":
+        return target if isinstance(target, Code) else Code(name_of(target), target)
+
+    def afresh(self) -> "Code":
+        """As it stands now."""
+        return Code.named(self.name) if self.imported else Code(self.name, self.target)
+
+    @property
+    def is_class(self) -> bool:
+        return inspect.isclass(_unwrapped(self.target))
 
     @functools.cached_property
     def defaults(self) -> dict[str, bool | int | float | str]:
         """The parameters whose default is a number, a switch or text."""
-        parameters = inspect.signature(self.target).parameters.values()
+        try:
+            parameters = inspect.signature(self.target).parameters.values()
+        except (TypeError, ValueError):  # an object that is not called, or one of Python's own
+            return {}
         return {p.name: p.default for p in parameters if isinstance(p.default, bool | int | float | str)}
 
 
-def name_of(target: Callable[..., Any]) -> str:
-    """The "module:Name" of a function or class."""
-    name = f"{getattr(target, '__module__', '')}:{getattr(target, '__qualname__', '<object>')}"
-    if "<" in name:
-        raise InputError(
-            f'{target!r} cannot be stored by name: define it at the top level, or give it as "module:Name"'
-        )
-    return name
+def name_of(target: Any) -> str:
+    """The "module:Name" under which results know a function, a class, or an object of a class."""
+    target = _unwrapped(target)
+    named = target if hasattr(target, "__qualname__") else type(target)
+    return f"{named.__module__}:{named.__qualname__.rpartition('<locals>.')[2].replace('<lambda>', 'lambda')}"
+
+
+def _unwrapped(target: Any) -> Any:
+    return _unwrapped(target.func) if isinstance(target, functools.partial) else target
 
 
 def short_name(name: str) -> str:
@@ -60,9 +77,43 @@ def widened(genes: jax.Array) -> jax.Array:
     return genes.astype(jnp.int32) if genes.dtype == jnp.int8 else genes
 
 
+def for_users(genome: Any, rest: Any) -> Any:
+    """A genome's arrays, widened, with the rest of it put back."""
+    genome = jax.tree.map(widened, genome)
+    return genome if rest is None else eqx.combine(genome, rest)
+
+
 def shaped(code: Code, value: Any, shape: tuple[int, ...], dtype: Any, what: str) -> jax.Array:
     """What a user's code returned, as this dtype, if it has this shape."""
     if value is None or isinstance(value, tuple | list | dict) or jnp.shape(value) != shape:
         found = f"shape {jnp.shape(value)}" if hasattr(value, "shape") else type(value).__name__
         raise InputError(f'"{code.name}" must return {what}, of shape {shape}, but returned {found}')
     return jnp.asarray(value).astype(dtype)
+
+
+def shaped_like(code: Code, value: Any, like: Any, what: str) -> Any:
+    """`shaped`, for each array of a pytree."""
+    value = value if eqx.is_array(like) else eqx.filter(value, eqx.is_array)
+    if (wanted := jax.tree.structure(like)).num_nodes > 1 and (found := jax.tree.structure(value)) != wanted:
+        raise InputError(f'"{code.name}" must return {what}, of the form {wanted}, but returned {found}')
+    return jax.tree.map(lambda old, new: shaped(code, new, old.shape, old.dtype, what), like, value)
+
+
+def scrambled(like: Any, below: int = 2) -> Any:
+    """Fixed, patternless arrays of these shapes, to try code on: floats between 0 and 1, others `below` this."""
+
+    def filled(number: int, leaf: Any) -> jax.Array:
+        if jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key):
+            return as_key(filled(number, jax.ShapeDtypeStruct((*leaf.shape, 2), jnp.uint32)))
+        words = jnp.arange(1, math.prod(leaf.shape) + 1, dtype=jnp.uint32).reshape(leaf.shape) + 7919 * number
+        for _ in range(2):
+            words = (words ^ words >> 15) * 0x2C1B3C6D
+        return (unit(words) if jnp.issubdtype(leaf.dtype, jnp.floating) else (words >> 16) % below).astype(leaf.dtype)
+
+    leaves, structure = jax.tree.flatten(like)
+    return jax.tree.unflatten(structure, itertools.starmap(filled, enumerate(leaves)))
+
+
+def fixed_keys(count: int) -> jax.Array:
+    """To try code on."""
+    return as_key(scrambled(jax.ShapeDtypeStruct((count, 2), jnp.uint32), 2**16))

@@ -1,8 +1,8 @@
 """Parts: frozen modules whose fields are settings, and the slots of a model that hold them."""
 
+import abc
 import dataclasses
 import functools
-import inspect
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar, Self
 
@@ -12,7 +12,7 @@ import numpy as np
 
 from evojax_lab.errors import InputError
 from evojax_lab.parts.own import Code
-from evojax_lab.parts.settings import LARGEST_FLOAT32, Rate, Setting, Status, Value
+from evojax_lab.parts.settings import LARGEST_FLOAT32, Rate, Setting, Status, Value, as_it_runs
 
 
 class Part(eqx.Module):
@@ -24,12 +24,16 @@ class Part(eqx.Module):
     def __post_init__(self) -> None:
         for name, setting in self._field_settings().items():
             object.__setattr__(self, name, _as_field(setting, self.prefix + name, getattr(self, name)))
+        for name, slot in self.slots().items():
+            object.__setattr__(self, name, slot.filled(name, getattr(self, name)))
 
     @classmethod
+    @functools.cache
     def _field_settings(cls) -> dict[str, Setting]:
         return {f.name: f.metadata["setting"] for f in dataclasses.fields(cls) if "setting" in f.metadata}
 
     @classmethod
+    @functools.cache
     def slots(cls) -> dict[str, "Slot"]:
         return {f.name: f.metadata["slot"] for f in dataclasses.fields(cls) if "slot" in f.metadata}
 
@@ -51,18 +55,23 @@ class Part(eqx.Module):
             fields[name] = slot.build(values.get(f"{name}.kind", slot.setting.default), values)
         return cls(**fields)
 
-    def effective_settings(self) -> dict[str, Any]:
-        """The values that can change a result, by dotted name."""
-        names = [name for name in self._field_settings() if name not in self.idle_settings()]
-        values = {self.prefix + name: _as_value(getattr(self, name)) for name in names}
+    def settings(self) -> dict[str, Any]:
+        """Every value, by dotted name."""
+        values = {self.prefix + name: _as_value(getattr(self, name)) for name in self._field_settings()}
         for name in self.slots():
-            part = getattr(self, name)
-            values |= {f"{name}.kind": part.kind, **part.effective_settings()}
+            values |= {f"{name}.kind": getattr(self, name).kind, **getattr(self, name).settings()}
         return values
 
-    def idle_settings(self) -> tuple[str, ...]:
-        """The fields that have no effect, given the static ones."""
-        return ()
+    def idle_settings(self) -> dict[str, str]:
+        """The settings that have no effect, each with the one that idles it. Of a rate, only being 0 may matter."""
+        return {idle: by for name in self.slots() for idle, by in getattr(self, name).idle_settings().items()}
+
+    def faults_in_use(self, model: Any) -> list[str]:
+        """What is wrong with it that only running it shows."""
+        return []
+
+    def _idle_unless(self, active: object, cause: str, *names: str) -> dict[str, str]:
+        return {} if active else dict.fromkeys((self.prefix + name for name in names), self.prefix + cause)
 
 
 class OwnPart(Part):
@@ -91,26 +100,38 @@ class OwnPart(Part):
         return parameters
 
     @classmethod
-    def around(cls, code: Code, values: Mapping[str, Any]) -> Self:
+    def declared_around(cls, code: Code) -> dict[str, Setting]:
+        return cls.declared() | {name: setting for name, (_, setting) in cls.parameters(code).items()}
+
+    @classmethod
+    def around(cls, code: Code, values: Mapping[str, Any], **fields: Any) -> Self:
         sizes: dict[str, Any] = {}
         rates: dict[str, Any] = {}
         for dotted, (name, setting) in cls.parameters(code).items():
             (rates if setting.traced else sizes)[name] = _as_field(setting, dotted, values.get(dotted, setting.default))
-        return cls.from_settings(values, code=code, sizes=tuple(sizes.items()), rates=rates)
+        return cls.from_settings(values, code=code, sizes=tuple(sizes.items()), rates=rates, **fields)
 
-    def effective_settings(self) -> dict[str, Any]:
+    def settings(self) -> dict[str, Any]:
         arguments = {self.prefix + name.lower(): _as_value(value) for name, value in self.arguments.items()}
-        return super().effective_settings() | arguments
+        return super().settings() | arguments
 
     @property
     def arguments(self) -> dict[str, Any]:
         return dict(self.sizes) | self.rates
 
     @property
+    def instance(self) -> Any:
+        """The object whose methods the engine calls."""
+        return self.code.target(**self.arguments) if self.code.is_class else self.code.target
+
+    @property
     def function(self) -> Callable[..., Any]:
-        """The code with its settings applied: an instance of a class, or a partial function."""
-        applied = functools.partial(self.code.target, **self.arguments)
-        return applied() if inspect.isclass(self.code.target) else applied
+        """The code with its settings applied."""
+        return self.instance if self.code.is_class else functools.partial(self.code.target, **self.arguments)
+
+    @abc.abstractmethod
+    def probe(self, model: Any) -> Any:
+        """All that the code computes, as part of this model, on a few fixed inputs. This identifies it."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -121,26 +142,50 @@ class Slot:
     kinds: Mapping[str, type[Part]]
     adapter: type[OwnPart] | None
 
-    def declared(self, kind: str | Code) -> dict[str, Setting]:
+    def declared(self, kind: str | Code | None) -> dict[str, Setting]:
+        if isinstance(kind, Code):
+            return self._adapter_for(kind).declared_around(kind)
         if kind in self.kinds:
-            return self.kinds[str(kind)].declared()
-        if self.adapter is None:
-            return {}
+            return self.kinds[kind].declared()
         # Given a name alone, as stored results have it, the code is not imported.
-        parameters = self.adapter.parameters(kind) if isinstance(kind, Code) else {}
-        return self.adapter.declared() | {name: setting for name, (_, setting) in parameters.items()}
+        return self.adapter.declared() if self.adapter else {}
 
-    def build(self, kind: str | Code, values: Mapping[str, Any]) -> Part:
-        if isinstance(kind, Code) and self.adapter is not None:
-            return self.adapter.around(kind, values)
-        return self.kinds[str(kind)].from_settings(values)
+    def build(self, kind: str | Code | None, values: Mapping[str, Any]) -> Part | None:
+        if isinstance(kind, Code):
+            return self._adapter_for(kind).around(kind, values)
+        return None if kind is None else self.kinds[kind].from_settings(values)
+
+    def built_in(self, name: str, given: Any) -> Part | None:
+        """The engine's own part that was given as an object or a class, or None if it is a user's."""
+        kind = given if isinstance(given, type) else type(given)
+        if not issubclass(kind, Part):
+            return None
+        if not isinstance(given, OwnPart) and getattr(kind, "kind", None) not in self.kinds:
+            raise InputError(f"{name}.kind = {kind.__name__}: must be {self.setting.allowed}")
+        return given() if given is kind else given
+
+    def filled(self, name: str, given: Any) -> Part | None:
+        """What a constructor was given, as a part."""
+        if given is None:
+            raise InputError(f"{name}.kind must be set, to {self.setting.allowed}")
+        if isinstance(given, str):
+            kind = self.setting.check(f"{name}.kind", given)
+            return self.build(Code.named(kind) if ":" in kind else kind, {})
+        return self.built_in(name, given) or self.build(Code.of(given), {})
+
+    def _adapter_for(self, code: Code) -> type[OwnPart]:
+        if self.adapter is None:
+            raise InputError(f'"{code.name}" cannot go there: its kind must be {self.setting.allowed}')
+        tailored = getattr(code.target, "adapter", None)  # as `GivenNK` has
+        return tailored if isinstance(tailored, type) and issubclass(tailored, self.adapter) else self.adapter
 
 
 def slot(*kinds: type[Part], own: type[OwnPart] | None = None, status: Status, meaning: str) -> Any:
     """Declare a field that holds one of these parts, the first by default, or a user's code in `own`."""
     by_kind = {part.kind: part for part in kinds}
-    setting = Setting(str, kinds[0].kind, status, meaning, choices=tuple(by_kind), takes_own=own is not None)
-    return eqx.field(default_factory=kinds[0], kw_only=True, metadata={"slot": Slot(setting, by_kind, own)})
+    setting = Setting(str, next(iter(by_kind), None), status, meaning, choices=tuple(by_kind), takes_own=bool(own))
+    default = kinds[0] if kinds else type(None)
+    return eqx.field(default_factory=default, kw_only=True, metadata={"slot": Slot(setting, by_kind, own)})
 
 
 def _as_field(setting: Setting, name: str, value: Any) -> Any:
@@ -151,5 +196,4 @@ def _as_field(setting: Setting, name: str, value: Any) -> Any:
 
 
 def _as_value(field: Any) -> Value:
-    # Through text, so that float32's 0.6 reads 0.6.
-    return float(str(field)) if eqx.is_array(field) else field
+    return as_it_runs(field) if eqx.is_array(field) else field

@@ -23,7 +23,7 @@ LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
 
 @dataclasses.dataclass(frozen=True)
 class Setting:
-    """One setting. A default of None means that it is derived from others."""
+    """One setting. A default of None means that it is derived from others, or must be given."""
 
     type: type
     default: Value
@@ -54,12 +54,15 @@ class Setting:
         if self.takes_own and isinstance(value, str) and ":" in value:
             return value.strip()
         plain = self._tidy(value)
+        if self.takes_own and not self.choices:
+            raise InputError(f"{name} = {spell(value)}: must be {self.allowed}")
         try:
-            return _validator(self).validate_python(plain, strict=True)
+            checked = _validator(self).validate_python(plain, strict=True)
         except pydantic.ValidationError:
             nearest = difflib.get_close_matches(str(plain), self.choices, n=1)
             hint = f"; did you mean {spell(nearest[0])}?" if nearest else ""
             raise InputError(f"{name} = {spell(value)}: must be {self.allowed}{hint}") from None
+        return as_it_runs(checked) if self.traced else checked
 
     def _tidy(self, value: Any) -> Any:
         """Accept the harmless spellings: NumPy scalars, 1e3 for a count, and any letter case."""
@@ -77,6 +80,16 @@ def _validator(setting: Setting) -> pydantic.TypeAdapter:
     if setting.type in (bool, str):
         return pydantic.TypeAdapter(literal[setting.choices] if setting.choices else setting.type)
     return pydantic.TypeAdapter(annotated[setting.type, pydantic.Field(ge=setting.low, le=setting.high)])
+
+
+def as_it_runs(number: Any) -> float:
+    """The shortest decimal of the nearest float32, so that 0.30000000000000004 is 0.3."""
+    return float(str(np.float32(number))) + 0.0  # which also makes -0 into 0
+
+
+def whole_number(name: str, value: object, low: int, high: int) -> Any:
+    """`value`, if it is a whole number in this range or None."""
+    return Setting(int, None, "assumed", "", low, high).check(name, value)
 
 
 def spell(value: object) -> str:

@@ -1,13 +1,16 @@
 """Results as tidy CSV."""
 
 import itertools
-import json
+import math
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import xarray as xr
 
 from evojax_lab.errors import InputError
 from evojax_lab.store.atomic import replacing
+from evojax_lab.study.record import StudyRecord
 
 _ROWS_AT_A_TIME = 200_000
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
@@ -17,34 +20,36 @@ def export_csv(results: xr.Dataset, path: Path) -> None:
     """Write a row for each cell, replicate and generation. A further dimension gives a column per label."""
     if path.is_dir() or (path.exists() and path.suffix.lower() != ".csv"):
         raise InputError(f"{path} exists and is not a .csv file, so it was left alone; choose another name")
-    axes = list(json.loads(results.attrs["study"])["sweep"])
-    step = max(1, _ROWS_AT_A_TIME // results.sizes["generation"])
-    slabs = itertools.product(
-        *(range(results.sizes[axis]) for axis in axes), range(0, results.sizes["replicate"], step)
-    )
+    keys = [*StudyRecord.model_validate_json(results.attrs["study"]).grid.axes, "replicate", "generation"]
+    sizes = [results.sizes[key] for key in keys]
+    # Whole rows of the last axes at a time, and a stretch of the one before them.
+    cut = next((n for n in range(len(keys) - 1) if math.prod(sizes[n + 1 :]) <= _ROWS_AT_A_TIME), len(keys) - 2)
+    step = max(1, _ROWS_AT_A_TIME // math.prod(sizes[cut + 1 :]))
+    slabs = itertools.product(*map(range, sizes[:cut]), range(0, sizes[cut], step))
     path.parent.mkdir(parents=True, exist_ok=True)
     with replacing(path) as temporary, temporary.open("w", encoding="utf-8", newline="") as file:
-        for number, (*position, first) in enumerate(slabs):
-            slab = (
-                results.isel(dict(zip(axes, position, strict=True))).isel(replicate=slice(first, first + step)).load()
-            )
-            table = xr.Dataset(_columns(slab)).reset_coords(drop=True).to_dataframe(["replicate", "generation"])
-            table = table.reset_index()
-            for column, axis in enumerate(axes):
-                table.insert(column, axis, _as_text(slab[axis].item()))
+        for number, firsts in enumerate(slabs):
+            spans = (slice(first, first + (step if n == cut else 1)) for n, first in enumerate(firsts))
+            table = _table(results.isel(dict(zip(keys, spans, strict=False))), keys)
             table.rename(columns=_as_text).to_csv(file, header=number == 0, index=False, lineterminator="\n")
 
 
-def _columns(slab: xr.Dataset) -> dict[str, xr.DataArray]:
+def _table(slab: xr.Dataset, keys: list[str]) -> pd.DataFrame:
+    indices = dict(zip(keys, np.indices([slab.sizes[key] for key in keys]).reshape(len(keys), -1), strict=True))
     columns = {}
+    for key in keys:
+        for name in (key, *(name for name, values in slab.coords.items() if values.dims == (key,) and name != key)):
+            columns[str(name)] = np.array([_as_text(label) for label in slab[name].values.tolist()], object)[
+                indices[key]
+            ]
     for name, values in slab.data_vars.items():
-        extra = [dim for dim in values.dims if dim not in ("replicate", "generation")]
-        for labels in itertools.product(*(slab[dim].values.tolist() for dim in extra)):
-            place = dict(zip(extra, labels, strict=True))
-            columns[str(name) + "".join(f"[{dim}={label}]" for dim, label in place.items())] = values.sel(
-                place, drop=True
-            )
-    return columns
+        extra = [dim for dim in values.dims if dim not in keys]
+        by_label = values.transpose(*keys, *extra).values.reshape(len(indices["replicate"]), -1).T
+        for labels, column in zip(
+            itertools.product(*(slab[dim].values.tolist() for dim in extra)), by_label, strict=True
+        ):
+            columns[str(name) + "".join(f"[{dim}={label}]" for dim, label in zip(extra, labels, strict=True))] = column
+    return pd.DataFrame(columns)
 
 
 def _as_text(value: object) -> object:

@@ -1,107 +1,51 @@
-"""A results folder: its manifest, its pieces and its locks."""
+"""A results folder: its manifest, and who may change it."""
 
 import contextlib
 import os
-import shutil
-from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
-
-import filelock
 
 from evojax_lab.errors import InputError
-from evojax_lab.store import manifest
-from evojax_lab.store.pieces import DamagedPieceError, Piece, PieceFile, furthest
-from evojax_lab.study.study import Study
+from evojax_lab.store import locks, manifest
+from evojax_lab.store.manifest import Contents, Manifest
+from evojax_lab.store.shelf import Shelf
 
 RESULTS_FILE = "results.nc"
+_LONGEST_WAITS = {"manifest": 300.0, "results": 1800.0}  # in seconds. A shard's lock is not waited for.
 
 
 class Folder:
-    """Pieces are written whole, and any two that share a replicate agree. So runs need not take turns."""
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = Path(path).expanduser()
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
-
-    @staticmethod
-    def at(out: str | os.PathLike[str]) -> "Folder":
-        return Folder(Path(out).expanduser())
-
-    def manifest(self) -> dict[str, Any]:
+    def manifest(self) -> Manifest:
         return manifest.read(self.path)
 
-    def kernel(self) -> str | None:
-        """The kernel that the folder's run asked for, if one has begun."""
-        return self.manifest()["kernel"] if (self.path / manifest.FILE_NAME).exists() else None
-
-    def check_accepts(self, study: Study) -> None:
-        """Refuse, without writing, a study that would overwrite or be mixed with what is here."""
+    def begun(self) -> Manifest | None:
+        """The manifest, if a run has begun here. Refuses a place where a run would overwrite what it did not make."""
         if self.path.exists() and not self.path.is_dir():
             raise InputError(f"{self.path} is a file; results need a folder")
         # Looked for first: a run that starts beside this one writes its manifest before them.
         strays = [name for name in (RESULTS_FILE, "pieces") if (self.path / name).exists()]
         if (self.path / manifest.FILE_NAME).exists():
-            manifest.check_extends(self.path, self.manifest(), study)
-        elif strays:
+            return self.manifest()
+        if strays:
             raise InputError(f"{self.path} holds {strays[0]} but no {manifest.FILE_NAME}; use another folder")
+        return None
 
-    def adopt(self, study: Study, cells: list[str], kernel: str) -> None:
-        """Make this the folder's study."""
+    def holds_work(self) -> bool:
+        return (self.path / RESULTS_FILE).exists() or (self.path / "pieces").exists()
+
+    def shelf(self, contents: Contents) -> Shelf:
+        return Shelf(self.path, contents)
+
+    def lock(self, name: str) -> contextlib.AbstractContextManager[Path]:
+        return locks.holding(self.path, name, _LONGEST_WAITS.get(name, 0))
+
+    def mark_finished(self, contents: Contents) -> None:
+        """And delete the pieces that the finished study has made needless."""
         with self.lock("manifest"):
-            self.check_accepts(study)
-            finished = self.manifest()["finished"] if self.kernel() else None
-            manifest.write(
-                self.path, manifest.describe(study) | {"kernel": kernel, "cells": cells, "finished": finished}
-            )
-
-    def mark_finished(self, study: Study) -> None:
-        with self.lock("manifest"):
-            manifest.write(self.path, self.manifest() | {"finished": study.resolved()})
-
-    @contextlib.contextmanager
-    def lock(self, name: str, wait: bool = True) -> Iterator[Path]:
-        """Hold a lock that dies with the process, and give its holder an empty scratch folder."""
-        scratch = self.path / ".work" / name
-        scratch.parent.mkdir(parents=True, exist_ok=True)
-        lock = filelock.FileLock(scratch.with_suffix(".lock"))
-        try:
-            lock.acquire(blocking=wait)
-        except filelock.Timeout:
-            raise InputError(f"another run is doing the same work in {self.path}; wait for it, or stop it") from None
-        try:
-            shutil.rmtree(scratch, ignore_errors=True)
-            scratch.mkdir(exist_ok=True)
-            yield scratch
-        finally:
-            shutil.rmtree(scratch, ignore_errors=True)
-            lock.release()
-
-    def files(self, cell: str, generations: int) -> list[PieceFile]:
-        """A cell's pieces that lead to this many generations. An abandoned extension may have left longer ones."""
-        return [f for f in PieceFile.all_in(self.path / "pieces" / cell) if f.measured + f.checkpoint <= generations]
-
-    def save(self, piece: Piece, scratch: Path, replaces: Piece | None = None) -> None:
-        self._file(piece).write(piece, scratch)
-        # A finished piece stays until the results are written, in case the extension is abandoned.
-        if replaces is not None and (earlier := self._file(replaces)).checkpoint:
-            earlier.path.unlink(missing_ok=True)
-
-    def prune(self, cell: str, generations: int) -> None:
-        """Delete the pieces whose replicates have all gone further in others."""
-        files = self.files(cell, generations)
-        replicates = range(max((file.replicates.stop for file in files), default=0))
-        for file in set(files) - {file for _, file in furthest(files, replicates)}:
-            file.path.unlink(missing_ok=True)
-
-    def damaged(self) -> Iterator[tuple[PieceFile, DamagedPieceError]]:
-        """Read every piece, and give those that fail."""
-        for cell in (self.path / "pieces").glob("*"):
-            for file in PieceFile.all_in(cell):
-                try:
-                    file.read()
-                except DamagedPieceError as error:
-                    if file.path.exists():  # or a run beside this one has just replaced it
-                        yield file, error
-
-    def _file(self, piece: Piece) -> PieceFile:
-        return PieceFile.of(piece, self.path / "pieces")
+            stored = self.manifest()
+            manifest.write(self.path, stored.model_copy(update={"finished": contents}))
+        self.shelf(contents).prune()
+        if stored.finished and stored.finished.suffix != contents.suffix:
+            self.shelf(stored.finished).remove()

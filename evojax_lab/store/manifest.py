@@ -1,56 +1,82 @@
-"""`study.json`: what a results folder holds, and which changes may extend it."""
+"""`study.json`: what a results folder holds."""
 
 import json
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import pydantic
 
 from evojax_lab.errors import InputError
-from evojax_lab.parts.settings import Value, spell
+from evojax_lab.evolution.metrics import Metric
 from evojax_lab.store.atomic import replacing
-from evojax_lab.study.study import Study
+from evojax_lab.study.record import StudyRecord, short_hash
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 FILE_NAME = "study.json"
+Hash = Annotated[str, pydantic.Field(pattern="^[0-9a-f]+$")]  # and so safe as the name of a file
 
 
-class _Study(pydantic.BaseModel):
+class Evidence(pydantic.BaseModel, frozen=True):
+    """What a user's code computes, in one place of one group of cells."""
+
     name: str
-    model: str
-    replicates: int
-    generations: int
-    seed: int
-    metrics: list[str]
-    code: dict[str, str]
-    settings: dict[str, Value]
-    sweep: dict[str, list[Value]]
+    digest: str  # of its traced program
+    toolchain: str  # that traced it. Another may trace the same code differently.
+    rates: dict[str, float]  # with which it gave these outputs
+    outputs: list[float]
+    accepted: bool = False  # in place of other code
 
 
-class _Manifest(pydantic.BaseModel):
+class Contents(pydantic.BaseModel):
+    """One study, as a folder holds it."""
+
+    format_version: int = FORMAT_VERSION
     model_version: int
-    study: _Study
-    finished: _Study | None  # that results.nc holds
-    kernel: Literal["auto", "portable", "fused"]
-    cells: list[Annotated[str, pydantic.Field(pattern="^[0-9a-f]+$")]]  # folders of pieces, in the grid's order
+    study: StudyRecord
+    cells: list[Hash]  # the name of each, in the grid's order
+    metrics: dict[str, Metric] = {}
+    labels: dict[str, list[int | float]] = {}  # of each dimension that a metric adds
+    starts: dict[Hash, Hash] = {}  # from a hash of a cell's settings to the name of its starting genomes
+
+    @property
+    def owner(self) -> dict[str, Any]:
+        """Beside its cell and its code, all that decides a piece's numbers."""
+        study = self.study.model_dump(include={"model", "seed", "metrics", "record_every"})
+        return study | {"model_version": self.model_version}
+
+    @property
+    def suffix(self) -> str:
+        """Of the folders of its pieces, so that those of two studies never take each other's place."""
+        return "" if self.format_version == 1 else "-" + short_hash(self.owner)[:8]
 
 
-def describe(study: Study) -> dict[str, Any]:
-    return {"format_version": FORMAT_VERSION, "model_version": study.model_type.version, "study": study.resolved()}
+class Manifest(Contents):
+    kernel: Literal["auto", "portable", "fused"]  # that was asked for
+    code: dict[str, list[Evidence]] = {}  # each version that the folder has met, in order
+    finished: Contents | None = None  # that results.nc holds
+
+    @property
+    def contents(self) -> Contents:
+        return Contents(**{name: getattr(self, name) for name in Contents.model_fields})
+
+    @property
+    def accepted_code(self) -> list[str]:
+        return sorted({evidence.name for versions in self.code.values() for evidence in versions if evidence.accepted})
 
 
-def write(folder: Path, manifest: dict[str, Any]) -> None:
+def write(folder: Path, manifest: Manifest) -> None:
     with replacing(folder / FILE_NAME) as temporary:
-        temporary.write_text(json.dumps(manifest, indent=2) + "\n", encoding="utf-8")
+        temporary.write_text(manifest.model_dump_json(indent=2) + "\n", encoding="utf-8")
 
 
-def read(folder: Path) -> dict[str, Any]:
+def read(folder: Path) -> Manifest:
     path = folder / FILE_NAME
     try:
-        manifest = json.loads(path.read_text(encoding="utf-8-sig"))
-        check_format(path, manifest["format_version"])
-        pydantic.TypeAdapter(_Manifest).validate_python(manifest)
+        data = json.loads(path.read_text(encoding="utf-8-sig"))
+        check_format(path, data["format_version"])
+        if data["format_version"] == 1 and data["finished"]:  # which had only the study there
+            data["finished"] = data | {"study": data["finished"]}
+        return Manifest.model_validate(data)
     except (FileNotFoundError, NotADirectoryError):
         raise InputError(f"{folder} holds no run: it has no {FILE_NAME}") from None
     except InputError:
@@ -59,47 +85,8 @@ def read(folder: Path) -> dict[str, Any]:
         raise InputError(
             f"{path} is damaged ({str(error).splitlines()[0]}); restore it, or use another folder"
         ) from None
-    return manifest
 
 
 def check_format(path: Path, version: int) -> None:
     if version > FORMAT_VERSION:
         raise InputError(f"{path} has format {version}, and this evojax-lab reads up to {FORMAT_VERSION}; upgrade it")
-
-
-def check_extends(folder: Path, stored: dict[str, Any], wanted: Study) -> None:
-    """Refuse any change but more replicates, more generations or more swept values.
-
-    An unfinished extension may be taken back, as far as the last study that finished.
-    """
-    differences = list(_differences(stored, wanted))
-    if differences and (not stored["finished"] or any(_differences(stored | {"study": stored["finished"]}, wanted))):
-        raise InputError(
-            f"{folder} holds a different study, and nothing in it was changed:\n"
-            + "".join(f"  {name}: stored {old}, now {new}\n" for name, old, new in differences)
-            + "A run may only add replicates, generations or swept values. Use another folder."
-        )
-
-
-def _differences(stored: dict[str, Any], wanted: Study) -> Iterator[tuple[str, object, object]]:
-    old, new = stored["study"], wanted.resolved()
-    if old["model"] != new["model"]:
-        yield "model", old["model"], new["model"]
-        return
-    if stored["model_version"] != wanted.model_type.version:
-        yield "model version", stored["model_version"], wanted.model_type.version
-    yield from ((name, old[name], new[name]) for name in ("seed", "metrics") if old[name] != new[name])
-    yield from ((name, old[name], new[name]) for name in ("replicates", "generations") if old[name] > new[name])
-    for name in old["code"].keys() & new["code"].keys():
-        if old["code"][name] != new["code"][name]:
-            yield f"the code of {name}", old["code"][name], new["code"][name]
-    # A setting that the stored study lacks is newer than it, and so was at its default.
-    before = {name: [setting.default] for name, setting in wanted.model_type.declared().items()} | values_in_use(old)
-    for name, now in values_in_use(new).items():
-        if not set(before.get(name, now)) <= set(now):
-            yield name, ", ".join(map(spell, before[name])), ", ".join(map(spell, now))
-
-
-def values_in_use(study: dict[str, Any]) -> dict[str, list[Any]]:
-    """Every value that each setting takes in a resolved study."""
-    return {name: [value] for name, value in study["settings"].items()} | study["sweep"]

@@ -1,10 +1,12 @@
-"""Pieces: the unit of stored work, a run of one cell's replicates up to some generation."""
+"""Pieces: the unit of stored work, some of one cell's replicates up to some generation."""
 
 import dataclasses
+import io
 import json
+import os
 import re
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -14,30 +16,30 @@ _NAME = re.compile(r"(\d+)-(\d+)_(\d+)(\.checkpoint)?\.npz")
 
 
 class DamagedPieceError(Exception):
-    """A piece's file cannot be read, or is not what its name says."""
+    """A piece's bytes make no sense, or it is not the piece that its path says."""
 
 
 @dataclasses.dataclass(frozen=True)
 class Piece:
-    """Arrays have the replicates first. Metrics then have the generations, from 0."""
+    """Arrays have the replicates first. Metrics then have the recorded generations."""
 
     cell: str
     replicates: range
-    generation: int  # that `genomes` belong to: the last measured once finished, or the next in a checkpoint
-    genomes: np.ndarray
+    measured: int  # generations
+    generation: int  # that `state` belongs to: the last measured once finished, or the next in a checkpoint
+    state: dict[str, np.ndarray]
     metrics: dict[str, np.ndarray]
-    origin: dict[str, str]  # the device and package versions
-
-    @property
-    def measured(self) -> int:
-        """How many generations have metrics."""
-        return self.metrics["diverged"].shape[1]
+    spent: np.ndarray  # evaluations since the last record before `generation`
+    origins: list[dict[str, str]]  # each device, kernel and set of versions that has worked on it
+    code: dict[str, str]  # the digest of each piece of a user's code, by its key in the manifest
 
     def part(self, replicates: range) -> Self:
         """Some of the piece's replicates."""
         rows = slice(replicates.start - self.replicates.start, replicates.stop - self.replicates.start)
-        metrics = {name: values[rows] for name, values in self.metrics.items()}
-        return dataclasses.replace(self, replicates=replicates, genomes=self.genomes[rows], metrics=metrics)
+        state, metrics = (
+            {name: values[rows] for name, values in arrays.items()} for arrays in (self.state, self.metrics)
+        )
+        return dataclasses.replace(self, replicates=replicates, state=state, metrics=metrics, spent=self.spent[rows])
 
 
 class PieceFile(NamedTuple):
@@ -50,50 +52,68 @@ class PieceFile(NamedTuple):
 
     @property
     def path(self) -> Path:
-        return (
-            self.folder
-            / f"{self.replicates.start}-{self.replicates.stop - 1}_{self.measured}{'.checkpoint' * self.checkpoint}.npz"
-        )
+        ending = ".checkpoint.npz" if self.checkpoint else ".npz"
+        return self.folder / f"{self.replicates.start}-{self.replicates.stop - 1}_{self.measured}{ending}"
 
     @classmethod
-    def of(cls, piece: Piece, pieces: Path) -> "PieceFile":
-        return cls(pieces / piece.cell, piece.replicates, piece.measured, piece.generation == piece.measured)
+    def of(cls, piece: Piece, folder: Path) -> "PieceFile":
+        return cls(folder, piece.replicates, piece.measured, piece.generation == piece.measured)
 
     @classmethod
     def all_in(cls, folder: Path) -> list["PieceFile"]:
-        names = (_NAME.fullmatch(path.name) for path in folder.glob("*.npz"))
+        try:
+            names = map(_NAME.fullmatch, os.listdir(folder))  # noqa: PTH208, as `glob` takes any error for no files
+        except FileNotFoundError:
+            return []
         return [
             cls(folder, range(int(name[1]), int(name[2]) + 1), int(name[3]), bool(name[4])) for name in names if name
         ]
 
-    def write(self, piece: Piece, scratch: Path) -> None:
-        header = {"cell": piece.cell, "first": piece.replicates.start, "generation": piece.generation}
-        arrays = {f"metric.{name}": values for name, values in piece.metrics.items()}
-        arrays |= {
-            "header": np.array(json.dumps(header | {"metrics": list(piece.metrics), "origin": piece.origin})),
-            "genomes": piece.genomes,
+    def write(self, piece: Piece, owner: dict[str, Any], scratch: Path) -> None:
+        header = {name: getattr(piece, name) for name in ("cell", "measured", "generation", "origins", "code")}
+        header |= {
+            "first": piece.replicates.start,
+            "owner": owner,
+            "metrics": list(piece.metrics),
+            "state": list(piece.state),
         }
+        arrays = {f"metric.{name}": values for name, values in piece.metrics.items()}
+        arrays |= {f"state.{path}": values for path, values in piece.state.items()}
         self.folder.mkdir(parents=True, exist_ok=True)
         with replacing(self.path, scratch) as temporary, temporary.open("wb") as file:
-            np.savez(file, allow_pickle=False, **arrays)
+            np.savez(file, header=np.array(json.dumps(header).encode()), spent=piece.spent, **arrays)  # type: ignore[arg-type]
 
-    def read(self) -> Piece:
-        """The whole piece, checked against the CRC of each array and against its own name."""
+    def read(self) -> tuple[Piece, dict[str, Any] | None]:
+        """The piece, checked against the CRC of each array and against its own name; and whose it says it is."""
         try:
-            with self.path.open("rb") as file, np.load(file, allow_pickle=False) as arrays:
+            data = self.path.read_bytes()  # any other error of the disk is no sign of damage
+        except FileNotFoundError:
+            raise DamagedPieceError(f"{self.path} has gone") from None
+        try:
+            with np.load(io.BytesIO(data), allow_pickle=False) as arrays:
                 if arrays.zip.testzip():
                     raise ValueError("a checksum is wrong")
-                header, genomes = json.loads(arrays["header"].item()), arrays["genomes"]
-                replicates = range(header["first"], header["first"] + len(genomes))
-                values = {name: arrays[f"metric.{name}"] for name in header["metrics"]}
-                piece = Piece(header["cell"], replicates, header["generation"], genomes, values, header["origin"])
-        except (PermissionError, MemoryError):
+                header = json.loads(arrays["header"].item())
+                piece = _parsed(header, arrays)
+        except MemoryError:
             raise
         except Exception:  # damage reaches the zip and array readers in many forms
             raise DamagedPieceError(f"{self.path} is damaged") from None
-        if PieceFile.of(piece, self.folder.parent) != self:
+        if PieceFile.of(piece, self.folder) != self or piece.cell != self.folder.name.partition("-")[0]:
             raise DamagedPieceError(f"{self.path} is damaged (it holds another piece)")
-        return piece
+        return piece, header.get("owner")
+
+
+def _parsed(header: dict[str, Any], arrays: Any) -> Piece:
+    metrics = {name: arrays[f"metric.{name}"] for name in header["metrics"]}
+    if "owner" in header:
+        state, spent = {path: arrays[f"state.{path}"] for path in header["state"]}, arrays["spent"]
+    else:  # format 1
+        state, spent = {"genomes": arrays["genomes"]}, np.zeros(len(metrics["diverged"]))
+        header = header | {"measured": metrics["diverged"].shape[1], "origins": [header["origin"]], "code": {}}
+    replicates = range(header["first"], header["first"] + len(spent))
+    facts = {name: header[name] for name in ("cell", "measured", "generation", "origins", "code")}
+    return Piece(replicates=replicates, state=state, metrics=metrics, spent=spent, **facts)
 
 
 def furthest(files: list[PieceFile], replicates: range) -> list[tuple[range, PieceFile | None]]:

@@ -1,78 +1,106 @@
 """Reading what a run stored. Nothing that the files name is ever imported or run."""
 
 import os
-from collections.abc import Mapping, Sequence
+import tempfile
 from pathlib import Path
 from typing import Any
 
+import h5netcdf
 import numpy as np
 import xarray as xr
 
-from evojax_lab.errors import InputError, unknown
-from evojax_lab.parts.own import name_of
-from evojax_lab.parts.settings import Setting, spell
-from evojax_lab.store import manifest
+from evojax_lab.errors import InputError
+from evojax_lab.parts.settings import whole_number
+from evojax_lab.store import checksum, manifest
+from evojax_lab.store.assembly import assemble
 from evojax_lab.store.folder import RESULTS_FILE, Folder
-from evojax_lab.store.pieces import DamagedPieceError, furthest
-from evojax_lab.study.study import Named, flattened
+from evojax_lab.store.pieces import DamagedPieceError
+from evojax_lab.study.given import Named, flattened
 
 
-def open_results(out: str | os.PathLike[str]) -> xr.Dataset:
-    """The results in a run's folder, or in a `results.nc` file, read lazily."""
+def open_results(out: str | os.PathLike[str], partial: bool = False) -> xr.Dataset:
+    """The results in a run's folder, or in a `results.nc` file, read lazily.
+
+    Args:
+        out: The folder or the file.
+        partial: While a run is unfinished, give what it has so far, in memory and with NaN for the rest.
+            The attribute `complete` says which share that is.
+    """
     given = Path(out).expanduser()
+    if partial and (given / manifest.FILE_NAME).is_file():
+        stored = manifest.read(given)
+        if stored.format_version > 1 and (stored.finished != stored.contents or not (given / RESULTS_FILE).exists()):
+            with tempfile.TemporaryDirectory() as temporary:
+                assemble(stored, Folder(given).shelf(stored), Path(temporary, RESULTS_FILE), partial=True)
+                with open_results(temporary) as results:
+                    return results.load()
     path = given / RESULTS_FILE if given.is_dir() else given
     if not path.exists():
-        unfinished = (given / manifest.FILE_NAME).exists()
-        raise InputError(f"{path} does not exist" + unfinished * "; the run is unfinished, so repeat its command")
+        advice = "; the run is unfinished, so repeat its command, or open it with partial=True"
+        raise InputError(f"{path} does not exist" + advice * (given / manifest.FILE_NAME).exists())
+    stamp, cure = _stamp(path), "repeating its run writes it again"
+    if not checksum.is_sound(path):
+        raise InputError(f"{path} is damaged, or was edited: its checksum is wrong; {cure}")
     try:
-        # With its default lock, xarray would share the handle of an older file that was opened at this path.
-        results = xr.open_dataset(path, engine="h5netcdf", cache=False, lock=False)
-    except (OSError, ValueError) as error:
-        raise InputError(f"{path} cannot be read as results ({error}); repeating its run writes it again") from None
+        # xarray closes idle files and opens them again, by when a later run may have replaced this one.
+        opener = xr.backends.CachingFileManager(_opened, str(path.absolute()), stamp)
+        results = xr.open_dataset(xr.backends.H5NetCDFStore(opener, mode="r"), cache=False)
+    except Exception as error:  # HDF5 reports damage in many forms
+        raise InputError(f"{path} cannot be read as results ({error}); {cure}") from None
     if not {"format_version", "study"} <= results.attrs.keys():
         raise InputError(f"{path} was not written by evojax-lab")
     manifest.check_format(path, results.attrs["format_version"])
     return results
 
 
-def final_population(out: str | os.PathLike[str], cell: Named = (), replicate: int = 0) -> np.ndarray:
-    """The genomes that a replicate's last recorded generation measured.
+def latest_results(out: str | os.PathLike[str]) -> xr.Dataset:
+    """The finished results if there are any, and else what there is so far."""
+    return open_results(out, partial=not (Folder(out).path / RESULTS_FILE).exists())
 
-    `cell` gives a value for each swept setting that has more than one.
+
+def final_state(out: str | os.PathLike[str], cell: Named = (), replicate: int = 0) -> dict[str, np.ndarray]:
+    """The stored arrays, by path, of the state that a replicate's last generation was given.
+
+    Args:
+        out: The run's folder.
+        cell: A value for each axis that has more than one, `arm` included.
+        replicate: Its number.
     """
-    folder = Folder.at(out)
+    folder = Folder(out)
     stored = folder.manifest()
-    study, sweep = stored["study"], stored["study"]["sweep"]
-    replicate = Setting(int, 0, "assumed", "", 0, study["replicates"] - 1).check("replicate", replicate)
-    place, number = place_of(sweep, cell), 0
-    for name, axis in sweep.items():
-        if name not in place and len(axis) > 1:
-            raise _not_swept(name, axis)
-        number = number * len(axis) + place.get(name, 0)
-    [(replicates, file)] = furthest(
-        folder.files(stored["cells"][number], study["generations"]), range(replicate, replicate + 1)
-    )
-    if file is None or file.measured < study["generations"]:
+    study, shelf = stored.study, folder.shelf(stored)
+    replicate = whole_number("replicate", replicate, 0, study.replicates - 1)
+    number = np.ravel_multi_index(study.grid.position_of(flattened(cell)) or (0,), study.grid.shape or (1,))
+    [(replicates, file)] = shelf.furthest(stored.cells[number], range(replicate, replicate + 1))
+    if file is None or file.measured < study.generations:
         raise InputError(f"replicate {replicate} of that cell is unfinished in {folder.path}")
     try:
-        return file.read().part(replicates).genomes[0]
+        return {path: rows[0] for path, rows in shelf.read(file).part(replicates).state.items()}
     except DamagedPieceError as error:
         raise InputError(f"{error}; repeat the run to compute it again") from None
 
 
-def place_of(sweep: Mapping[str, Sequence[Any]], values: Named) -> dict[str, int]:
-    """The index of each of these values along its axis of a sweep."""
-    place = {}
-    for name, value in flattened(values).items():
-        if name not in sweep:
-            raise unknown("swept setting", name, sweep)
-        value = name_of(value) if callable(value) else value
-        matches = [i for i, swept in enumerate(sweep[name]) if swept in (value, str(value).lower())]
-        if not matches:
-            raise _not_swept(name, sweep[name])
-        place[name] = matches[0]
-    return place
+def final_population(out: str | os.PathLike[str], cell: Named = (), replicate: int = 0) -> Any:
+    """The genomes that a replicate's last generation measured: an array, or for a task's pytree, arrays by path.
+
+    It takes the arguments of `final_state`.
+    """
+    state = final_state(out, cell, replicate)
+    if not (
+        leaves := {path.removeprefix("genomes."): a for path, a in state.items() if path.partition(".")[0] == "genomes"}
+    ):
+        raise InputError(f"the state in {out} has no genomes, but {', '.join(state)}; final_state gives those")
+    return state.get("genomes", leaves)
 
 
-def _not_swept(name: str, axis: Sequence[Any]) -> InputError:
-    return InputError(f"choose {name} from its swept values: {', '.join(map(spell, axis))}")
+def _stamp(path: Path) -> tuple[int, int]:
+    facts = path.stat()
+    return facts.st_size, facts.st_mtime_ns
+
+
+def _opened(path: str, stamp: tuple[int, int]) -> h5netcdf.File:
+    file = h5netcdf.File(path, "r", decode_vlen_strings=True)
+    if _stamp(Path(path)) != stamp:
+        file.close()
+        raise InputError(f"{path} has been written again since this dataset was opened; open it again")
+    return file

@@ -1,34 +1,57 @@
-"""The conformance check, for authors of parts."""
+"""Conformance checks, for authors of parts, tasks and models."""
 
-from collections.abc import Callable
 from typing import Any
 
 import jax
-import jax.numpy as jnp
+import numpy as np
 
 from evojax_lab.errors import InputError
 from evojax_lab.evolution.conformance import problems
+from evojax_lab.evolution.runnable import Runnable, first_generation
 from evojax_lab.parts.own import Code, short_name
 from evojax_lab.study.files import Source, load
-from evojax_lab.study.study import Named, flattened
+from evojax_lab.study.given import Named, flattened
 
 
-def check_part(study: Source, slot: str, part: str | Callable[..., Any], settings: Named = ()) -> list[str]:
-    """What is wrong with `part` as the study's landscape, learner, network, selection, mutation or metric.
+def check_part(study: Source, slot: str, part: Any, settings: Named = ()) -> list[str]:
+    """What is wrong with a part of your own. Beyond what `run` checks, this evolves one generation.
 
-    The list is empty if nothing is. Beyond what `run` checks, this evolves one generation.
+    Args:
+        study: As `load` takes it. The part is tried in its last cell.
+        slot: "landscape", "learner", "network", "selection", "crossover", "mutation", "task" or "metric".
+        part: A function, class or object, or its "module:Name".
+        settings: Further changes to the study.
+
+    >>> check_part("bits", "landscape", lambda key, string: string)  # doctest: +ELLIPSIS
+    ['... must return one fitness, of shape (), but returned shape (20,)']
     """
     placed = {"metrics": [part]} if slot == "metric" else {f"{slot}.kind": part}
+    return check_model(study, flattened(settings) | placed)
+
+
+def check_model(model: Source, settings: Named = ()) -> list[str]:
+    """What is wrong with a model of your own. Beyond what `run` checks, this evolves one generation.
+
+    Args:
+        model: A class or object with `init` and `step`, or anything else that `load` takes.
+        settings: Values for its settings.
+
+    >>> check_model(int)
+    ['"builtins:int" is no model: it needs init(key) and step(key, state), and lacks init']
+    """
     try:
-        model = load(study).model(flattened(settings) | placed)
+        study = load(model, settings=settings)
+        built = study.build(study.grid.values(tuple(length - 1 for length in study.shape)))
     except InputError as error:
         return [str(error)]
-    if found := problems(model):
-        return found
-    _, metrics = model.step(jax.random.key(1), model.init(jax.random.key(0)))
-    if diverged := int(metrics["diverged"]):
-        return [
-            f"{diverged} of {model.population} agents got a NaN or infinite fitness, or a phenotype not all 0 and 1"
-        ]
-    own = (short_name(metric.name) for metric in model.metrics if isinstance(metric, Code))
-    return [f"{name} is {metrics[name]}" for name in own if not jnp.isfinite(metrics[name])]
+    return problems(built) or _bad_numbers(built)
+
+
+def _bad_numbers(model: Runnable) -> list[str]:
+    found = [fault for name in model.slots() for fault in getattr(model, name).faults_in_use(model)]
+    metrics = jax.device_get(jax.jit(first_generation)(model)[1])
+    if diverged := int(metrics.get("diverged", 0)):
+        found.append(f"{diverged} agents got a NaN or infinite fitness, or a phenotype not all 0 and 1")
+    codes = [short_name(metric.name) for metric in model.metrics if isinstance(metric, Code)]
+    own = codes if model.known_metrics else metrics
+    return found or [f"{name} is {metrics[name]}" for name in own if not np.isfinite(metrics[name]).all()]

@@ -1,8 +1,10 @@
 """Reading study files."""
 
 import dataclasses
+import functools
 import importlib.machinery
 import importlib.util
+import inspect
 import os
 import re
 import sys
@@ -13,11 +15,15 @@ from typing import Any, TypeAlias
 
 from evojax_lab.errors import InputError, unknown
 from evojax_lab.models import MODELS
+from evojax_lab.parts.own import Code, short_name
 from evojax_lab.parts.settings import Setting
 from evojax_lab.study.bundled import bundled
-from evojax_lab.study.study import Named, Study, flattened
+from evojax_lab.study.cells import checked
+from evojax_lab.study.given import Named, flattened
+from evojax_lab.study.study import Study
 
-Source: TypeAlias = str | os.PathLike[str] | Study
+# A bundled study's name, a study file, a `Study`, a built-in model's name, or a model: a class or an object.
+Source: TypeAlias = Any
 
 _LARGEST_FILE = 2**22
 
@@ -27,54 +33,97 @@ def load(
     *,
     settings: Named = (),
     sweep: Named = (),
+    arms: Any = None,
     replicates: int | None = None,
     generations: int | None = None,
     seed: int | None = None,
     metrics: Sequence[Any] | None = None,
+    record_every: int | None = None,
+    start_from: Any = None,
 ) -> Study:
-    """A bundled study by name, or a study file by path, with any changes on top.
+    """A checked study, with any changes on top. Nothing is compiled.
 
-    Raises `InputError` if any setting is unknown or any cell impossible. Nothing is compiled.
+    Args:
+        study: A bundled study's name, a study file, a `Study`, or a model: by name, as a class or already built.
+        settings: Values by dotted name. A `kind` may be a function, a class or an object.
+        sweep: A list of values for each setting to sweep. The cells are the full grid.
+        arms: A mapping of names to settings, a list of settings or a DataFrame. They are crossed with the sweep.
+        replicates, generations, seed: How often, how long, and from which random numbers.
+        metrics: Names or functions, in place of the defaults.
+        record_every: Record generations 0, this, twice this and so on, and the last.
+        start_from: A run's folder, or genomes for every replicate or for each.
+
+    Raises:
+        InputError: If a setting is unknown, a cell is impossible, or an axis has no effect.
 
     >>> load("nk-diversity", settings={"mutation.per": "locus"}, sweep={"landscape.k": [0, 5]}).sweep
     {'learner.guesses': (0, 10, 30), 'landscape.k': (0, 5)}
     """
-    run = {"replicates": replicates, "generations": generations, "seed": seed, "metrics": metrics}
-    given = [*flattened(settings).items(), *((name, value) for name, value in run.items() if value is not None)]
-    if isinstance(study, Study):
-        return study.changed(given, sweep).checked()
-    path = _find(study)
-    changed = _read(path).changed(given, sweep)
+    whole = {"replicates": replicates, "generations": generations, "seed": seed, "metrics": metrics}
+    whole |= {"record_every": record_every, "start_from": start_from}
+    given = [*flattened(settings).items(), *((name, value) for name, value in whole.items() if value is not None)]
+    if not isinstance(study, str | os.PathLike) or (path := _find(study)) is None:
+        return checked((study if isinstance(study, Study) else _of_model(study)).changed(given, sweep, arms))
+    changed = _read(path).changed(given, sweep, arms)
     try:
-        return changed.checked()
+        return checked(changed)
     except InputError as error:
         raise InputError(f"{study}: {error}") from None
 
 
-def _find(source: str | os.PathLike[str]) -> Path:
+def _find(source: str | os.PathLike[str]) -> Path | None:
+    """None for a model's name."""
     path, name = Path(source).expanduser(), str(source).lower()
     if path.exists() and not path.is_dir():
         return path
     if name in bundled():
         return bundled()[name]
+    if name in MODELS or re.fullmatch(r"[\w.]{2,}:[\w.]+", name):
+        return None
     if path.suffix or len(path.parts) > 1:
         raise InputError(f"{path}: there is no such study file")
-    raise unknown("study", str(source), bundled())
+    raise unknown("study", str(source), [*bundled(), *MODELS])
+
+
+def _of_model(model: Any) -> Study:
+    """A study of one cell: the model's defaults, or its settings if it is already built."""
+    if isinstance(model, str) and ":" not in model:
+        return Study(kind := _one_of(MODELS, "model", model), kind)
+    code = Code.named(model.strip()) if isinstance(model, str) else Code.of(model)
+    model = code.target
+    if isinstance(model, type) and model in MODELS.values():
+        return Study(model.kind, model.kind)
+    if type(model) in MODELS.values():
+        parts = {f"{name}.kind": getattr(model, name) for name in model.slots()}
+        metrics = [metric.target if isinstance(metric, Code) else metric for metric in model.metrics]
+        return Study(model.kind, model.kind).changed(parts | {"population": model.population, "metrics": metrics})
+    if dataclasses.is_dataclass(model) and not isinstance(model, type):
+        fields = {field.name: getattr(model, field.name) for field in dataclasses.fields(model)}
+        if fields.keys() == inspect.signature(type(model)).parameters.keys():  # so it can be built again, and swept
+            code = Code(code.name, functools.partial(type(model), **fields))
+    return Study(short_name(code.name), code.name, code={code.name: code})
 
 
 def _read(path: Path) -> Study:
     try:
-        entries = flattened(_parse(path))
+        tables = _parse(path)
+        arms = [tables.pop(name) for name in list(tables) if name.strip().lower() == "arms"]
+        if len(arms) > 1:
+            raise InputError("arms is given twice, in different letter case; spell it one way")
+        entries = flattened(tables)
+        _find_modules_beside(path, [*entries.values(), *arms])
         base = _base(path.stem, entries.pop("base", None), entries.pop("model", None))
         sweep = {name.removeprefix("sweep."): entries.pop(name) for name in list(entries) if name.startswith("sweep.")}
         # `show` writes out every default, and sweeping one of those should not need it deleted.
         for name, setting in base.declared.items():
             if name in sweep and name in entries and entries[name] == setting.default:
                 del entries[name]
-        _find_modules_beside(path, [*entries.values(), *sweep.values()])
-        return base.changed(entries, sweep)
+        if not isinstance(entries.get("start_from", ""), str):
+            raise InputError(f"start_from = {entries['start_from']}: must be a run's folder, in quotes")
+        study = base.changed(entries, sweep, *arms)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
+    return dataclasses.replace(study, inherited=frozenset(study.sweep)) if path in bundled().values() else study
 
 
 def _find_modules_beside(path: Path, values: list[Any]) -> None:
@@ -113,11 +162,13 @@ def _parse(path: Path) -> dict[str, Any]:
 
 def _base(name: str, base: object, model: object) -> Study:
     """What a file builds on: a bundled study, or a model's defaults."""
-    kind = None if model is None else _one_of(MODELS, "model", model)
     if base is None:
-        if kind is None:
-            raise InputError(f"it must set model ({', '.join(MODELS)}) or base ({', '.join(bundled())})")
-        return Study(name, kind)
+        if not isinstance(model, str):
+            raise InputError(
+                f'it must set model ({", ".join(MODELS)} or "module:Name") or base ({", ".join(bundled())})'
+            )
+        return dataclasses.replace(_of_model(model), name=name)
+    kind = None if model is None else _one_of(MODELS, "model", model)
     study = _read(bundled()[_one_of(bundled(), "base", base)])
     if kind not in (None, study.model_kind):
         raise InputError(f'model = "{kind}": must be "{study.model_kind}", the model of its base, or be left out')

@@ -13,7 +13,8 @@ def as_toml(study: Study) -> str:
         "# Each setting is stated by the paper, inferred from its results, or assumed.",
         f"model = {spell(study.model_kind)}",
         *(_line(name, getattr(study, name), setting.meaning) for name, setting in RUN_SETTINGS.items()),
-        f"metrics = {_array(study.metrics)}",
+        *([f"metrics = {_array(study.metrics)}"] if study.metrics else []),
+        *([f"start_from = {spell(str(study.start_from))}"] if study.start_from is not None else []),
     ]
     if others := [name for name in study.model_type.known_metrics if name not in study.metrics]:
         lines.append(f"# Other metrics: {', '.join(others)}")
@@ -23,6 +24,9 @@ def as_toml(study: Study) -> str:
     ):
         lines += ["", f"[{table}]"] if table else [""]
         lines += [_setting_line(study, name, setting) for name, setting in entries]
+    for label, arm in study.arms.items():
+        lines += ["", f"[arms.{spell(label)}]" if isinstance(label, str) else "[[arms]]"]
+        lines += [f"{name} = {spell(value)}" for name, value in arm.items() if value is not None]
     lines += ["", "[sweep]", *(f"{name} = {_array(values)}" for name, values in study.sweep.items())]
     return "\n".join(lines) + "\n"
 

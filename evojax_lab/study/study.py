@@ -1,31 +1,30 @@
-"""A study: a model, its settings, the grid to sweep, and how long and how often to run it."""
+"""A study: a model, its settings, its arms and sweep, and how long and how often to run it."""
 
 import dataclasses
 import functools
-import itertools
-import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any, Self, TypeAlias
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
 
 from evojax_lab.errors import InputError, unknown
-from evojax_lab.evolution import Model
 from evojax_lab.evolution.laned import KERNEL, with_kernel
-from evojax_lab.evolution.metrics import choose_metrics
+from evojax_lab.evolution.own_model import OwnModel
+from evojax_lab.evolution.runnable import Runnable
 from evojax_lab.evolution.streams import SEED
 from evojax_lab.models import MODELS
-from evojax_lab.parts.own import Code, name_of
-from evojax_lab.parts.settings import Setting, Value, spell
+from evojax_lab.parts.own import Code
+from evojax_lab.parts.settings import Setting, Value, as_it_runs, spell
+from evojax_lab.study.given import CodeBook, Named, as_arms, flattened, is_list
+from evojax_lab.study.record import ARM, Grid, Label, StudyRecord, not_swept, place_of
 
 MOST_CELLS = 100_000
 RUN_SETTINGS = {
     "replicates": Setting(int, 20, "assumed", "Independent runs of each cell", 1, 10**7),
     "generations": Setting(int, 100, "assumed", "Generations, counting the random one as 0", 1, 10**7),
     "seed": SEED,
+    "record_every": Setting(int, 1, "assumed", "Generations between records; the last is recorded too", 1, 10**7),
 }
-
-# Pairs, where a name may come twice; or a mapping, which may nest as a study file's tables do.
-Named: TypeAlias = Mapping[str, Any] | Iterable[tuple[str, Any]]
-Position: TypeAlias = tuple[int, ...]  # of a cell: an index along each axis of the sweep
+_OF_THE_WHOLE_STUDY = (*RUN_SETTINGS, "metrics", "start_from")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -41,177 +40,227 @@ class Study:
     seed: int = 0
     metrics: tuple[str, ...] = ()
     code: Mapping[str, Code] = dataclasses.field(default_factory=dict)  # what each "module:Name" in it names
+    arms: Mapping[Label, Mapping[str, Value]] = dataclasses.field(default_factory=dict)
+    record_every: int = 1
+    start_from: Any = dataclasses.field(default=None, compare=False)  # a run's folder, or genomes
+    inherited: frozenset[str] = frozenset()  # the axes that came with a bundled study
 
     @property
-    def model_type(self) -> type[Model]:
-        return MODELS[self.model_kind]
+    def model_type(self) -> type[Runnable]:
+        return MODELS.get(self.model_kind, OwnModel)
 
     @functools.cached_property
-    def declared(self) -> dict[str, Setting]:
-        """The settings of the model's built-in parts, and of the user's parts that the study names."""
-        declared = self.model_type.declared()
-        for slot, kinds in self._own_kinds().items():
-            for code in kinds:
-                declared |= self.model_type.slots()[slot].declared(code)
-        return declared
+    def grid(self) -> Grid:
+        return Grid(self.settings, self.arms, self.sweep)
 
     @property
     def shape(self) -> tuple[int, ...]:
-        """The length of each axis of the sweep."""
-        return tuple(map(len, self.sweep.values()))
+        """The length of each axis: the arms, if there are any, and then those of the sweep."""
+        return self.grid.shape
 
-    def model(self, settings: Named = (), kernel: str = "auto") -> Model:
-        """The study's model with these settings. Swept settings that are not given take their defaults.
+    @functools.cached_property
+    def declared(self) -> dict[str, Setting]:
+        """The settings of the model's built-in parts, and of the user's code that the study names."""
+        declared = self.model_type.declared()
+        for name, settings in self._of_chosen_parts.items():
+            agreed = all(setting.default == settings[0].default for setting in settings)
+            traced = all(setting.traced for setting in settings)
+            declared[name] = dataclasses.replace(
+                settings[0], default=settings[0].default if agreed else None, traced=traced
+            )
+        return declared
 
-        Its `step` takes the kernel that a run would, unless `kernel` forces "portable" or "fused".
+    def model(self, settings: Named = (), kernel: str = "auto") -> Any:
+        """One cell's model, with any changes on top.
+
+        Args:
+            settings: These pick the cell, with `arm` if there are arms. An axis that they leave open takes its
+                default if that is on it, or else its only value.
+            kernel: "portable" or "fused". By default, `step` takes the kernel that a run would.
+
+        >>> from evojax_lab import load
+        >>> load("nk-diversity").model({"learner.guesses": 30}).learner.guesses
+        30
         """
-        study = self.changed(settings)
-        return with_kernel(study._build(study.settings), KERNEL.check("kernel", kernel))
+        given = flattened(settings)
+        if self.arms and ARM not in given:
+            if len(self.arms) > 1:
+                raise not_swept(ARM, list(self.arms))
+            [given[ARM]] = self.arms
+        study = self.changed(given)
+        model = study.build({**study.settings, **{name: study._implied(name) for name in study.sweep}})
+        model = with_kernel(model, KERNEL.check("kernel", kernel))
+        return model.instance if isinstance(model, OwnModel) else model
 
-    def label(self, position: Position) -> str:
-        """A cell, for messages."""
-        swept = zip(self.sweep.items(), position, strict=True)
-        return ", ".join(f"{name} = {spell(values[index])}" for (name, values), index in swept) or self.name
+    def build(self, values: Mapping[str, Any]) -> Runnable:
+        """The model with these checked values."""
+        metrics = [self.code.get(name, name) for name in self.metrics]
+        if self.model_kind not in MODELS:
+            return OwnModel.around(self.code[self.model_kind], values, metrics=metrics)
+        kinds = {name: self.code.get(value, value) for name, value in values.items() if name.endswith(".kind")}
+        return self.model_type.from_settings({**values, **kinds}, metrics=metrics)
 
-    def positions(self) -> Iterator[Position]:
-        """Every cell of the sweep."""
-        return itertools.product(*map(range, self.shape))
-
-    def model_at(self, position: Position) -> Model:
-        """A cell's model. Settings without effect are at their defaults, so equal cells have equal models."""
-        swept = {name: values[index] for (name, values), index in zip(self.sweep.items(), position, strict=True)}
-        return self._build(self._build({**self.settings, **swept}).effective_settings())
-
-    def changed(self, settings: Named = (), sweep: Named = ()) -> Self:
+    def changed(self, settings: Named = (), sweep: Named = (), arms: Any = None) -> Self:
         """This study with more on top. Setting a swept name removes its axis; a sweep adds or replaces one."""
         given, axes = flattened(settings), flattened(sweep)
-        for name in given.keys() & axes.keys():
-            raise InputError(f"{name} is given twice, as a setting and as a sweep; remove one")
-        run = {name: setting.check(name, given.pop(name)) for name, setting in RUN_SETTINGS.items() if name in given}
-        if "metrics" in given:
-            run["metrics"] = _metric_names(given.pop("metrics"))
-        study = dataclasses.replace(
-            self,
-            settings={name: value for name, value in {**self.settings, **given}.items() if name not in axes},
-            sweep={name: values for name, values in {**self.sweep, **axes}.items() if name not in given},
-            **run,
-        )._with_code()
-        # A parameter of a user's part that this change has replaced is left behind.
-        kept = {name: value for name, value in study.settings.items() if name in given or name in study.declared}
-        metrics = choose_metrics([study.code.get(name, name) for name in study.metrics], self.model_type.known_metrics)
-        return dataclasses.replace(
-            study,
-            settings={name: study._value(name, value) for name, value in kept.items()},
-            sweep={name: study._axis(name, values) for name, values in study.sweep.items()},
-            metrics=tuple(metric.name if isinstance(metric, Code) else metric for metric in metrics),
-        )
+        study = self if arms is None else dataclasses.replace(self, arms=as_arms(arms))
+        if study.arms and ARM in given:
+            [number] = place_of({ARM: list(study.arms)}, {ARM: given.pop(ARM)}, {}).values()
+            study = dataclasses.replace(study, arms={}).changed(list(study.arms.values())[number])
+        whole = {name: given.pop(name) for name in _OF_THE_WHOLE_STUDY if name in given}
+        replaced = {name for name in (*given, *axes) if name.endswith(".kind")} | whole.keys()
+        kept = study if arms is None else dataclasses.replace(study, arms={})
+        book = CodeBook(study.code, in_use=kept._code_names(unless=replaced))
+        given, new_arms = study._with_kinds_named(book, given), {}
+        for label, arm in study.arms.items():
+            for name in arm.keys() & _OF_THE_WHOLE_STUDY:
+                raise InputError(f"arm {spell(label)}: {name} is of the whole study; give it above the first arm")
+            new_arms[label] = study._with_kinds_named(book, arm)
+        axes = {name: study._axis_of_names(book, name, values) for name, values in axes.items()}
+        of_arms = {name for arm in new_arms.values() for name in arm}
+        for name in axes.keys() & {*given, *of_arms}:
+            raise InputError(
+                f"{name} is given twice, {'as a setting' if name in given else 'in an arm'} and as a sweep; remove one"
+            )
+        for name in given:
+            if arms is None and new_arms and all(name in arm for arm in new_arms.values()):
+                raise InputError(f"{name} is set by every arm, so setting it would change nothing; change the arms")
 
-    def checked(self) -> Self:
-        """This study, if all of its cells are possible."""
-        if (cells := math.prod(self.shape)) > MOST_CELLS:
-            raise InputError(f"the sweep has {cells:,} cells; the limit is {MOST_CELLS:,}")
-        self._check_shared_names()
-        # Only static settings constrain each other.
-        declared = self.declared
-        lengths = [1 if declared[name].traced else len(values) for name, values in self.sweep.items()]
-        for position in itertools.product(*map(range, lengths)):
-            self.model_at(position)
-        return self
+        run = {name: RUN_SETTINGS[name].check(name, value) for name, value in whole.items() if name in RUN_SETTINGS}
+        study = dataclasses.replace(
+            study,
+            settings={name: value for name, value in {**study.settings, **given}.items() if name not in axes},
+            sweep={name: values for name, values in {**study.sweep, **axes}.items() if name not in {*given, *of_arms}},
+            arms=new_arms,
+            metrics=_metric_names(book, whole["metrics"]) if "metrics" in whole else study.metrics,
+            start_from=whole.get("start_from", study.start_from),
+            inherited=study.inherited - axes.keys(),
+            **run,
+        )
+        return dataclasses.replace(study, code=book.code(study._code_names()))._with_values_checked(given)
+
+    def record(self) -> StudyRecord:
+        fixed = {name: self.settings.get(name, _default(setting)) for name, setting in self.declared.items()}
+        along_arms = Grid(fixed, self.arms, {}).along_arms()
+        fixed |= {name: values[0] for name, values in along_arms.items() if len(set(values)) == 1}
+        is_path = isinstance(self.start_from, str | os.PathLike)
+        return StudyRecord(
+            name=self.name,
+            model=self.model_kind,
+            **{name: getattr(self, name) for name in RUN_SETTINGS},
+            start_from=str(self.start_from) if is_path else None if self.start_from is None else "given genomes",
+            metrics=list(self.metrics),
+            settings={name: value for name, value in fixed.items() if name not in self.sweep},
+            arms=[(label, dict(arm)) for label, arm in self.arms.items()],
+            sweep={name: list(values) for name, values in self.sweep.items()},
+        )
 
     def resolved(self) -> dict[str, Any]:
         """Everything that defines the results, defaults included, as plain data."""
-        fixed = {name: self.settings.get(name, setting.default) for name, setting in self.declared.items()}
-        return {
-            "name": self.name,
-            "model": self.model_kind,
-            **{name: getattr(self, name) for name in RUN_SETTINGS},
-            "metrics": list(self.metrics),
-            "code": {name: code.fingerprint for name, code in self.code.items()},
-            "settings": {name: value for name, value in fixed.items() if name not in self.sweep},
-            "sweep": {name: list(values) for name, values in self.sweep.items()},
+        return self.record().model_dump(mode="json")
+
+    @functools.cached_property
+    def _of_chosen_parts(self) -> dict[str, list[Setting]]:
+        """Each setting, as each of the kinds of part in use declares it."""
+        if self.model_kind not in MODELS:
+            declared = OwnModel.declared_around(self.code[self.model_kind])
+            for name in declared.keys() & {
+                *_OF_THE_WHOLE_STUDY,
+                ARM,
+                "arms",
+                "sweep",
+                "base",
+                "model",
+                "replicate",
+                "generation",
+            }:
+                raise InputError(f'"{self.model_kind}" has a parameter {name}, but a study has its own; rename it')
+            return {name: [setting] for name, setting in declared.items()}
+        found = {
+            name: [setting]
+            for name, setting in self.model_type.declared({f"{s}.kind": () for s in self.model_type.slots()}).items()
         }
-
-    def _build(self, values: Mapping[str, Any]) -> Model:
-        kinds = {name: self.code.get(value, value) for name, value in values.items() if name.endswith(".kind")}
-        return self.model_type.from_settings({**values, **kinds}, metrics=[self.code.get(m, m) for m in self.metrics])
-
-    def _kinds(self, slot: str) -> Sequence[Any]:
-        name = f"{slot}.kind"
-        return self.sweep.get(name) or [self.settings.get(name, self.model_type.slots()[slot].setting.default)]
-
-    def _own_kinds(self) -> dict[str, list[Code]]:
-        return {slot: [self.code[k] for k in self._kinds(slot) if k in self.code] for slot in self.model_type.slots()}
-
-    def _with_code(self) -> Self:
-        """This study with its kinds checked, and its users' code imported and fingerprinted as it now stands."""
-        built_in = Study(self.name, self.model_kind)
-        names = [f"{slot}.kind" for slot in self.model_type.slots()]
-        fixed = {name: built_in._value(name, self.settings[name]) for name in names if name in self.settings}
-        swept = {name: built_in._axis(name, self.sweep[name]) for name in names if name in self.sweep}
-        named = map(str, itertools.chain(fixed.values(), *swept.values(), self.metrics))
-        code = {name: Code.named(name) for name in named if ":" in name}
-        return dataclasses.replace(self, settings={**self.settings, **fixed}, sweep={**self.sweep, **swept}, code=code)
-
-    def _check_shared_names(self) -> None:
-        """Results hold one value for each setting, so swept kinds may not give it different defaults."""
         for name, slot in self.model_type.slots().items():
-            for kind in self._kinds(name):
+            for kind in Grid({f"{name}.kind": slot.setting.default, **self.settings}, self.arms, self.sweep).values_of(
+                f"{name}.kind"
+            ):
                 for dotted, setting in slot.declared(self.code.get(kind, kind)).items():
-                    if (
-                        dotted not in {**self.settings, **self.sweep}
-                        and setting.default != self.declared[dotted].default
-                    ):
-                        raise InputError(f"the swept kinds of {name} have different defaults for {dotted}; set it")
+                    found.setdefault(dotted, []).append(setting)
+        return found
 
-    def _setting(self, name: str) -> Setting:
-        declared = self.declared
-        if name not in declared:
-            raise unknown("setting", name, [*declared, *RUN_SETTINGS, "metrics"])
-        return declared[name]
+    def _code_names(self, unless: Any = ()) -> list[Any]:
+        kinds = (f"{slot}.kind" for slot in self.model_type.slots())
+        named = [kind for name in kinds if name not in unless for kind in self.grid.values_of(name)]
+        return [self.model_kind, *named, *(() if "metrics" in unless else self.metrics)]
+
+    def _with_kinds_named(self, book: CodeBook, values: Mapping[str, Any]) -> dict[str, Any]:
+        """What is set by name wins over what a part that is given as an object brings."""
+        slots = {f"{name}.kind": (name, slot) for name, slot in self.model_type.slots().items()}
+        parts = [book.kind(*slots[name], value) for name, value in values.items() if name in slots]
+        return {n: v for part in parts for n, v in part.items()} | {n: v for n, v in values.items() if n not in slots}
+
+    def _axis_of_names(self, book: CodeBook, name: str, values: Any) -> tuple[Any, ...]:
+        if name in (*_OF_THE_WHOLE_STUDY, ARM):
+            raise InputError(f"{name} cannot be swept; give it one value")
+        if not is_list(values) or not 0 < len(values) <= MOST_CELLS:
+            shown = f"{len(values):,} values" if is_list(values) else spell(values)
+            raise InputError(f"the sweep of {name} has {shown}: must be a list of 1 to {MOST_CELLS:,} values")
+        if not name.endswith(".kind"):
+            return tuple(values)
+        parts = [self._with_kinds_named(book, {name: value}) for value in values]
+        if any(len(part) > 1 for part in parts):
+            raise InputError(f"the sweep of {name} has a built-in part with its own settings; give each an arm instead")
+        return tuple(part[name] for part in parts)
+
+    def _with_values_checked(self, given: Mapping[str, Any]) -> Self:
+        """What belonged to a part that has been replaced is left behind."""
+        settings = {name: value for name, value in self.settings.items() if name in given or name in self.declared}
+        sweep = {n: values for n, values in self.sweep.items() if n not in self.inherited or n in self._of_chosen_parts}
+        arms = {}
+        for label, arm in self.arms.items():
+            try:
+                arms[label] = {name: self._value(name, value) for name, value in arm.items()}
+            except InputError as error:
+                raise InputError(f"arm {spell(label)}: {error}") from None
+        metrics = self.model_type.choose_metrics([self.code.get(name, name) for name in self.metrics])
+        return dataclasses.replace(
+            self,
+            settings={name: self._value(name, value) for name, value in settings.items()},
+            sweep={name: self._axis(name, values) for name, values in sweep.items()},
+            arms=arms,
+            metrics=tuple(metric.name if isinstance(metric, Code) else metric for metric in metrics),
+        )
 
     def _value(self, name: str, value: object) -> Value:
-        return self._setting(name).check(name, _named(value))
+        if name not in self.declared:
+            if name.startswith(f"{ARM}."):
+                raise InputError(f"unknown setting {name!r}; an arm's table is [arms.NAME]")
+            raise unknown("setting", name, [*self.declared, *_OF_THE_WHOLE_STUDY])
+        return self.declared[name].check(name, value)
 
-    def _axis(self, name: str, values: Any) -> tuple[Value, ...]:
-        if name in (*RUN_SETTINGS, "metrics"):
-            raise InputError(f"{name} cannot be swept; give it one value")
-        setting = self._setting(name)
-        if not _is_list(values) or not 0 < len(values) <= MOST_CELLS:
-            shown = f"{len(values):,} values" if _is_list(values) else spell(values)
-            raise InputError(f"the sweep of {name} has {shown}: must be a list of 1 to {MOST_CELLS:,} values")
+    def _axis(self, name: str, values: Sequence[Any]) -> tuple[Value, ...]:
         axis: dict[Value, None] = {}
         for value in values:
-            checked = self._value(name, value)
-            if checked is None:
-                raise InputError(f"the sweep of {name} has None: each value must be {setting.allowed}")
+            if (checked := self._value(name, value)) is None:
+                raise InputError(f"the sweep of {name} has None: each value must be {self.declared[name].allowed}")
             if checked in axis:
                 raise InputError(f"the sweep of {name} has {spell(checked)} twice")
             axis[checked] = None
         return tuple(axis)
 
-
-def flattened(named: Named) -> dict[str, Any]:
-    """Values by lower-case dotted name. A name that comes twice, however it is spelt, is refused."""
-    flat: dict[str, Any] = {}
-    for name, value in named.items() if isinstance(named, Mapping) else named:
-        name = str(name).strip().lower()
-        inner = {f"{name}.{k}": v for k, v in flattened(value).items()} if isinstance(value, Mapping) else {name: value}
-        for repeated in flat.keys() & inner.keys():
-            raise InputError(f"{repeated} is given twice; remove one")
-        flat |= inner
-    return flat
+    def _implied(self, name: str) -> Value:
+        axis, default = self.sweep[name], _default(self.declared[name])
+        if default not in axis and len(axis) > 1:
+            raise not_swept(name, axis)
+        return default if default in axis else axis[0]
 
 
-def _named(value: Any) -> Any:
-    return name_of(value) if callable(value) else value
+def _default(setting: Setting) -> Value:
+    return as_it_runs(setting.default) if setting.traced and setting.default is not None else setting.default
 
 
-def _is_list(values: object) -> bool:
-    return isinstance(values, list | tuple | range) or getattr(values, "ndim", 0) == 1
-
-
-def _metric_names(names: Any) -> Sequence[str]:
-    names = [_named(name) for name in names] if _is_list(names) else [_named(names)]
+def _metric_names(book: CodeBook, given: Any) -> tuple[str, ...]:
+    names = [book.name(metric) for metric in (given if is_list(given) else [given])]
     if not names or not all(isinstance(name, str) for name in names):
         raise InputError(f"metrics = {spell(names)}: must be a list of one or more names")
-    return [name if ":" in name else name.lower() for name in names]
+    return tuple(name if ":" in name else name.lower() for name in names)

@@ -1,67 +1,188 @@
 """A dask.distributed cluster as a pool."""
 
+import collections
+import concurrent.futures
 import contextlib
+import os
+import socket
 import sys
+import sysconfig
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import jax
 
 from evojax_lab.errors import InputError
-from evojax_lab.parts.fingerprint import fingerprint, in_library
-from evojax_lab.parts.own import Code
 from evojax_lab.store.pieces import Piece
 from evojax_lab.study.study import Study
 from evojax_lab.sweep.chunks import Chunk, evolve
 from evojax_lab.sweep.devices import Capacity, local_capacity
+from evojax_lab.sweep.evidence import is_same_code
+from evojax_lab.sweep.progress import Reporter
+from evojax_lab.version import VERSION
+
+_RESUME = "Finished work is kept: repeat the command to go on"
+_checked_code: set[tuple[str, str]] = set()  # on a worker
+
+
+class ClusterError(ConnectionError):
+    """The cluster cannot go on. The message says how the run can."""
+
+
+class Machine(NamedTuple):
+    """What a worker has."""
+
+    capacity: Capacity
+    cards: tuple[str, str]  # which it sees: its host, and its CUDA_VISIBLE_DEVICES
+    threads: int
+
+
+Seat = tuple[str, int]  # for one chunk at a time: a worker's address, and the number of its device
+
+
+def seats_of(machines: dict[str, Machine]) -> list[Seat]:
+    """One for each thread of a CPU worker. Workers that see the same cards get one each, as far as they go."""
+    seats, taken = [], collections.Counter[tuple[str, str]]()
+    for address, (capacity, cards, threads) in sorted(machines.items()):
+        if capacity.platform == "cpu":
+            seats += [(address, 0)] * threads
+        elif taken[cards] < capacity.workers:
+            seats.append((address, taken[cards]))
+            taken[cards] += 1
+    return seats
 
 
 class ClusterPool:
     """Chunks go to workers, and pieces come back, over the network. Dask repeats what a lost worker held."""
 
-    def __init__(self, client: Any, study: Study) -> None:
-        self._client, self._executor = client, client.get_executor(pure=False)
-        self._version = study.model_type.version
-        # What a script defines travels with each chunk. The rest must be the same where it is imported.
-        self._imported = [code for name, code in study.code.items() if not name.startswith("__main__:")]
-        client.wait_for_workers(1)
-        for module in {sys.modules[code.name.partition(":")[0]] for code in self._imported}:
-            if not in_library(module.__name__) and not module.__package__:
-                client.upload_file(module.__file__)
-        # Chunks are sized for the smallest worker, since any may get them.
-        self._smallest = min(client.run(local_capacity).values(), key=lambda capacity: capacity.memory)
+    def __init__(self, client: Any, study: Study, reporter: Reporter) -> None:
+        self._client, self._reporter, self._waiting = client, reporter, False
+        self._machines: dict[str, Machine] = {}
+        self._busy: dict[Any, Seat] = {}
+        with self._explained():
+            if not client.nthreads():
+                self._say_waiting()
+                client.wait_for_workers(1)
+            for file in _modules_to_send(study):
+                client.upload_file(file)
+        self.capacity()
 
     def capacity(self) -> Capacity:
-        threads = self._client.nthreads()
-        name = f"a Dask cluster of {len(threads)} workers ({self._smallest.name})"
-        memory = self._smallest.memory * (max(1, len(threads)) if self._smallest.platform == "cpu" else 1)
-        return Capacity(name, self._smallest.platform, max(1, sum(threads.values())), memory)
+        with self._explained():
+            present = self._client.nthreads()
+            if new := present.keys() - self._machines.keys():
+                self._machines |= self._client.run(_machine, workers=list(new), on_error="ignore")
+        if present:
+            self._machines, self._waiting = {a: m for a, m in self._machines.items() if a in present}, False
+        else:
+            self._say_waiting()
+        if not self._machines:
+            raise ClusterError(f"no worker could start evojax-lab {VERSION}; install it there. {_RESUME}")
+        # Chunks are sized for the smallest worker, since any may get them.
+        smallest = min((machine.capacity for machine in self._machines.values()), key=lambda capacity: capacity.memory)
+        memory = smallest.memory * (len(self._machines) if smallest.platform == "cpu" else 1)
+        name = f"a Dask cluster of {len(self._machines)} workers ({smallest.name})"
+        return Capacity(name, smallest.platform, len(seats_of(self._machines)), memory)
 
     def submit(self, chunk: Chunk, on_progress: Callable[[int], None]) -> Future[list[Piece]]:
-        def report(future: Future[list[Piece]]) -> None:
-            if not future.cancelled() and not future.exception():
-                on_progress(future.result()[0].measured - chunk.generation)
+        seats = seats_of(self._machines)
+        free = collections.Counter(seats) - collections.Counter(list(self._busy.values()))
+        address, device = seat = next(iter(free), seats[0])
+        outcome: Future[list[Piece]] = Future()
 
-        future = self._executor.submit(_on_worker, chunk, self._version, self._imported)
-        future.add_done_callback(report)
-        return future
+        def finish(remote: Any) -> None:
+            del self._busy[remote]
+            with contextlib.suppress(concurrent.futures.InvalidStateError):  # it was given up
+                try:
+                    with self._explained():
+                        pieces = remote.result()
+                except Exception as error:
+                    outcome.set_exception(error)
+                else:
+                    on_progress(pieces[0].measured - chunk.generation)
+                    outcome.set_result(pieces)
+
+        remote = self._send(_evolve_on, chunk, device, workers=[address], allow_other_workers=True)
+        self._busy[remote] = seat
+        remote.add_done_callback(finish)
+        return outcome
 
     def call(self, function: Callable[..., Any], *args: Any) -> Any:
-        return self._executor.submit(function, *args).result()
+        with self._explained():
+            return self._send(function, *args).result()
 
     def wind_down(self) -> float:
-        self._executor.shutdown(wait=False)
+        with contextlib.suppress(ClusterError), self._explained():
+            self._client.cancel(list(self._busy))
         return 0.0
 
+    def _send(self, function: Callable[..., Any], *args: Any, **options: Any) -> Any:
+        """As bytes, which the scheduler passes on without importing what they name."""
+        from distributed.protocol import pickle
 
-def _on_worker(chunk: Chunk, version: int, imported: list[Code]) -> list[Piece]:
-    if (installed := chunk.segments[0].model.version) != version:
-        raise InputError(f"a worker has model version {installed}, not {version}; install the same evojax-lab there")
-    for code in imported:
-        if fingerprint(code.target) != code.fingerprint:
-            raise InputError(f'a worker has other code for "{code.name}"; give it the same code and version of Python')
-    return evolve(chunk, jax.local_devices()[0])
+        with self._explained():
+            return self._client.submit(_on_worker, VERSION, pickle.dumps((function, args)), pure=False, **options)
+
+    def _say_waiting(self) -> None:
+        if not self._waiting:
+            self._reporter.warn("the Dask cluster has no worker; waiting for one")
+        self._waiting = True
+
+    @contextlib.contextmanager
+    def _explained(self) -> Iterator[None]:
+        from distributed import KilledWorker
+
+        try:
+            yield
+        except KilledWorker:
+            raise ClusterError(
+                "workers keep dying on one chunk, most often for lack of memory. Raise their --memory-limit, "
+                f"or lower --chunk. {_RESUME}"
+            ) from None
+        except ImportError as error:
+            raise InputError(f"a worker cannot import your code ({error}); install that there. {_RESUME}") from None
+        except (InputError, ClusterError, MemoryError):
+            raise
+        except Exception as error:
+            if self._client.status == "running" and not isinstance(error, OSError | concurrent.futures.CancelledError):
+                raise
+            raise ClusterError(f"the Dask scheduler was lost; start it and its workers again. {_RESUME}") from None
+
+
+def _modules_to_send(study: Study) -> set[str]:
+    """The user's own single files. What a script defines travels with each chunk."""
+    modules = (sys.modules.get(name.partition(":")[0]) for name in study.code if not name.startswith("__main__:"))
+    files = (getattr(module, "__file__", None) for module in modules if module and not module.__package__)
+    libraries = [sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")]
+    return {file for file in files if file and not any(Path(file).is_relative_to(library) for library in libraries)}
+
+
+def _machine(dask_worker: Any) -> Machine:
+    capacity, limit = local_capacity(), dask_worker.memory_manager.memory_limit
+    if capacity.platform == "cpu" and limit:
+        capacity = capacity._replace(memory=min(capacity.memory, limit))
+    cards = socket.gethostname(), os.environ.get("CUDA_VISIBLE_DEVICES", "")
+    return Machine(capacity, cards, dask_worker.state.nthreads)
+
+
+def _on_worker(version: str, call: bytes) -> Any:
+    from distributed.protocol import pickle
+
+    if version != VERSION:
+        raise InputError(f"a worker has evojax-lab {VERSION}, not {version}; install the same there. {_RESUME}")
+    function, args = pickle.loads(call)
+    return function(*args)
+
+
+def _evolve_on(chunk: Chunk, device: int) -> list[Piece]:
+    for key, (witness, expected) in chunk.code.items():
+        if (seen := (key, str(witness.model.probes()[witness.place].code.identity))) not in _checked_code:
+            if not is_same_code([expected], witness.testify(like=[expected])):
+                raise InputError(f'a worker has other code for "{expected.name}"; give it the same, and restart it')
+            _checked_code.add(seen)
+    return evolve(chunk, jax.local_devices()[device % jax.local_device_count()])
 
 
 @contextlib.contextmanager

@@ -1,14 +1,13 @@
 """What there is to compute on."""
 
-import contextlib
 import functools
 import importlib
-import os
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
-import psutil
+
+from evojax_lab.sweep import host
 
 _RECORDED_PACKAGES = {
     "evojax-lab": "evojax_lab",
@@ -19,7 +18,6 @@ _RECORDED_PACKAGES = {
 }
 _UNSTATED_CARD_MEMORY = 16 * 2**30  # some allocators give no figures; a chunk that does not fit is halved
 _NVIDIA_NODES = Path("/dev")
-_CONTROL_GROUPS = Path("/sys/fs/cgroup")
 
 
 class Capacity(NamedTuple):
@@ -27,28 +25,17 @@ class Capacity(NamedTuple):
 
     name: str
     platform: str
-    lanes: int  # chunks that can run at once
+    workers: int  # chunks that can run at once
     memory: int  # bytes that they share on a CPU, or that each has on an accelerator
 
 
 def local_capacity() -> Capacity:
     devices = jax.local_devices()
     if devices[0].platform == "cpu":
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-        name = f"CPU, {cores} core{'s' * (cores > 1)}"
-        return Capacity(name, "cpu", max(cores, len(devices)), _host_memory())
+        cores = host.cores()
+        return Capacity(f"CPU, {cores} core{'s' * (cores > 1)}", "cpu", max(cores, len(devices)), host.memory())
     memory = min((device.memory_stats() or {}).get("bytes_limit", _UNSTATED_CARD_MEMORY) for device in devices)
     return Capacity(f"{len(devices)} x {devices[0].device_kind}", devices[0].platform, len(devices), memory)
-
-
-def _host_memory() -> int:
-    """The machine's, or less if a container or a job scheduler has set a limit on this process's control group."""
-    limits = [psutil.virtual_memory().total]
-    with contextlib.suppress(OSError):
-        group = Path(Path("/proc/self/cgroup").read_text().strip().rpartition(":/")[2])
-        files = (_CONTROL_GROUPS / level / "memory.max" for level in (group, *group.parents))
-        limits += [int(text) for file in files if file.exists() and (text := file.read_text().strip()).isdigit()]
-    return min(limits)
 
 
 def unused_card_warning(capacity: Capacity) -> str | None:

@@ -1,4 +1,4 @@
-"""Keeping a pool's lanes busy, and storing what comes back."""
+"""Keeping a pool's workers busy, and storing what comes back."""
 
 import concurrent.futures
 from collections.abc import Callable
@@ -27,9 +27,7 @@ class Dispatcher:
 
     def run(self) -> None:
         schedule = self._schedule
-        left = {
-            group: schedule.plan.generations_left(group, schedule.folder, schedule.shard) for group in schedule.sizes
-        }
+        left = {group: schedule.plan.generations_left(group, schedule.shard) for group in schedule.sizes}
         with self._reporter.bar(sum(group.footprint.operations * count for group, count in left.items())) as advance:
             try:
                 while not self._one_pass(advance):
@@ -45,7 +43,7 @@ class Dispatcher:
     def _one_pass(self, advance: Callable[[float], None]) -> bool:
         """Run every chunk once. Returns whether all of them fitted in memory."""
         all_fitted = True
-        self._fill_lanes(advance)
+        self._fill_workers(advance)
         while self._running:
             done, _ = concurrent.futures.wait(self._running, _RECOUNT_SECONDS, concurrent.futures.FIRST_COMPLETED)
             finished = []
@@ -57,20 +55,20 @@ class Dispatcher:
                     self._shrink(group, chunk, error)
                     all_fitted = False
                     continue
-                self._explain(group, pieces[0].origin)
+                self._explain(group, pieces[0].origins[-1])
                 if pieces[0].measured < chunk.generations:
                     self._submit(group, chunk.continuing(pieces), advance)
                 finished.append((chunk, pieces))
             try:
-                self._fill_lanes(advance)  # first, so that no lane waits for the disk
+                self._fill_workers(advance)  # first, so that no worker waits for the disk
             finally:
                 for chunk, pieces in finished:
                     self._save(chunk, pieces)
         return all_fitted
 
-    def _fill_lanes(self, advance: Callable[[float], None]) -> None:
-        lanes = fitted(self._pool.capacity(), self._schedule.plan).lanes
-        while len(self._running) < lanes and (work := self._schedule.take(g for g, _ in self._running.values())):
+    def _fill_workers(self, advance: Callable[[float], None]) -> None:
+        workers = fitted(self._pool.capacity(), self._schedule.plan).workers
+        while len(self._running) < workers and (work := self._schedule.take(g for g, _ in self._running.values())):
             self._submit(*work, advance)
 
     def _submit(self, group: Group, chunk: Chunk, advance: Callable[[float], None]) -> None:
@@ -79,7 +77,7 @@ class Dispatcher:
 
     def _explain(self, group: Group, origin: dict[str, str]) -> None:
         """Say once for each group why it is slower than it might be, and on a card which kernel it has."""
-        cell = self._schedule.plan.study.label(group.cells[0].positions[0])
+        cell = self._schedule.plan.study.grid.label(group.cells[0].position) or self._schedule.plan.study.name
         shortfall, said = origin.get("shortfall"), (group, *origin.values())
         if said not in self._said and shortfall:
             self._reporter.warn(f"{cell}: {shortfall}")
@@ -98,8 +96,8 @@ class Dispatcher:
         )
 
     def _save(self, chunk: Chunk, pieces: list[Piece]) -> None:
-        for segment, piece in zip(chunk.segments, pieces, strict=True):
-            self._schedule.folder.save(piece, self._scratch, replaces=segment.begun)
+        for order, piece in zip(chunk.orders, pieces, strict=True):
+            self._schedule.plan.shelf.save(piece, self._scratch, replaces=order.begun)
 
     def _save_running(self) -> None:
         done, _ = concurrent.futures.wait(self._running, self._pool.wind_down())

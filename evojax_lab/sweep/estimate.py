@@ -12,9 +12,8 @@ from evojax_lab.store.folder import Folder
 from evojax_lab.store.pieces import DamagedPieceError
 from evojax_lab.study.study import Study
 from evojax_lab.sweep import sizing
-from evojax_lab.sweep.devices import in_bytes
-from evojax_lab.sweep.kernel_choice import kernel_asked
-from evojax_lab.sweep.pools import LocalPool
+from evojax_lab.sweep.adoption import Adoption
+from evojax_lab.sweep.devices import in_bytes, local_capacity
 from evojax_lab.sweep.runner import Options, planned
 from evojax_lab.sweep.schedule import Schedule
 from evojax_lab.sweep.timing import time_chunk
@@ -24,11 +23,11 @@ _GROUPS_TIMED = 8
 
 def estimate(study: Study, out: Path, options: Options) -> dict[str, str]:
     """Labelled facts about the work that `out` still lacks. Nothing is written."""
-    folder, shard, pool = Folder(out), options.shard, LocalPool()
-    plan = planned(study, folder)
-    capacity = sizing.fitted(pool.capacity(), plan)
-    kernel = kernel_asked(options.kernel, folder.kernel())
-    schedule = Schedule(plan, folder, shard, capacity, options.chunk, kernel)
+    shard, plan = options.shard, planned(study, Folder(out))
+    capacity = sizing.fitted(local_capacity(), plan)
+    schedule = Schedule(
+        plan, shard, capacity, options.chunk, Adoption(plan, shard, options.kernel, options.accept_code)
+    )
     groups = sorted(schedule.sizes, key=lambda group: group.footprint.operations)
     spread = np.unique(np.linspace(0, len(groups) - 1, min(len(groups), _GROUPS_TIMED)).round()).astype(int)
     try:
@@ -40,24 +39,22 @@ def estimate(study: Study, out: Path, options: Options) -> dict[str, str]:
     for index, group in enumerate(groups):
         nearest = min(timings, key=lambda timed: abs(timed - index))
         timing, scale = timings[nearest], group.footprint.operations / groups[nearest].footprint.operations
-        unfinished = sum(len(gap.replicates) for gap in plan.gaps(group, folder, shard))
+        unfinished = sum(len(run.replicates) for run in plan.unfinished(group, shard))
         compiling += timing.compiling
-        computing += (
-            unfinished * timing.starting + plan.generations_left(group, folder, shard) * timing.generation * scale
-        )
+        computing += unfinished * timing.starting + plan.generations_left(group, shard) * timing.generation * scale
         memory = max(memory, schedule.sizes[group].width * sizing.replicate_bytes(group, study.generations))
         replicates += unfinished
     on_device = (placed(schedule.model_of(groups[index].cells[0]), jax.local_devices()[0]) for index in timings)
     kernels = {shortfall or f"{name} kernel" for _, name, shortfall in on_device}
-    lanes = max(1, min(capacity.lanes, replicates))
-    seconds = compiling / max(1, min(lanes, len(groups))) + computing / lanes
+    workers = max(1, min(capacity.workers, replicates))
+    seconds = compiling / max(1, min(workers, len(groups))) + computing / workers
     return {
         "cells": f"{math.prod(study.shape):,}, of which {len(plan.cells):,} distinct",
         "replicates to run": f"{replicates:,.0f}",
         "compilations": f"{len(groups):,}",
         "device": "\n".join([capacity.name, *sorted(kernels)]),
-        "memory": f"about {in_bytes(memory)} for each of {capacity.lanes} chunks at a time, beside JAX's own",
-        "disk": in_bytes(plan.disk_bytes(folder)),
+        "memory": f"about {in_bytes(memory)} for each of {capacity.workers} chunks at a time, beside JAX's own",
+        "disk": in_bytes(plan.disk_bytes()),
         "time": f"about {_in_words(seconds)}, from timing {len(timings)} of the compilations",
     }
 

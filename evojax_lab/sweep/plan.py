@@ -1,21 +1,23 @@
 """The plan of a sweep: its distinct cells, which of them share a compilation, and what is left to do."""
 
 import dataclasses
-import hashlib
-import json
 import math
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import jax
 
 from evojax_lab.errors import InputError
-from evojax_lab.evolution import Model
 from evojax_lab.evolution.conformance import problems
-from evojax_lab.evolution.model import Footprint
+from evojax_lab.evolution.metrics import Metric
+from evojax_lab.evolution.runnable import Footprint, Runnable
 from evojax_lab.store.folder import Folder
-from evojax_lab.store.pieces import PieceFile, furthest
-from evojax_lab.study.study import Position, Study
+from evojax_lab.store.manifest import Contents
+from evojax_lab.store.pieces import PieceFile
+from evojax_lab.study.cells import Template, Templates
+from evojax_lab.study.record import Position, short_hash
+from evojax_lab.study.study import Study
+from evojax_lab.sweep.starts import Start, Starts
 
 
 class Shard(NamedTuple):
@@ -29,6 +31,10 @@ class Shard(NamedTuple):
             raise InputError(f"shard {self.number}/{self.total}: must be I/N, with I from 0 to N - 1")
         return self
 
+    @property
+    def name(self) -> str:
+        return f"shard-{self.number}-of-{self.total}"
+
     def share(self, cell_number: int, replicates: int) -> range:
         """A slice of every cell, so that shares cost alike; it rotates, so that remainders spread."""
         turn = (self.number + cell_number) % self.total
@@ -36,24 +42,26 @@ class Shard(NamedTuple):
 
 
 class Cell(NamedTuple):
-    """One distinct model, and the places in the sweep's grid that it fills."""
+    """One distinct model, and the first place in the study's grid that it fills."""
 
     name: str
     number: int
-    positions: list[Position]
+    position: Position
+    start: Start | None
 
 
 @dataclasses.dataclass(eq=False)
 class Group:
     """Cells that differ only in traced values, and so share a compilation and a batch."""
 
+    template: Template
     footprint: Footprint
     metric_bytes: int  # of one replicate in one generation
     cells: list[Cell]
 
 
-class Gap(NamedTuple):
-    """Replicates of one cell that are not finished, and the piece to go on from."""
+class Unfinished(NamedTuple):
+    """Replicates of one cell that have got equally far, and the piece to go on from."""
 
     cell: Cell
     replicates: range
@@ -65,68 +73,91 @@ class Gap(NamedTuple):
 
 
 class Plan:
-    """A study's work. It holds a few words for each cell and nothing for each replicate."""
+    """A study's work in a folder. It holds a few words for each cell and nothing for each replicate."""
 
-    def __init__(self, study: Study) -> None:
-        self.study = study
+    def __init__(self, study: Study, folder: Folder) -> None:
+        self.study, self.folder, self.templates = study, folder, Templates(study)
+        self.starts = Starts(study, folder)
         self.cells: dict[str, Cell] = {}
-        self.coordinates: dict[str, Sequence[float]] = {}  # the longest of each dimension that metrics add
-        self.grid: list[str] = []  # the cell at each position
-        self.metrics = study.model_at((0,) * len(study.shape)).recorded
-        groups: dict[object, Group] = {}
-        for position in study.positions():
-            model = study.model_at(position)
-            self.grid.append(name := _cell_name(model))
-            if name not in self.cells:
-                self.cells[name] = Cell(name, len(self.cells), [])
-                structure = jax.tree.structure(model)
-                if structure not in groups:
-                    groups[structure] = self._new_group(model)
-                groups[structure].cells.append(self.cells[name])
-            self.cells[name].positions.append(position)
-        self.groups = list(groups.values())
+        self._groups: dict[object, Group] = {}
+        self._structures: dict[int, object] = {}  # of each template
+        self._metrics: dict[str, Metric] = {}
+        self._labels: dict[str, Sequence[float]] = {}  # the longest of each dimension that metrics add
+        names = [self._add(position).name for position in study.grid.positions()]
+        self.groups = list(self._groups.values())
+        for name in self._metrics.keys() & {*study.grid.axes, *study.grid.along_arms(), *self._labels}:
+            raise InputError(f"{name} is both a metric and a swept setting or dimension; rename one")
+        self.contents = Contents(
+            model_version=study.model_type.version,
+            study=study.record(),
+            cells=names,
+            metrics=self._metrics,
+            labels={dim: list(labels) for dim, labels in self._labels.items()},
+            starts=self.starts.names,
+        )
+        self.shelf = folder.shelf(self.contents)
 
-    def gaps(self, group: Group, folder: Folder, shard: Shard) -> Iterator[Gap]:
+    def name_of(self, values: Mapping[str, Any]) -> str:
+        """A hash of every setting that has an effect, whether or not it is at today's default."""
+        return short_hash(self.templates(values).effective_with(values))
+
+    def model_of(self, cell: Cell) -> Runnable:
+        return self.study.build(self.study.grid.values(cell.position))
+
+    def unfinished(self, group: Group, shard: Shard) -> Iterator[Unfinished]:
         """What this shard has yet to finish in a group."""
         for cell in group.cells:
-            share = shard.share(cell.number, self.study.replicates)
-            gaps = (Gap(cell, *run) for run in furthest(folder.files(cell.name, self.study.generations), share))
-            yield from (gap for gap in gaps if gap.measured < self.study.generations)
+            runs = self.shelf.furthest(cell.name, shard.share(cell.number, self.study.replicates))
+            yield from (left for run in runs if (left := Unfinished(cell, *run)).measured < self.study.generations)
 
-    def generations_left(self, group: Group, folder: Folder, shard: Shard) -> int:
+    def generations_left(self, group: Group, shard: Shard) -> int:
         """Summed over replicates."""
-        gaps = self.gaps(group, folder, shard)
-        return sum(len(gap.replicates) * (self.study.generations - gap.measured) for gap in gaps)
+        return sum(
+            len(left.replicates) * (self.study.generations - left.measured) for left in self.unfinished(group, shard)
+        )
 
-    def is_finished(self, folder: Folder) -> bool:
-        return not any(any(self.gaps(group, folder, Shard())) for group in self.groups)
+    def is_finished(self) -> bool:
+        return not any(any(self.unfinished(group, Shard())) for group in self.groups)
 
-    def disk_bytes(self, folder: Folder) -> int:
+    def disk_bytes(self) -> int:
         """What the missing pieces and a new `results.nc` will take."""
-        study, everything = self.study, Shard()
-        total = math.prod(study.shape) * study.replicates * study.generations * max(g.metric_bytes for g in self.groups)
+        study = self.study
+        records = study.replicates * (study.generations // study.record_every + 1)
+        total = math.prod(study.shape) * records * max(group.metric_bytes for group in self.groups)
         for group in self.groups:
-            unborn = sum(len(gap.replicates) for gap in self.gaps(group, folder, everything) if not gap.begun)
-            total += unborn * group.footprint.genome_bytes
-            total += self.generations_left(group, folder, everything) * group.metric_bytes
+            for left in self.unfinished(group, Shard()):
+                metrics = (study.generations - left.measured) // study.record_every * group.metric_bytes
+                total += len(left.replicates) * (metrics + (0 if left.begun else group.footprint.stored_bytes))
         return total
 
-    def _new_group(self, model: Model) -> Group:
-        if self.study.code and (found := problems(model)):
-            raise InputError(f"{', '.join(self.study.code)} cannot be used: {'; '.join(found)}")
-        coordinates = model.coordinates()
-        dims = [metric.dims for metric in self.metrics.values()]
-        for dim in {dim for metric_dims in dims for dim in metric_dims}:
-            self.coordinates[dim] = max(self.coordinates.get(dim, ()), coordinates[dim], key=len)
-        values = sum(math.prod(len(coordinates[dim]) for dim in metric_dims) for metric_dims in dims)
-        return Group(model.footprint(), 4 * values, [])
+    def _add(self, position: Position) -> Cell:
+        values = self.study.grid.values(position)
+        template, name = self.templates(values), self.name_of(values)
+        if id(template) not in self._structures:
+            self._structures[id(template)] = structure = jax.tree.structure(template.model)
+            if structure not in self._groups and template.model.probes():
+                self._check(template.model)
+        structure = self._structures[id(template)]
+        if start := self.starts.of(name, position, template.model):
+            name = short_hash([name, start.name])
+        if name not in self.cells:
+            self.cells[name] = Cell(name, len(self.cells), position, start)
+            if structure not in self._groups:
+                self._groups[structure] = self._new_group(template)
+            self._groups[structure].cells.append(self.cells[name])
+        return self.cells[name]
 
+    def _check(self, model: Runnable) -> None:
+        if found := problems(model):
+            names = dict.fromkeys(probe.code.name for probe in model.probes().values())
+            raise InputError(f"{', '.join(names)} cannot be used: {'; '.join(found)}")
 
-def _cell_name(model: Model) -> str:
-    """A hash of the settings that differ from their defaults, so that a setting added later leaves it alone."""
-    settings = model.effective_settings()
-    declared = model.declared({name: [value] for name, value in settings.items()})
-    changed = {name: v for name, v in settings.items() if v != declared[name].default}
-    return hashlib.sha256(
-        json.dumps(changed, sort_keys=True, default=lambda code: [code.name, code.fingerprint]).encode()
-    ).hexdigest()[:16]
+    def _new_group(self, template: Template) -> Group:
+        metrics, labels = template.model.measured()
+        for name, metric in metrics.items():
+            if self._metrics.setdefault(name, metric).dims != metric.dims:
+                raise InputError(f"the metric {name} must have equally many axes in every cell")
+        for dim, values in labels.items():
+            self._labels[dim] = max(self._labels.get(dim, ()), values, key=len)
+        values_each = sum(math.prod(len(labels[dim]) for dim in metric.dims) for metric in metrics.values())
+        return Group(template, template.model.footprint(), 4 * values_each, [])

@@ -13,6 +13,8 @@ from evojax_lab.store.pieces import Piece
 from evojax_lab.sweep.chunks import Chunk, evolve
 from evojax_lab.sweep.devices import Capacity, local_capacity
 
+_GRACE_SECONDS = 7.0  # within the 10 that container runtimes allow, and Slurm's 30
+
 
 class Pool(Protocol):
     def capacity(self) -> Capacity:
@@ -33,12 +35,12 @@ class LocalPool:
 
     def __init__(self) -> None:
         self._capacity = local_capacity()
-        self._threads = concurrent.futures.ThreadPoolExecutor(self._capacity.lanes)
+        self._threads = concurrent.futures.ThreadPoolExecutor(self._capacity.workers)
         self._stopping = threading.Event()
         self._idle: queue.SimpleQueue[Any] = queue.SimpleQueue()
         devices = jax.local_devices()
-        for lane in range(self._capacity.lanes):
-            self._idle.put(devices[lane % len(devices)])
+        for worker in range(self._capacity.workers):
+            self._idle.put(devices[worker % len(devices)])
 
     def capacity(self) -> Capacity:
         return self._capacity
@@ -63,4 +65,4 @@ class LocalPool:
     def wind_down(self) -> float:
         self._stopping.set()
         self._threads.shutdown(wait=False, cancel_futures=True)
-        return 20.0
+        return _GRACE_SECONDS

@@ -1,4 +1,4 @@
-"""The two compiled programs that evolve a batch of replicates: one starts them, one advances them."""
+"""The compiled programs that evolve a batch of replicates."""
 
 import functools
 from collections.abc import Callable
@@ -8,8 +8,9 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike
 
-from evojax_lab.evolution import Model, State, init_key, step_key
+from evojax_lab.evolution import init_key, step_key
 from evojax_lab.evolution.metrics import Metrics
+from evojax_lab.evolution.runnable import Arrays, Runnable
 
 _COMPILER_OPTIONS: dict[str, dict[str, Any]] = {"cpu": {"xla_cpu_prefer_vector_width": 512}}
 _LONGEST_BLOCK = 512
@@ -17,19 +18,21 @@ _PROGRAMS_KEPT = 16
 
 
 class Batch(NamedTuple):
-    """Replicates side by side. Those from `live` on are padding, which keeps the shapes fixed."""
+    """Replicates side by side, on a device. Those from `live` on are padding, which keeps the shapes fixed."""
 
-    models: Model  # stacked
+    models: Runnable  # stacked
     seed: ArrayLike
     replicates: ArrayLike
     live: ArrayLike
+    thinning: tuple[ArrayLike, ArrayLike] | None  # `record_every` and the last generation, unless all are recorded
 
 
 class Block(NamedTuple):
     """The outcome of some generations."""
 
-    measured: Any  # the genomes of the last of them
-    state: State  # after them; its environment is None unless it changes, which saves a copy
+    carried: Any  # after them
+    stored: Arrays  # the same, as a folder keeps it
+    measured: Arrays  # as it was before the last of them
     metrics: Metrics  # [replicate, generation of the block, ...]
 
 
@@ -40,44 +43,41 @@ class Programs:
         self.block = block  # the most generations in one call
         self.seconds_per_generation: float | None = None  # of one replicate, as last measured
         self._map = _in_turn if platform == "cpu" else _all_at_once
-        options = _COMPILER_OPTIONS.get(platform)
-        self.start = jax.jit(self._start, compiler_options=options)
-        self.advance = jax.jit(self._advance, compiler_options=options)
+        compiled = functools.partial(jax.jit, compiler_options=_COMPILER_OPTIONS.get(platform))
+        self.start, self.restore, self.advance = map(compiled, (self._start, self._restore, self._advance))
 
-    def _start(self, batch: Batch, generation: ArrayLike) -> State:
-        def start(model: Model, replicate: Array) -> State:
-            return model.init(init_key(batch.seed, replicate), generation)
+    def _start(self, batch: Batch, generation: ArrayLike) -> tuple[Any, Any]:
+        """What is fixed, and what is carried."""
+
+        def start(model: Runnable, replicate: Array) -> Any:
+            return model.begin(init_key(batch.seed, replicate), generation)
 
         return self._map(start, batch.live, batch.models, batch.replicates)
 
-    def _advance(self, batch: Batch, state: State, first: Array, count: Array) -> Block:
-        """Run generations `first` to `first + count - 1`, with no return to the host."""
+    def _restore(self, batch: Batch, carried: Any, stored: Arrays) -> Any:
+        return self._map(lambda model, *state: model.restored(*state), batch.live, batch.models, carried, stored)
 
-        def advance(model: Model, replicate: Array, start: State) -> Block:
-            # The generation is not taken from the state, so that `vmap` knows it to be the same for all.
+    def _advance(self, batch: Batch, fixed: Any, carried: Any, first: Array, count: Array) -> Block:
+        """Run generations `first` to `first + count - 1`. On a card, each turn of this loop waits for the host."""
+
+        def advance(model: Runnable, replicate: Array, fixed: Any, carried: Any) -> Block:
             @jax.jit
-            def step(state: State, generation: Array) -> tuple[State, Metrics]:
-                environment = state.environment if model.change.every else start.environment
-                key = step_key(batch.seed, replicate, generation)
-                state, metrics = model.step_packed(key, state._replace(environment=environment, generation=generation))
-                return carried(state), metrics
+            def step(carried: Any, number: Array) -> tuple[Any, Metrics]:
+                measuring = batch.thinning and (number % batch.thinning[0] == 0) | (number == batch.thinning[1])
+                return model.advance(step_key(batch.seed, replicate, number), fixed, carried, number, measuring)
 
-            def carried(state: State) -> State:
-                return state if model.change.every else state._replace(environment=None)
+            def generation(offset: Array, loop: tuple[Any, Any, Metrics]) -> tuple[Any, Any, Metrics]:
+                after, metrics = step(loop[1], first + offset)
+                return loop[1], after, _with_row(loop[2], metrics, offset)
 
-            def generation(offset: Array, block: Block) -> Block:
-                state, metrics = step(block.state, first + offset)
-                return Block(block.state.genomes, state, _with_row(block.metrics, metrics, offset))
+            history = _rows_of(step.eval_shape(carried, first)[1], self.block)
+            before, after, history = jax.lax.fori_loop(jnp.int32(0), count, generation, (carried, carried, history))
+            return Block(after, model.stored(after), model.stored(before), history)
 
-            state = carried(start._replace(genomes=model.pack(start.genomes)))
-            begun = Block(state.genomes, state, _rows_of(step.eval_shape(state, first)[1], self.block))
-            measured, state, history = jax.lax.fori_loop(jnp.int32(0), count, generation, begun)
-            return Block(model.unpack(measured), state._replace(genomes=model.unpack(state.genomes)), history)
-
-        return self._map(advance, batch.live, batch.models, batch.replicates, state)
+        return self._map(advance, batch.live, batch.models, batch.replicates, fixed, carried)
 
 
-def programs_for(model: Model, platform: str, generations: int) -> Programs:
+def programs_for(model: Runnable, platform: str, generations: int) -> Programs:
     """The programs of this model's structure. Only recent ones are kept, so memory is flat in a sweep's cells."""
     return _programs(jax.tree.structure(model), platform, block_length(generations))
 

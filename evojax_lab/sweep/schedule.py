@@ -1,12 +1,13 @@
-"""Cutting a plan's gaps into chunks, as they are needed, and choosing which runs next."""
+"""Cutting what a plan lacks into chunks, as they are needed, and choosing which runs next."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
-from evojax_lab.evolution import Model
 from evojax_lab.evolution.laned import with_kernel
-from evojax_lab.store.folder import Folder
-from evojax_lab.sweep.chunks import Chunk, Segment
+from evojax_lab.evolution.runnable import Runnable
+from evojax_lab.store.pieces import Piece
+from evojax_lab.sweep.adoption import Adoption
+from evojax_lab.sweep.chunks import Chunk, Order
 from evojax_lab.sweep.devices import Capacity
 from evojax_lab.sweep.plan import Cell, Group, Plan, Shard
 from evojax_lab.sweep.sizing import ChunkSize, chunk_size
@@ -17,22 +18,19 @@ CHECKPOINT_SECONDS = 30.0
 class Schedule:
     """The chunks that a shard of a plan still needs."""
 
-    def __init__(
-        self, plan: Plan, folder: Folder, shard: Shard, capacity: Capacity, chunk: int | None, kernel: str
-    ) -> None:
-        self.plan, self.folder, self.shard, self.kernel = plan, folder, shard, kernel
-        left = {group: sum(len(gap.replicates) for gap in plan.gaps(group, folder, shard)) for group in plan.groups}
-        left = {group: replicates for group, replicates in left.items() if replicates}
-        work = {group: replicates * group.footprint.operations for group, replicates in left.items()}
+    def __init__(self, plan: Plan, shard: Shard, capacity: Capacity, chunk: int | None, adoption: Adoption) -> None:
+        self.plan, self.shard, self.kernel, self._code = plan, shard, adoption.manifest.kernel, adoption.code
+        left = {group: sum(len(run.replicates) for run in plan.unfinished(group, shard)) for group in plan.groups}
+        work = {group: replicates * group.footprint.operations for group, replicates in left.items() if replicates}
         total = sum(work.values())
         self.sizes: dict[Group, ChunkSize] = {}
-        for group, replicates in left.items():
-            fitting = chunk_size(group, plan.study.generations, replicates, capacity, work[group] / total)
-            self.sizes[group] = ChunkSize(*[min(chunk, replicates)] * 2) if chunk else fitting
+        for group in work:
+            fitting = chunk_size(group, plan.study, left[group], capacity, work[group] / total)
+            self.sizes[group] = ChunkSize(*[min(chunk, left[group])] * 2) if chunk else fitting
         self.restart()
 
-    def model_of(self, cell: Cell) -> Model:
-        return with_kernel(self.plan.study.model_at(cell.positions[0]), self.kernel)
+    def model_of(self, cell: Cell) -> Runnable:
+        return with_kernel(self.plan.model_of(cell), self.kernel)
 
     def restart(self) -> None:
         """Look afresh at what the folder lacks. No chunk may be running."""
@@ -46,7 +44,7 @@ class Schedule:
         return size
 
     def take(self, running: Iterable[Group]) -> tuple[Group, Chunk] | None:
-        """The next chunk. Lanes keep to different groups while they can, so none waits for another's compilation."""
+        """The next chunk. Workers keep to different groups while they can, so none waits for another's compilation."""
         busy = Counter(running)
         while True:
             if all(busy[group] for group in self._open) and (fresh := next(self._waiting, None)):
@@ -60,26 +58,32 @@ class Schedule:
 
     def chunks(self, group: Group) -> Iterator[Chunk]:
         study = self.plan.study
-        segments: list[Segment] = []
+        orders: list[Order] = []
 
         def close() -> Chunk:
-            width = max(self.sizes[group].width, sum(len(segment.replicates) for segment in segments))
-            chunk = Chunk(tuple(segments), study.seed, study.generations, width, CHECKPOINT_SECONDS)
-            segments.clear()
+            width, code = max(self.sizes[group].width, filled), self._code.get(group, {})
+            chunk = Chunk(
+                tuple(orders), study.seed, study.generations, width, CHECKPOINT_SECONDS, study.record_every, code
+            )
+            orders.clear()
             return chunk
 
         filled, generation = 0, 0
-        for gap in self.plan.gaps(group, self.folder, self.shard):
-            model, left = self.model_of(gap.cell), gap.replicates
-            begun = gap.begun.read() if gap.begun else None
+        for cell, left, file in self.plan.unfinished(group, self.shard):
+            model = self.model_of(cell)
+            # A finished piece of one generation has nothing that starting afresh would not give.
+            if file and (file.measured > 1 or file.checkpoint):
+                begun: Piece | None = self.plan.shelf.read(file)
+            else:
+                begun = cell.start.piece(cell.name, left) if cell.start else None
             while left:
-                if segments and (
+                if orders and (
                     filled >= self.sizes[group].replicates or generation != (begun.generation if begun else 0)
                 ):
                     yield close()
                     filled = 0
                 taken = left[: self.sizes[group].replicates - filled]
-                segments.append(Segment(gap.cell.name, model, taken, begun.part(taken) if begun else None))
+                orders.append(Order(cell.name, model, taken, begun.part(taken) if begun else None))
                 left, filled, generation = left[len(taken) :], filled + len(taken), begun.generation if begun else 0
-        if segments:
+        if orders:
             yield close()

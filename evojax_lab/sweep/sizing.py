@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from evojax_lab.errors import InputError
 from evojax_lab.store.folder import Folder
+from evojax_lab.study.study import Study
 from evojax_lab.sweep.devices import Capacity, in_bytes
 from evojax_lab.sweep.plan import Group, Plan
 from evojax_lab.sweep.programs import block_length
@@ -28,25 +29,26 @@ def replicate_bytes(group: Group, generations: int) -> int:
     return group.footprint.working_bytes + 2 * group.metric_bytes * block_length(generations)
 
 
-def chunk_size(group: Group, generations: int, replicates: int, capacity: Capacity, share: float) -> ChunkSize:
+def chunk_size(group: Group, study: Study, replicates: int, capacity: Capacity, share: float) -> ChunkSize:
     """For this many replicates, over all of the group's cells, which are this share of the run's work."""
+    generations = study.generations
     on_device = replicate_bytes(group, generations)
-    on_host = group.footprint.genome_bytes + 3 * group.metric_bytes * generations
+    on_host = group.footprint.stored_bytes + 3 * group.metric_bytes * (generations // study.record_every + 1)
     if capacity.platform == "cpu":
         width = max(1, min(_WIDEST_CPU_BATCH, _CPU_CHUNK_BYTES // on_device))
         brief = math.ceil(_CPU_CHUNK_OPERATIONS / (group.footprint.operations * generations))
         most = min(width, brief, _CPU_CHUNK_BYTES // on_host)
-        return ChunkSize(_even_size(replicates, most, capacity.lanes), width)
+        return ChunkSize(_even_size(replicates, most, capacity.workers), width)
     most = min(int(_SHARE_OF_MEMORY * capacity.memory) // on_device, _HOST_CHUNK_BYTES // on_host)
     # Each further card compiles the group again, and a card that is not full is no quicker for having less to do.
-    cards = min(round(share * capacity.lanes), replicates * group.footprint.threads // _THREADS_TO_FILL_A_CARD)
+    cards = min(round(share * capacity.workers), replicates * group.footprint.threads // _THREADS_TO_FILL_A_CARD)
     needed = math.ceil(replicates / max(most, 1))
-    size = _even_size(replicates, most, max(1, cards, min(needed, round(share * capacity.lanes))))
+    size = _even_size(replicates, most, max(1, cards, min(needed, round(share * capacity.workers))))
     return ChunkSize(size, size)
 
 
 def fitted(capacity: Capacity, plan: Plan) -> Capacity:
-    """The capacity with no more CPU lanes than memory allows. Refuses a replicate that cannot fit."""
+    """The capacity with no more CPU workers than memory allows. Refuses a replicate that cannot fit."""
     largest = max(replicate_bytes(group, plan.study.generations) for group in plan.groups)
     if largest > capacity.memory:
         raise InputError(
@@ -55,7 +57,7 @@ def fitted(capacity: Capacity, plan: Plan) -> Capacity:
         )
     if capacity.platform != "cpu":
         return capacity
-    return capacity._replace(lanes=max(1, min(capacity.lanes, int(_SHARE_OF_MEMORY * capacity.memory) // largest)))
+    return capacity._replace(workers=max(1, min(capacity.workers, int(_SHARE_OF_MEMORY * capacity.memory) // largest)))
 
 
 def check_disk(folder: Folder, needed: int) -> None:
@@ -68,7 +70,7 @@ def check_disk(folder: Folder, needed: int) -> None:
         )
 
 
-def _even_size(replicates: int, most: int, lanes: int) -> int:
-    """The size, up to `most`, that gives each lane the same number of chunks."""
-    rounds = math.ceil(replicates / (max(most, 1) * lanes))
-    return max(1, math.ceil(replicates / max(rounds * lanes, 1)))
+def _even_size(replicates: int, most: int, workers: int) -> int:
+    """The size, up to `most`, that gives each worker the same number of chunks."""
+    rounds = math.ceil(replicates / (max(most, 1) * workers))
+    return max(1, math.ceil(replicates / max(rounds * workers, 1)))

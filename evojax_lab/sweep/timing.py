@@ -24,20 +24,20 @@ class Timing(NamedTuple):
 def time_chunk(chunk: Chunk, seconds: float = 1.0, repeats: int = 1) -> Timing:
     """Medians over `repeats` trials, each of the chunk's first generations, as many as fit in about `seconds`."""
     device = jax.local_devices()[0]
-    model = placed(chunk.segments[0].model, device).model
+    model = placed(chunk.orders[0].model, device).model
     programs = programs_for(model, device.platform, chunk.generations)
     batch, zero = jax.device_put(chunk.batch(like=model), device), np.int32(0)
 
     began = time.perf_counter()
     start = programs.start.lower(batch, zero).compile()
-    advance = programs.advance.lower(batch, jax.eval_shape(programs.start, batch, zero), zero, zero).compile()
+    advance = programs.advance.lower(batch, *jax.eval_shape(programs.start, batch, zero), zero, zero).compile()
     compiling = time.perf_counter() - began
 
     def trial(generations: int) -> tuple[float, float]:
         began = time.perf_counter()
         state = jax.block_until_ready(start(batch, zero))
         started = time.perf_counter()
-        jax.block_until_ready(advance(batch, state, zero, np.int32(generations)))
+        jax.block_until_ready(advance(batch, *state, zero, np.int32(generations)))
         return (started - began) / chunk.size, (time.perf_counter() - started) / (generations * chunk.size)
 
     trial(1)  # loads the programs

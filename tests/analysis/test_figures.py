@@ -3,7 +3,7 @@ import pytest
 import xarray as xr
 
 import evojax_lab as lab
-from evojax_lab.analysis.figures import sweep_figures
+from evojax_lab.analysis.sweep_plots import sweep_figures
 from tests.support import SMALL_BITS
 
 
@@ -16,7 +16,7 @@ def test_curves_are_means_and_bands_are_intervals(bits_results):
 
 
 def test_two_numeric_axes_get_facets_and_a_heat_map():
-    sweep = {"crossover.rate": [0.9, 0, 0.5], "selection.keep": [3]}
+    sweep = {"crossover.rate": [0.9, 0, 0.5], "landscape.k": [3]}
     results = lab.run(SMALL_BITS, sweep=sweep, quiet=True)[["fitness_mean"]]
     figures = {name: figure for name, _, figure in sweep_figures(results)}
     assert [len(plot.lines) for plot in figures["fitness_mean"].axes] == [2, 2, 2]

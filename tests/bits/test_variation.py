@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import scipy.stats
 
-from evojax_lab.bits import PLASTIC, AlleleMutation, BiasedGuessing, Guessing, OnePointCrossover, UniformCrossover
+from evojax_lab.bits import PLASTIC, AlleleMutation, OnePointCrossover, UniformCrossover
 from tests.support import SMALL_BITS, assert_share
 
 KEY = jax.random.key(0)
@@ -12,9 +12,8 @@ COUNT = 20_000
 sizes = pytest.mark.parametrize("n", [2, 20, 32, 33, 65])
 
 
-def varied(operator, genomes, *arguments, learner=None):
-    learner, n = learner or Guessing(), genomes.shape[-1]
-    return np.asarray(jax.jit(lambda: learner.unpack(operator(KEY, learner.pack(genomes, n), n, *arguments), n))())
+def varied(operator, genomes, *arguments):
+    return np.asarray(jax.jit(lambda: operator(KEY, genomes, *arguments))())
 
 
 def couples(first, second, n):
@@ -60,10 +59,10 @@ def test_a_mutated_locus_takes_either_other_allele(n):
 
 def test_bias_genes_cross_together_and_mutate_apart():
     parents = jnp.repeat(jnp.array([[[0.0] * 33, [0.25] * 33], [[1.0] * 33, [0.75] * 33]]), COUNT, axis=0)
-    crossed = varied(OnePointCrossover(rate=1), parents, learner=BiasedGuessing())
+    crossed = varied(OnePointCrossover(rate=1), parents)
     assert (crossed[:, 1] == 0.25 + 0.5 * crossed[:, 0]).all()
     assert (crossed[:, 0, 0] != crossed[:, 0, -1]).all()
-    mutated = varied(AlleleMutation(rate=0.4, per="locus"), parents[:2000], False, learner=BiasedGuessing())
+    mutated = varied(AlleleMutation(rate=0.4, per="locus"), parents[:2000], False)
     flipped, redrawn = mutated[:, 0] == 1, mutated[:, 1] != 0.25
     assert not (flipped & redrawn).any()
     assert_share(flipped, 0.2)

@@ -60,7 +60,11 @@ def test_a_tournament_takes_the_best_of_its_draws():
     [
         ([1, 20, 0, 4], [1, 20, 0, 4]),
         ([-3, 3e30, 1e30, 0], [0, 3, 1, 0]),
-        ([0, -1, 0, 0], [1] * 4),
+        ([0, -1, 0, 0], [1, 0, 1, 1]),
+        ([-9, -7, -3, -8], [0, 2, 6, 1]),
+        ([-2] * 4, [1] * 4),
+        ([3e38, 3e38, 0, 1.5e38], [2, 2, 0, 1]),
+        ([1e-30, 3e-30, 0, 0], [1, 3, 0, 0]),
         ([1 - 1e-7] * 4, [1] * 4),
     ],
 )
@@ -86,3 +90,8 @@ def test_under_vmap_stand_ins_are_sought_only_if_some_replicate_needs_them():
     program = jax.jit(choose).lower(fitness).compile().as_text()
     assert " conditional(" in program
     assert " sort(" not in program.partition("ENTRY")[2]
+
+
+@pytest.mark.parametrize("population", [10**5, 2**20])
+def test_small_shares_of_the_wheel_still_count(population):
+    assert_share(Proportional()(KEY, jnp.ones(population).at[0].set(population), 50_000) == 0, 0.5)

@@ -118,7 +118,12 @@ def test_free_running_lives_match_the_reference_on_both_paths(parts):
 def test_turn_metrics_describe_the_best_animat():
     model = Forage(population=2, network=Network(hidden=0), life=Life(count=2))
     state = model.init(KEY)
-    for biases, one_way, left in [((1, -1), 1, 1), ((-1, 1), 1, 0), ((-1, -1), 0, 0.5), ((1, 1), 0, 0.5)]:
+    for biases, one_way, left in [
+        ((1, -1), 1, 1),
+        ((-1, 1), 1, 0),
+        ((-1, -1), np.nan, np.nan),
+        ((1, 1), np.nan, np.nan),
+    ]:
         genomes = jnp.zeros((2, 10)).at[:, 8:].set(jnp.array([biases] * 2, jnp.float32))
         _, metrics = model.step(KEY, state._replace(genomes=genomes))
-        assert (metrics["one_way"], metrics["left"]) == (one_way, left)
+        np.testing.assert_array_equal((metrics["one_way"], metrics["left"]), (one_way, left))

@@ -5,9 +5,9 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from evojax_lab.evolution.streams import substreams
 from evojax_lab.forage import Animat, Forage, trace_animat
 from evojax_lab.forage.stimuli import is_appropriate
+from evojax_lab.kernels.draws import substreams
 from tests.reference import forage as reference
 from tests.support import SMALL_FORAGE, assert_share
 

@@ -5,8 +5,8 @@ import pytest
 import scipy.stats
 
 import evojax_lab as lab
-from evojax_lab.evolution.streams import substreams
 from evojax_lab.kernels import draws
+from evojax_lab.kernels.draws import substreams
 
 KEY = jax.random.key(2024)
 EXTREMES = jnp.array([0, 2**32 - 1], jnp.uint32)

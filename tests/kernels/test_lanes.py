@@ -18,6 +18,17 @@ TABLE = np.arange(12, dtype=np.float32).reshape(4, 3)
 EDGES = [0, -0.0, 1, -1, 0.5, -2.5, 1.5, 3, 1e-6, -1e-9, 40, -70, np.inf, -np.inf, np.nan, 0.3, -0.7, 2, 7.25]
 
 
+def drawn(key, x):
+    first, second, *others = jax.random.split(key, 5)
+    return (
+        *(jax.random.uniform(first, (2,)), jax.random.normal(second, (3,)), jax.random.bernoulli(others[0], 0.3)),
+        *(jax.random.randint(others[1], (), 0, 7), jax.random.categorical(others[2], x[0]), jax.random.key_data(first)),
+        lax.scan(lambda key, other: (jax.random.split(key)[0], jax.random.bits(other)), key, jax.random.split(first))[
+            1
+        ],
+    )
+
+
 # Each takes floats of shape (3, 4), and a whole number from -6 to 5.
 RULES = {
     "products": lambda x, n: (
@@ -56,6 +67,8 @@ RULES = {
         lax.while_loop(lambda c: c[0] < n, lambda c: (c[0] + 1, c[1] * 1.5), (0, x[0])),
         lax.fori_loop(0, n, lambda i, total: total + i, 0),
     ),
+    "random": lambda x, n: drawn(jax.random.fold_in(jax.random.key(n), 3), x),
+    "table": lambda x, n: jnp.asarray(np.arange(300.0, dtype=np.float32).reshape(100, 3))[8 * abs(n)],
     "integers": lambda x, n: (
         *(n // 3, n % 4, lax.div(7, n), lax.rem(7, n), lax.div(n, -2), n << 3, 1 << 7 * n, -99 >> 7 * n, n**2, ~n, -n),
         *(
@@ -69,12 +82,12 @@ RULES = {
         *(jnp.where(n > 0, -3, n) < 0, (n > 0) & (n < 3) | ~(n > -2), jnp.maximum(n > 0, n < -3), x.astype(jnp.int32)),
     ),
 }
-UNARY = "neg abs sign floor ceil round exp exp2 expm1 log log1p square sqrt rsqrt logistic tanh sin cos erf is_finite"
+UNARY = "neg abs sign floor ceil round exp exp2 expm1 log log1p square sqrt rsqrt logistic tanh sin cos erf erf_inv"
 
 
 def arithmetic(x, y):
     return (
-        [getattr(lax, name)(x) for name in UNARY.split()],
+        [getattr(lax, name)(x) for name in (*UNARY.split(), "is_finite")],
         [
             getattr(lax, name)(x, y)
             for name in ["add", "sub", "mul", "div", "max", "min", "pow", "atan2", "eq", "ne", "lt", "le", "gt", "ge"]
@@ -114,6 +127,9 @@ def assert_as_vmap(function, form, *arguments, tolerance=2e-6):
 
 @pytest.mark.parametrize("rule", RULES)
 def test_each_kind_of_rule(rule, form):
+    if (rule, form) == ("table", "threads"):
+        assert "its own row of a long table" in obstacle(in_a_loop(RULES[rule]), form, *agents())
+        return
     assert_as_vmap(in_a_loop(RULES[rule]), form, *agents())
 
 
@@ -133,7 +149,9 @@ def test_the_rules_above_use_every_primitive_that_lanes_know(monkeypatch):
 
 
 @with_mosaic
-@pytest.mark.parametrize("rule", slow_except(RULES, "loops", "while", "integers"))
+@pytest.mark.parametrize(
+    "rule", slow_except({n: r for n, r in RULES.items() if n != "table"}, "loops", "while", "random")
+)
 def test_each_kind_of_rule_lowers_for_a_card(rule):
     def with_arithmetic(x, n):
         return rule(x, n), arithmetic(x[0, 0], x[0, 1])

@@ -11,6 +11,7 @@ from evojax_lab.evolution import laned
 from evojax_lab.kernels.lanes import trial
 from evojax_lab.store.folder import Folder
 from evojax_lab.sweep import chunks, devices, pools, sizing
+from evojax_lab.sweep.adoption import Adoption
 from evojax_lab.sweep.plan import Plan, Shard
 from evojax_lab.sweep.schedule import Schedule
 from tests import own_parts
@@ -36,9 +37,9 @@ def card(monkeypatch):
         card.trials.append(short_lives.__self__)
         return card.failure(short_lives.__self__)
 
-    monkeypatch.setattr(pools.LocalPool, "capacity", lambda pool: pool._capacity._replace(platform="gpu", lanes=1))
+    monkeypatch.setattr(pools.LocalPool, "capacity", lambda pool: pool._capacity._replace(platform="gpu", workers=1))
     monkeypatch.setattr(chunks, "placed", placed)
-    monkeypatch.setattr("evojax_lab.sweep.kernel_choice.placed", placed)
+    monkeypatch.setattr("evojax_lab.sweep.runner.placed", placed)
     monkeypatch.setattr(trial, "failure", failure)
     return card
 
@@ -106,7 +107,7 @@ def test_a_callers_own_loop_gets_the_kernel_that_a_run_would(card, monkeypatch, 
 
 
 def test_a_network_that_lanes_cannot_run_takes_vmap_and_the_run_says_why(capsys):
-    results = lab.run(SMALL_FORAGE, settings={"network.kind": own_parts.sorting, "learner.task": "none"}, quiet=True)
+    results = lab.run(SMALL_FORAGE, settings={"network.kind": own_parts.sorting, "learner.rate": 0.1}, quiet=True)
     assert "lives run under vmap, not on lanes, since it uses sort" in capsys.readouterr().err
     assert results.fitness_mean.mean() > 0
 
@@ -118,8 +119,10 @@ def test_a_card_need_not_state_its_memory(monkeypatch, stats, memory):
 
 
 def chunk_sizes(tmp_path, cards, memory, **changes):
-    plan = Plan(lab.load("forage-learning", **changes))
-    schedule = Schedule(plan, Folder(tmp_path), Shard(), devices.Capacity("", "gpu", cards, memory), None, "auto")
+    plan = Plan(lab.load("forage-learning", **changes), Folder(tmp_path))
+    schedule = Schedule(
+        plan, Shard(), devices.Capacity("", "gpu", cards, memory), None, Adoption(plan, Shard(), "auto", False)
+    )
     return {group: [chunk.size for chunk in schedule.chunks(group)] for group in plan.groups}
 
 

@@ -3,7 +3,6 @@
 import errno
 import json
 import shutil
-from pathlib import Path
 
 import jax
 import numpy as np
@@ -12,6 +11,7 @@ import pytest
 import evojax_lab as lab
 from evojax_lab.bits import Bits
 from evojax_lab.store.folder import Folder
+from evojax_lab.store.shelf import Shelf
 from evojax_lab.store.status import status
 from evojax_lab.sweep import chunks, devices, pools, schedule
 from tests.support import SMALL_BITS, SMALL_FORAGE, assert_same_results
@@ -79,14 +79,14 @@ def test_any_other_change_is_refused_and_touches_nothing(finished, changes, diff
 def test_an_unfinished_extension_can_be_taken_back(finished, bits_results, monkeypatch):
     population = lab.final_population(finished, {"mutation.rate": 0.5})
     monkeypatch.setattr(schedule, "CHECKPOINT_SECONDS", 0)
-    save = Folder.save
+    save = Shelf.save
 
     def save_and_stop(*args, **options):
         save(*args, **options)
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
-        patch.setattr(Folder, "save", save_and_stop)
+        patch.setattr(Shelf, "save", save_and_stop)
         patch.setattr("evojax_lab.sweep.dispatch.Dispatcher._save_running", lambda self: None)
         with pytest.raises(KeyboardInterrupt):
             lab.run(SMALL_BITS, generations=30, out=finished, quiet=True)
@@ -99,17 +99,11 @@ def test_an_unfinished_extension_can_be_taken_back(finished, bits_results, monke
     )
 
 
-def test_a_control_groups_limit_counts_as_the_machines_memory(tmp_path, monkeypatch):
-    (tmp_path / "memory.max").write_text("1000000\n")
-    monkeypatch.setattr(devices, "_CONTROL_GROUPS", tmp_path)
-    assert devices._host_memory() == 10**6 or not Path("/proc/self/cgroup").exists()
-
-
 def test_another_model_or_model_version_is_refused(finished, monkeypatch):
     with pytest.raises(lab.InputError, match="model: stored bits, now forage"):
         lab.run(SMALL_FORAGE, out=finished)
     monkeypatch.setattr(Bits, "version", 99)
-    with pytest.raises(lab.InputError, match="model version: stored 1, now 99"):
+    with pytest.raises(lab.InputError, match="model version: stored 2, now 99"):
         lab.run(SMALL_BITS, out=finished)
 
 

@@ -95,9 +95,12 @@ def test_setting_removes_an_axis_and_sweeping_adds_or_replaces_one(load):
     assert (study.settings["learner.guesses"], "landscape.k" in study.settings, study.seed) == (5, False, 4)
 
 
-def test_a_studys_model_takes_defaults_for_its_other_axes():
-    model = lab.load("NK-Diversity", sweep={"mutation.per": ["locus"]}).model({"learner.guesses": 30})
-    assert (model.learner.guesses, model.mutation.per) == (30, "genome")
+def test_a_studys_model_is_one_of_its_cells():
+    study = lab.load("NK-Diversity", sweep={"mutation.per": ["locus"], "landscape.k": [1, 2]})
+    model = study.model({"landscape.k": 2})
+    assert (model.learner.guesses, model.mutation.per, model.landscape.k) == (10, "locus", 2)
+    with pytest.raises(lab.InputError, match=r"choose landscape\.k from its swept values: 1, 2"):
+        study.model()
 
 
 @pytest.mark.parametrize("name", bundled())

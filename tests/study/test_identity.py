@@ -8,6 +8,7 @@ import pytest
 import xarray as xr
 
 import evojax_lab as lab
+from evojax_lab.store.folder import Folder
 from evojax_lab.sweep import chunks, programs, schedule
 from evojax_lab.sweep.plan import Plan, Shard
 from tests.support import SMALL_BITS, SMALL_FORAGE, assert_same_results, compilations, finish, python
@@ -85,15 +86,17 @@ def test_a_new_seed_rate_or_replicate_count_does_not_recompile():
     assert (first.fitness_mean[0, 0] != second.fitness_mean[0, 0]).all()
 
 
-def test_rates_share_a_compilation_and_identical_cells_are_computed_once():
-    plan = Plan(lab.load("forage-learning", sweep={"learner.rate": [0.0, 0.3, 0.6]}))
+def test_rates_share_a_compilation_and_identical_cells_are_computed_once(tmp_path):
+    plan = Plan(lab.load("forage-learning", sweep={"learner.rate": [0.0, 0.3, 0.6]}), Folder(tmp_path))
     assert (len(plan.groups), len(plan.cells)) == (6, 2 + 12)
-    assert sum(len(cell.positions) for cell in plan.cells.values()) == 24
+    assert len(plan.contents.cells) == 24
 
 
 def test_results_open_in_plain_xarray_with_every_cell_filled(tmp_path, bits_results):
-    lab.run(SMALL_BITS, sweep={"selection.keep": [1, 2], "landscape.wiring": ["random"]}, out=tmp_path, quiet=True)
-    with xr.open_dataset(tmp_path / "results.nc") as results:
+    sweep = {"selection.keep": [1, 2], "landscape.wiring": ["random"], "selection.kind": ["ranking", "truncation"]}
+    lab.run(SMALL_BITS, sweep=sweep, replicates=9, out=tmp_path, quiet=True)
+    with xr.open_dataset(tmp_path / "results.nc") as whole:
+        results = whole.sel({"selection.kind": "ranking"})
         assert results.diversity.dims == (
             "mutation.rate",
             "selection.keep",

@@ -9,11 +9,10 @@ import numpy as np
 import pytest
 
 import evojax_lab as lab
-from evojax_lab.parts.fingerprint import fingerprint
 from evojax_lab.store.status import status
 from evojax_lab.study.show import as_toml
 from tests import own_parts
-from tests.support import SMALL_BITS, SMALL_FORAGE, assert_same_results, finish, python
+from tests.support import SMALL_BITS, SMALL_FORAGE, assert_same_results
 
 KEY = jax.random.key(0)
 MODULE = """
@@ -25,18 +24,6 @@ def hill(key, string, scale=1.0):
     return scale * weighed(string).sum()
 def best(generation):
     return generation.fitness.max()
-"""
-DECORATED = """
-import functools
-def scaled(function, by):
-    return functools.wraps(function)(lambda *args: by * function(*args))
-hill = scaled(hill, {})
-"""
-SLOTTED = """
-class Weight:
-    __slots__ = ["value"]
-WEIGHT = Weight()
-WEIGHT.value = {}
 """
 STUDY = """
 model = "bits"
@@ -69,7 +56,7 @@ def test_a_part_beside_its_study_file_is_swept_resumed_guarded_and_read_without_
     assert lab.load(folder / "shown.toml").resolved() | {"name": "mine"} == lab.load(study).resolved()
 
     sys.modules["my_parts"].WEIGHT = 2.0
-    with pytest.raises(lab.InputError, match="the code of my_parts:hill: stored"):
+    with pytest.raises(lab.InputError, match="the code of my_parts:hill computes something else"):
         lab.run(study, out=out)
 
     del sys.modules["my_parts"]
@@ -94,31 +81,6 @@ def test_a_users_landscape_is_sized_by_what_it_draws():
         for n in (10, 1000)
     ]
     assert sizes[1] == 100 * sizes[0] >= 4000
-
-
-def test_a_fingerprint_follows_edits_but_not_comments_or_processes():
-    def of(text):
-        exec(text, namespace := {"__name__": "edited"})
-        return fingerprint(namespace["hill"])
-
-    assert of(MODULE) == of("# a comment\n\n" + MODULE.replace("max()", "min()"))
-    for old, new in [
-        ("sum()", "max()"),
-        ("WEIGHT *", "WEIGHT +"),
-        ("WEIGHT = 1.0", "WEIGHT = jnp.ones(1)"),
-        ("scale=1.0", "scale=2.0"),
-    ]:
-        assert of(MODULE.replace(old, new)) != of(MODULE)
-    assert of(MODULE + "sum = float32 = 3") == of(MODULE)
-    for hidden in (DECORATED, "import pandas\nWEIGHT = pandas.DataFrame({{'a': [{}], 'b': ['x']}})", SLOTTED):
-        assert of(MODULE + hidden.format(1)) == of(MODULE + hidden.format(1)) != of(MODULE + hidden.format(2))
-    names = ["tests.own_parts:Target", "tests.own_parts:GIVEN", "tests.own_parts:mlp", "optax:adam"]
-    script = f"from evojax_lab.parts.own import Code; print(*(Code.named(name).fingerprint for name in {names}))"
-    first, second = (
-        finish(process)[0].split() for process in [python("-c", script, env={"PYTHONHASHSEED": seed}) for seed in "12"]
-    )
-    assert first == second
-    assert len(set(first)) == len(names)
 
 
 @pytest.mark.parametrize(
@@ -177,10 +139,12 @@ def test_a_diverging_landscape_never_wins_or_leaks():
         ("landscape", own_parts.uses_numpy_random, "differs from call to call"),
         ("landscape", own_parts.unreduced, r"must return one fitness, of shape \(\), but returned shape \(10,\)"),
         ("landscape", own_parts.misspelt, "own_parts.py, line .*AttributeError"),
-        ("landscape", own_parts.never_finite, "21 of 21 agents got a NaN"),
+        ("landscape", own_parts.never_finite, "21 agents got a NaN"),
         ("landscape", own_parts.takes_n, r"landscape\.n is taken"),
         ("landscape", own_parts.first_locus, "takes 1 positional argument"),
-        ("landscape", lambda key, string: 0.0, "define it at the top level"),
+        ("landscape", lambda key, string: 0.0, None),
+        ("learner", own_parts.scores_its_genome, "scores a string that is not all 0 and 1"),
+        ("crossover", own_parts.sums_parents, "cannot hold"),
         ("landscape", "tests.own_parts:Missing", "cannot be imported"),
         ("selection", own_parts.off_by_one, "indices run from 1 to 21"),
         ("mutation", own_parts.counts_up, "cannot hold"),

@@ -33,6 +33,7 @@ def test_format_1_extends_to_todays_results(stored, bits_results):
 
 def test_the_forage_model_has_not_changed_without_a_new_version(stored, forage_results):
     then, now = lab.open_results(stored / "forage"), forage_results.isel(replicate=slice(2), generation=slice(4))
-    assert then.attrs["model_version"] == SMALL_FORAGE.model_type.version
+    assert SMALL_FORAGE.model_type.version == 2  # in which only the turns of an animat that never turns differ
+    then = then.assign({name: then[name].where(then.one_way > 0) for name in ("one_way", "left")})
     for name in then.data_vars:
         np.testing.assert_allclose(now[name], then[name], atol=1e-4)

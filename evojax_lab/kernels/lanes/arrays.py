@@ -62,6 +62,8 @@ def _apply(step: Step, inputs: list[Array]) -> Array:
         return jax.lax.convert_element_type(result, step.output.dtype)  # never weakly typed
     if step.name == "iota":
         return jax.lax.broadcasted_iota(step.output.dtype, (*shape, 1), step.params["dimension"])
+    if step.name == "pick" and step.inputs[1].varies:
+        return jnp.moveaxis(inputs[0][..., 0].at[inputs[1]].get(mode="promise_in_bounds"), 0, -1)
     if step.name == "pick":
         return jax.lax.dynamic_index_in_dim(inputs[0], inputs[1][0], keepdims=False, allow_negative_indices=False)
     return rearranged(jnp, step, inputs)

@@ -10,7 +10,23 @@ from typing import Any
 from evojax_lab.kernels.lanes.program import ELEMENTWISE, Loop, Program, Step, Value
 
 _COSTLY = dict.fromkeys(("div", "rem", "sqrt", "rsqrt"), 6) | dict.fromkeys(
-    ("exp", "exp2", "expm1", "log", "log1p", "pow", "logistic", "tanh", "sin", "cos", "atan2", "erf", "erfc"), 20
+    (
+        "exp",
+        "exp2",
+        "expm1",
+        "log",
+        "log1p",
+        "pow",
+        "logistic",
+        "tanh",
+        "sin",
+        "cos",
+        "atan2",
+        "erf",
+        "erfc",
+        "erf_inv",
+    ),
+    20,
 )
 _PER_ELEMENT, _PER_LOOP = (
     1,

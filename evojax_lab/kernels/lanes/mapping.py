@@ -8,9 +8,11 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
+from evojax_lab.kernels.draws import as_key
 from evojax_lab.kernels.lanes import mosaic
 from evojax_lab.kernels.lanes.arrays import OnArrays
 from evojax_lab.kernels.lanes.program import NotOnLanesError, Program
+from evojax_lab.kernels.lanes.random_keys import is_key
 from evojax_lab.kernels.lanes.reading import read
 from evojax_lab.kernels.lanes.tiles import in_tiles
 
@@ -51,9 +53,12 @@ def on_this_device(run: Callable[[Form], Any], on_card: Form = "arrays") -> Any:
 
 def obstacle(function: Callable[..., Any], form: Form, *agents: Any) -> str | None:
     """Why `on_lanes` takes `vmap` for agents of these shapes, or None if it does not."""
-    jaxpr = _traced(function, agents)[0]
+    jaxpr, shared, _ = _traced(function, agents)
     try:
-        _program(jaxpr, [True] * len(jaxpr.in_avals), form)  # under `vmap`, what is shared may differ too
+        # What a caller's `vmap` may yet make differ is traced; the rest is the same for all.
+        _program(
+            jaxpr, [isinstance(leaf, jax.core.Tracer) for leaf in shared] + [True] * len(jax.tree.leaves(agents)), form
+        )
     except NotOnLanesError as error:
         return str(error)
     return None
@@ -63,7 +68,7 @@ def _traced(function: Callable[..., Any], agents: Any) -> tuple[Any, list[Array]
     """A jaxpr of what the function closes over and one agent's leaves; the former; and the form of its result."""
     one = jax.tree.map(lambda leaf: jax.ShapeDtypeStruct(leaf.shape[1:], leaf.dtype), agents)
     closed, result = jax.make_jaxpr(function, return_shape=True)(*one)
-    shared = [jnp.asarray(constant) for constant in closed.consts]
+    shared = list(closed.consts)
 
     def opened(shared: list[Array], own: Any) -> list[Array]:
         return jax.core.eval_jaxpr(closed.jaxpr, shared, *jax.tree.leaves(own))
@@ -93,15 +98,15 @@ def _batchable(jaxpr: Any, varying: Sequence[bool], form: Form) -> Callable[...,
         except NotOnLanesError:
             return _vmapped(jaxpr, varying)(*arguments)
         agents = len(arguments[-1])
-        lanes = [
-            jnp.moveaxis(a, 0, -1) if varies else a[..., None] for a, varies in zip(arguments, varying, strict=True)
-        ]
+        plain = (jax.random.key_data(array) if is_key(array) else array for array in arguments)
+        lanes = [jnp.moveaxis(a, 0, -1) if varies else a[..., None] for a, varies in zip(plain, varying, strict=True)]
         if form == "tiles":
             outputs = in_tiles(program, lanes, agents)
         else:
             launch = functools.partial(mosaic.launch, interpret=form == "interpreted")
             outputs = OnArrays(agents, run_loop=None if form == "arrays" else launch).run(program, lanes)
-        return [jnp.moveaxis(jnp.broadcast_to(a, (*a.shape[:-1], agents)), -1, 0) for a in outputs]
+        outputs = [jnp.moveaxis(jnp.broadcast_to(a, (*a.shape[:-1], agents)), -1, 0) for a in outputs]
+        return [as_key(array) if is_key(aval) else array for array, aval in zip(outputs, jaxpr.out_avals, strict=True)]
 
     @run.def_vmap
     def run_batch(size: int, batched: list[bool], *arguments: Array) -> tuple[list[Array], list[bool]]:

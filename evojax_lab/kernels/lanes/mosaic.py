@@ -28,6 +28,8 @@ def check(program: Program) -> None:
             value.dtype for step in steps for value in (*step.inputs, *step.outputs)
         } - thread_arithmetic.DTYPES:
             raise NotOnLanesError(f"it computes in {dtype}, and a kernel takes only 32-bit numbers and booleans")
+        if any(isinstance(step, Step) and step.name == "pick" and step.inputs[1].varies for step in steps):
+            raise NotOnLanesError("each agent looks up its own row of a long table")
         arithmetic = [step for step in steps if isinstance(step, Step) and step.name in ELEMENTWISE]
         for step in arithmetic:
             if not thread_arithmetic.is_lowered(step):

@@ -11,9 +11,15 @@ ELEMENTWISE = frozenset(
     {
         *("add", "sub", "mul", "div", "rem", "neg", "abs", "sign", "max", "min", "floor", "ceil", "round"),
         *("exp", "exp2", "expm1", "log", "log1p", "pow", "integer_pow", "square", "sqrt", "rsqrt"),
-        *("logistic", "tanh", "sin", "cos", "atan2", "erf", "erfc", "is_finite"),
+        *("logistic", "tanh", "sin", "cos", "atan2", "erf", "erfc", "erf_inv", "is_finite"),
         *("eq", "ne", "lt", "le", "gt", "ge", "select_n", "and", "or", "xor", "not"),
-        *("shift_left", "shift_right_logical", "shift_right_arithmetic", "convert_element_type"),
+        *(
+            "shift_left",
+            "shift_right_logical",
+            "shift_right_arithmetic",
+            "convert_element_type",
+            "bitcast_convert_type",
+        ),
     }
 )
 REARRANGING = frozenset({"broadcast_in_dim", "reshape", "squeeze", "transpose", "slice", "concatenate", "rev"})

@@ -10,11 +10,14 @@ import numpy as np
 from jax.extend import core
 
 from evojax_lab.kernels.lanes.program import ELEMENTWISE, REARRANGING, Loop, NotOnLanesError, Program, Step, Value
+from evojax_lab.kernels.lanes.random_keys import KEY_REWRITES, is_key, wordwise
 from evojax_lab.kernels.lanes.rewrites import PICK, REWRITES, select_row
 
 _CALLS = ("jit", "closed_call", "custom_jvp_call", "custom_vjp_call", "custom_vmap_call", "remat2", "checkpoint")
-_IDENTITIES = ("copy", "name", "optimization_barrier", "stop_gradient")
+_IDENTITIES = ("copy", "name", "optimization_barrier", "stop_gradient", "random_wrap", "random_unwrap", "random_clone")
 _IDLE_IF_ALIKE = ("broadcast_in_dim", "convert_element_type", "slice")
+_MOVING_KEYS = ("dynamic_slice", "select_n", "split", "stack", "unstack")
+_LONGEST_SEARCHED = 64
 _MOST_STEPS = 10_000  # beyond which compiling takes minutes
 
 
@@ -53,19 +56,27 @@ class _Reader:
 
     def constant(self, array: Any, aval: Any) -> Value:
         value = _value(aval, varies=False)
-        value.constant = np.asarray(array, aval.dtype)
+        value.constant = np.asarray(jax.random.key_data(array) if is_key(aval) else array, value.dtype)
         return self.known[0].setdefault((value.dtype, value.shape, value.constant.tobytes()), value)
 
     def apply(self, equation: Any, inputs: list[Value]) -> list[Value]:
         name, params, outputs = equation.primitive.name, equation.params, [var.aval for var in equation.outvars]
         if name == "jit" and params["name"] == PICK:
-            return (
-                self.traced(select_row, inputs) if inputs[1].varies else [self.step("pick", None, {}, inputs, *outputs)]
-            )
+            return self.pick(*inputs, *outputs)
         if name in _CALLS:
             return self.call(next(params[key] for key in ("jaxpr", "call_jaxpr", "call") if key in params), inputs)
         if name in _IDENTITIES:
+            _value(outputs[0], False)  # refuses a key of another generator
             return inputs
+        keys = tuple(is_key(atom.aval) for atom in equation.invars)
+        if name in KEY_REWRITES:
+            return self.traced(KEY_REWRITES[name], inputs, **params)
+        if any(keys) and (name in REARRANGING or name in _MOVING_KEYS):
+            return self.traced(wordwise, inputs, primitive=equation.primitive, keys=keys, params=tuple(params.items()))
+        if any(keys) and name not in ("cond", "scan", "while"):
+            raise NotOnLanesError(f"it gives random keys to {name}")
+        if name == "bitcast_convert_type" and inputs[0].shape != outputs[0].shape:
+            raise NotOnLanesError("it takes bits as numbers of another width")
         if name in ELEMENTWISE or name in REARRANGING or name == "iota":
             return [self.step(name, equation.primitive, params, inputs, *outputs)]
         if name in REWRITES:
@@ -96,6 +107,12 @@ class _Reader:
             if self.count > _MOST_STEPS:
                 raise NotOnLanesError(f"it takes more than {_MOST_STEPS:,} steps to write out")
         return self.known[depth][key]
+
+    def pick(self, rows: Value, index: Value, aval: Any) -> list[Value]:
+        """Only a long table that all agents share is looked up lane by lane."""
+        if index.varies and (rows.varies or rows.shape[0] <= _LONGEST_SEARCHED):
+            return self.traced(select_row, [rows, index])
+        return [self.step("pick", None, {}, [rows, index], aval)]
 
     def cond(self, branches: Sequence[Any], index: Value, *operands: Value) -> list[Value]:
         if index.constant is not None:
@@ -183,6 +200,8 @@ def _trace(function: Callable[..., Any], *shapes: jax.ShapeDtypeStruct, **params
 
 
 def _value(aval: Any, varies: bool, depth: int = 0) -> Value:
+    if is_key(aval):
+        return Value((*aval.shape, 2), np.dtype(np.uint32), varies, depth)
     if not isinstance(dtype := getattr(aval, "dtype", None), np.dtype) or dtype.kind not in "biuf":
         raise NotOnLanesError(f"it holds a {aval}, which is no array of real numbers")
     return Value(aval.shape, dtype, varies, depth)

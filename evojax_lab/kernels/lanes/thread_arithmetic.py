@@ -13,7 +13,15 @@ from evojax_lab.kernels.lanes.program import Step
 
 DTYPES = frozenset(map(np.dtype, (bool, np.int32, np.uint32, np.float32)))
 # The card's own instructions for these are far from float32. Those for roots and powers of two are within two units.
-ROUGH_IN_HARDWARE = frozenset({"exp", "expm1", "log", "log1p", "pow", "tanh", "sin", "cos"})
+ROUGH_IN_HARDWARE = frozenset({"exp", "expm1", "log", "log1p", "pow", "tanh", "sin", "cos", "erf_inv"})
+_ERF_INV_CENTRE = (
+    *(2.81022636e-08, 3.43273939e-07, -3.5233877e-06, -4.39150654e-06, 0.00021858087),
+    *(-0.00125372503, -0.00417768164, 0.246640727, 1.50140941),
+)
+_ERF_INV_TAIL = (
+    *(-0.000200214257, 0.000100950558, 0.00134934322, -0.00367342844, 0.00573950773),
+    *(-0.0076224613, 0.00943887047, 1.00167406, 2.83297682),
+)
 
 
 def is_lowered(step: Step) -> bool:
@@ -61,6 +69,8 @@ class _Arithmetic:
                 return 1 / magnitude if step.params["y"] < 0 else magnitude
             case "logistic":  # the product's rounding moves it by less than 1e-7, and saves half of an exponential
                 return 1 / (1 + lax.exp2(x * -math.log2(math.e)))
+            case "erf_inv":
+                return self.inverse_error_function(x)
             case "pow":
                 return self.power(x, others[0].astype(x.dtype))
             case "sign" if x.dtype.kind == "f":
@@ -77,6 +87,15 @@ class _Arithmetic:
                 undone = ((grown := lax.exp(x)) - 1) * where(lax.abs(x) < 1, x / lax.log(grown), 1)
                 return where(grown == 1, x, undone)
         return plain(x, *others)
+
+    def inverse_error_function(self, x: Any) -> Any:
+        """By the polynomials of Giles (2011), as XLA has it."""
+        spread = -lax.log((1 - x) * (1 + x))
+        centre, tail = (
+            functools.reduce(lambda total, term: total * at + term, terms)
+            for at, terms in ((spread - 2.5, _ERF_INV_CENTRE), (lax.sqrt(spread) - 3, _ERF_INV_TAIL))
+        )
+        return self.where(lax.abs(x) == 1, np.inf, self.where(spread < 5, centre, tail)) * x
 
     def power(self, base: Any, exponent: Any) -> Any:
         size = self.where((exponent == 0) | (lax.abs(base) == 1), 1, lax.exp(exponent * lax.log(lax.abs(base))))

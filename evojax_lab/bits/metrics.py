@@ -1,0 +1,103 @@
+"""The bits model's metrics."""
+
+from collections.abc import Collection
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, UInt32
+
+from evojax_lab.bits.landscape import Landscape
+from evojax_lab.bits.learner import Learner
+from evojax_lab.evolution.metrics import COMMON_METRICS, Generation, Metric, Metrics
+from evojax_lab.kernels.bitsets import WORD, count_ones, to_words
+from evojax_lab.kernels.division import ratio
+from evojax_lab.kernels.reductions import finite_deviation, finite_mean
+
+_ON_REQUEST = {
+    "correct": "Share of 1 alleles",
+    "incorrect": "Share of 0 alleles",
+    "strength": "Mean bias strength",
+    "direction_diversity": "Mean Hamming distance between distinct direction genes",
+    "genotype_diversity": "Mean Hamming distance over all pairs of genomes, with ? as a third allele",
+    "pairwise_distance": "Mean Hamming distance over all pairs of phenotypes",
+    "optimum_distance": "Mean Hamming distance from a phenotype to the optimum, where one is known",
+    "fitness_before_cost": "Mean fitness before the cost of learning",
+    "innate_selection": "The parents' mean innate fitness less the population's, over its standard deviation",
+}
+METRICS = {
+    **{name: metric for name, metric in COMMON_METRICS.items() if metric.default},
+    "innate_mean": Metric("Mean fitness of the first guess"),
+    "plastic": Metric("Share of ? alleles"),
+    "unique": Metric("Distinct phenotypes"),
+    "diversity": Metric("Mean Hamming distance between distinct phenotypes"),
+    "diversity_scaled": Metric("Summed distance between distinct phenotypes, per pair of agents"),
+    **{name: Metric(meaning, default=False) for name, meaning in _ON_REQUEST.items()},
+    "plastic_by_locus": Metric("Share of ? alleles at each locus", ("locus",), default=False),
+    **COMMON_METRICS,
+}
+
+
+def measure(landscape: Landscape, learner: Learner, generation: Generation, recorded: Collection[str]) -> Metrics:
+    genomes, lives, n, population = generation.genomes, generation.lives, landscape.n, len(generation.fitness)
+    alleles, absent = population * n, jnp.float32(jnp.nan)
+    ones, plastic = (count_ones(words).sum(dtype=jnp.int32) for words in (genomes.ones, genomes.plastic))
+
+    def optimum_distance() -> Array:
+        if (optimum := landscape.optimum(generation.environment)) is None:
+            return absent
+        return finite_mean(count_ones(lives.phenotypes ^ to_words(optimum, n)[None]).astype(jnp.float32))
+
+    def innate_selection() -> Array:
+        return ratio(
+            finite_mean(lives.innate[generation.parents]) - finite_mean(lives.innate), finite_deviation(lives.innate)
+        )
+
+    biased = genomes.strengths is not None
+    ways = {
+        "innate_mean": lambda: finite_mean(lives.innate),
+        "plastic": lambda: ratio(plastic, alleles),
+        "correct": lambda: ratio(ones, alleles),
+        "incorrect": lambda: ratio(alleles - ones - plastic, alleles),
+        "strength": lambda: (
+            finite_mean(jax.vmap(finite_mean, 1)(genomes.strengths))
+            if biased and getattr(learner, "guesses", 0)
+            else absent
+        ),
+        "direction_diversity": lambda: diversity_metrics(genomes.ones, n)["diversity"] if biased else absent,
+        "genotype_diversity": lambda: _mean_distance(n, genomes.ones, genomes.plastic),
+        "pairwise_distance": lambda: _mean_distance(n, lives.phenotypes),
+        "optimum_distance": optimum_distance,
+        "fitness_before_cost": lambda: finite_mean(lives.fitness + learner.price(genomes, n)),
+        "innate_selection": innate_selection,
+        "plastic_by_locus": lambda: ratio(_ones_by_locus(genomes.plastic.T, n), population),
+    }
+    return diversity_metrics(lives.phenotypes, n) | {name: way() for name, way in ways.items() if name in recorded}
+
+
+def diversity_metrics(strings: UInt32[Array, "population words"], n: int) -> Metrics:
+    """`unique`, `diversity` and `diversity_scaled` of packed strings of n bits."""
+    population, words = strings.shape
+    ordered = jnp.stack(jax.lax.sort(tuple(strings.T), num_keys=words, is_stable=False))
+    is_new = jnp.concatenate([jnp.ones(1, bool), (ordered[:, 1:] != ordered[:, :-1]).any(axis=0)])
+    unique = is_new.sum(dtype=jnp.int32).astype(jnp.float32)
+    ones = _ones_by_locus(jnp.where(is_new[None], ordered, 0), n)
+    # At each locus, ones x zeros pairs differ, so no pair need be visited.
+    twice_total = finite_mean(ones * (unique - ones)) * (2 * n)
+    return {
+        "unique": unique,
+        "diversity": ratio(twice_total, jnp.maximum(unique * (unique - 1), 1)),
+        "diversity_scaled": ratio(twice_total, float(population * (population - 1))),
+    }
+
+
+def _mean_distance(n: int, *carriers: UInt32[Array, "population words"]) -> Array:
+    """Over all pairs, given the carriers of each allele but the last."""
+    population = len(carriers[0])
+    counts = [_ones_by_locus(words.T, n) for words in carriers]
+    unlike = jnp.concatenate([count * (population - count) for count in (*counts, population - sum(counts))])
+    return ratio(finite_mean(unlike) * len(unlike), float(population * (population - 1)))
+
+
+def _ones_by_locus(words: UInt32[Array, "words population"], n: int) -> Array:
+    places = jnp.arange(min(n, WORD), dtype=jnp.uint32)[None, :, None]
+    return (words[:, None, :] >> places & 1).sum(axis=2, dtype=jnp.uint32).ravel()[:n].astype(jnp.float32)

@@ -1,0 +1,156 @@
+"""All that the runner asks of a model."""
+
+import abc
+import dataclasses
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, ClassVar, NamedTuple, TypeAlias
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, ArrayLike, PRNGKeyArray
+
+from evojax_lab.errors import InputError
+from evojax_lab.evolution.metrics import Metric, Metrics
+from evojax_lab.kernels.digest import CALLS_BACK, digest
+from evojax_lab.parts.own import Code, fixed_keys
+from evojax_lab.parts.part import Part
+
+Arrays: TypeAlias = dict[str, Any]  # by path
+
+
+class Footprint(NamedTuple):
+    """What one replicate needs, roughly, for planning."""
+
+    stored_bytes: int
+    working_bytes: int  # at the peak of a generation
+    operations: int  # arithmetic operations in a generation
+    threads: int  # of a card, that it keeps busy
+
+
+class Probe(NamedTuple):
+    """A user's code in a model, and the function of that model which shows what the code computes."""
+
+    code: Code
+    outputs: Callable[[Any], Any]
+
+
+class Runnable(Part):
+    """A pytree whose leaves are its rates, so that models which differ only in those share a compilation.
+
+    A replicate is in two halves: what is `fixed` once it has begun, and what is `carried` between generations.
+    """
+
+    prefix: ClassVar[str] = ""
+    version: ClassVar[int]  # changes whenever the same settings and seed would give other results
+    known_metrics: ClassVar[Mapping[str, Metric]]
+    metrics: eqx.AbstractVar[Sequence[Any]]
+
+    @abc.abstractmethod
+    def begin(self, key: PRNGKeyArray, generation: ArrayLike) -> tuple[Any, Any]:
+        """Fixed and carried. Whatever is not `stored` must be as it is in this generation."""
+
+    @abc.abstractmethod
+    def advance(
+        self, key: PRNGKeyArray, fixed: Any, carried: Any, generation: Array, measuring: Array | None
+    ) -> tuple[Any, Metrics]:
+        """One generation. Where `measuring` is false, of the metrics only `evaluations` need be right."""
+
+    @abc.abstractmethod
+    def stored(self, carried: Any) -> Arrays:
+        """What a folder keeps of it."""
+
+    @abc.abstractmethod
+    def restored(self, carried: Any, arrays: Arrays) -> Any:
+        """With these stored arrays, or some of them, in place of its own."""
+
+    @abc.abstractmethod
+    def footprint(self) -> Footprint: ...
+
+    @abc.abstractmethod
+    def probes(self) -> dict[str, Probe]:
+        """One for each place that holds a user's code."""
+
+    @classmethod
+    def choose_metrics(cls, asked: Sequence[str | Code]) -> tuple[str | Code, ...]:
+        """What is recorded when these are asked for, as far as the class can tell."""
+        return tuple(asked)
+
+    def measured(self) -> tuple[dict[str, Metric], dict[str, Sequence[float]]]:
+        """Each recorded metric, and the labels of each dimension that one adds."""
+        metrics, labels = {}, {}
+        for name, value in self.metric_shapes().items():
+            dims = [f"{name}_{axis}" for axis in range(value.ndim)]
+            metrics[name] = Metric(name, tuple(dims))
+            labels |= {dim: range(size) for dim, size in zip(dims, value.shape, strict=True)}
+        return metrics, dict(labels)
+
+    def check_start(self, path: str, rows: np.ndarray) -> None:
+        """Raise an `InputError` if replicates cannot start from these values of a stored array."""
+
+    def stored_shapes(self) -> Arrays:
+        return jax.eval_shape(lambda model: model.stored(model.begin(fixed_keys(1)[0], 0)[1]), self)
+
+    def metric_shapes(self) -> Arrays:
+        return jax.eval_shape(first_generation, self)[1]
+
+
+def first_generation(model: Runnable) -> tuple[Any, Metrics]:
+    """With fixed keys."""
+    birth, life = fixed_keys(2)
+    return model.advance(life, *model.begin(birth, 0), jnp.int32(0), None)
+
+
+def identified(model: Runnable) -> dict[str, Code]:
+    """By place, the model's code that has no digest yet, with one. An edit then compiles anew, and no edit does not."""
+    if all(isinstance(probe.code.identity, str) for probe in model.probes().values()):
+        return {}
+    return _identified(jax.tree.structure(model))
+
+
+@functools.lru_cache(256)
+def _identified(structure: Any) -> dict[str, Code]:
+    model, found = jax.tree.unflatten(structure, [np.zeros((), np.float32)] * structure.num_leaves), {}
+    for place, (code, outputs) in model.probes().items():
+        try:
+            identity = digest(outputs, model)
+        except Exception:  # the user's fault is explained where the code is checked or run
+            identity = CALLS_BACK
+        # A compiled program keeps the callback that it was traced with, so no later one may share it.
+        found[place] = dataclasses.replace(code, identity=str(code.identity) if CALLS_BACK in identity else identity)
+    return found
+
+
+def by_path(tree: Any, root: str = "") -> Arrays:
+    """A pytree's arrays as NumPy can store them: keys as their words, and exotic floats as float32."""
+
+    def plain(leaf: Any) -> Array:
+        leaf = jnp.asarray(leaf)
+        if jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key):
+            return jax.random.key_data(leaf)
+        return leaf.astype(jnp.float32 if leaf.dtype.kind == "V" else leaf.dtype)
+
+    return dict(zip(_paths(tree, root), map(plain, jax.tree.leaves(tree)), strict=True))
+
+
+def from_paths(like: Any, arrays: Arrays, root: str = "") -> Any:
+    """The inverse of `by_path`. Leaves that `arrays` lacks stay as they are."""
+
+    def restored(path: str, leaf: Any) -> Any:
+        if path not in arrays:
+            return leaf
+        if jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key):
+            return jax.random.wrap_key_data(arrays[path], dtype=leaf.dtype)
+        return arrays[path].astype(leaf.dtype)
+
+    return jax.tree.unflatten(jax.tree.structure(like), map(restored, _paths(like, root), jax.tree.leaves(like)))
+
+
+def _paths(tree: Any, root: str) -> list[str]:
+    inner = (jax.tree_util.keystr(path, simple=True, separator=".") for path, _ in jax.tree.leaves_with_path(tree))
+    paths = [".".join(filter(None, (root, path))) or "state" for path in inner]
+    if len(set(paths)) < len(paths):
+        raise InputError(f"two arrays of the state have the path {max(paths, key=paths.count)}; rename one")
+    return paths

@@ -1,0 +1,78 @@
+"""Curran, O'Riordan & Sorensen (2007): lifetime learning and diversity on NK landscapes."""
+
+from evojax_lab.analysis.claims import Check, Claim, Rule
+from evojax_lab.analysis.curves import Chart, Panel
+from evojax_lab.analysis.samples import Sample, at
+from evojax_lab.papers.paper import Paper
+
+_ARMS, _LEARNERS, _END = (0, 10, 30), (10, 30), 399
+
+
+def _arm(metric: str, generation: int | None, guesses: int) -> Sample:
+    return at(metric, generation, {"learner.guesses": guesses})
+
+
+def _between(metric: str, generation: int, guesses: int, rule: Rule, control: int) -> Check:
+    label = f"{metric} at {generation}: {guesses} guesses - {control}"
+    return Check(label, _arm(metric, generation, guesses), rule, _arm(metric, generation, control))
+
+
+def _learners(metric: str, generation: int, rule: Rule) -> list[Check]:
+    return [_between(metric, generation, guesses, rule, 0) for guesses in _LEARNERS]
+
+
+def _converged(metric: str, generation: int, guesses: int) -> Check:
+    label = f"{metric} at {generation} - at {_END}: {guesses} guesses"
+    return Check(label, _arm(metric, generation, guesses), Rule.SAME, _arm(metric, _END, guesses))
+
+
+def _gain(guesses: int) -> Check:
+    label = f"fitness_mean - innate_mean at 50: {guesses} guesses"
+    return Check(label, _arm("fitness_mean", 50, guesses), Rule.ABOVE, _arm("innate_mean", 50, guesses))
+
+
+def _panel(y_label: str, metric: str) -> Panel:
+    names = {0: "No learning", 10: "10 guesses", 30: "30 guesses"}
+    return Panel(y_label, {name: _arm(metric, None, guesses) for guesses, name in names.items()})
+
+
+PAPER = Paper(
+    title="Lifetime learning and diversity (Curran, O'Riordan & Sorensen 2007)",
+    studies=["nk-diversity"],
+    model="bits",
+    needs={"landscape.kind": "nk", "learner.kind": "guessing"},
+    claims=[
+        Claim("Learning ends fitter", _learners("fitness_mean", _END, Rule.ABOVE)),
+        Claim("Learners start fitter", _learners("fitness_mean", 0, Rule.ABOVE)),
+        Claim("All converge by generation 100", [_converged("fitness_mean", 100, guesses) for guesses in _ARMS]),
+        Claim("Non-learners make their gain within 10 generations", [_converged("fitness_mean", 10, 0)]),
+        Claim("Diversity has converged by generation 75", [_converged("diversity", 75, guesses) for guesses in _ARMS]),
+        Claim("Diversity falls more slowly with learning", _learners("diversity", 50, Rule.ABOVE)),
+        Claim("Diversity ends higher with learning", _learners("diversity", _END, Rule.ABOVE)),
+        Claim("Diversity ends higher with learning (scaled formula)", _learners("diversity_scaled", _END, Rule.ABOVE)),
+        Claim(
+            "Learning hides weak genomes from selection",
+            [*map(_gain, _LEARNERS), *_learners("innate_mean", 50, Rule.BELOW)],
+        ),
+        Claim(
+            "10 guesses keep more diversity than 30 after generation 20",
+            [_between("diversity", generation, 10, Rule.ABOVE, 30) for generation in (50, _END)],
+        ),
+        Claim("Learners start less diverse", _learners("diversity", 0, Rule.BELOW)),
+        Claim("Learners start less diverse (scaled formula)", _learners("diversity_scaled", 0, Rule.BELOW)),
+    ],
+    charts=[
+        Chart("nk-fitness", "The paper's figure 2: mean fitness.", [_panel("Mean fitness", "fitness_mean")]),
+        Chart(
+            "nk-diversity",
+            "The paper's figure 3: phenotypic diversity, as its words describe it (diversity) and as its formula "
+            "suggests (diversity_scaled).",
+            [_panel("Diversity", "diversity"), _panel("Diversity, scaled formula", "diversity_scaled")],
+        ),
+    ],
+    assumptions=[
+        "Each replicate has its own landscape, which all arms share.",
+        "Parents are drawn independently, with replacement, and ties favour no slot.",
+        "A pair gives two children, and a mutated locus takes one of its other alleles, each equally likely.",
+    ],
+)

@@ -1,0 +1,62 @@
+"""Noughts and crosses. A board is nine cells: +1 for the agent's marks, -1 for its opponent's, and 0."""
+
+import functools
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, ArrayLike
+
+_LINES = ((0, 1, 2), (3, 4, 5), (6, 7, 8), (0, 3, 6), (1, 4, 7), (2, 5, 8), (0, 4, 8), (2, 4, 6))
+_CELLS = np.arange(9, dtype=np.int32)
+
+
+def winner(board: Array) -> Array:
+    """+1, -1, or 0 if nobody has a line."""
+    sums = jnp.stack([board[a] + board[b] + board[c] for a, b, c in _LINES])
+    return (sums.max() == 3).astype(jnp.int32) - (sums.min() == -3).astype(jnp.int32)
+
+
+def is_open(board: Array) -> Array:
+    return (winner(board) == 0) & (board == 0).any()
+
+
+def marked(board: Array, cell: Array, mark: int) -> Array:
+    return jnp.where(cell == _CELLS, mark, board)
+
+
+def opponents_cell(key: Array, board: Array, blunder: ArrayLike) -> Array:
+    """A random one of its best moves or, with the chance of a blunder, of its legal ones."""
+    blunders, which = jax.random.uniform(key, (2,), jnp.float32)
+    best = jnp.asarray(_best_replies())[((board + 1) * 3**_CELLS).sum()] >> _CELLS & 1
+    allowed = jnp.where(blunders < blunder, board == 0, best == 1).astype(jnp.int32)
+    return (allowed.cumsum() > (which * allowed.sum().astype(jnp.float32)).astype(jnp.int32)).argmax().astype(jnp.int32)
+
+
+@functools.cache
+def open_boards() -> np.ndarray:
+    """Every board on which the agent can be to move, with a choice of cells."""
+    boards, decided = _every_board()
+    return boards[~decided & np.isin(boards.sum(axis=1), (0, -1)) & ((boards == 0).sum(axis=1) > 1)]
+
+
+def _every_board() -> tuple[np.ndarray, np.ndarray]:
+    """In the order of their numbers in base 3, and whether someone has a line."""
+    boards = np.arange(3**9, dtype=np.int32)[:, None] // 3**_CELLS % 3 - 1
+    return boards, (np.abs(boards[:, _LINES].sum(axis=2)) == 3).any(axis=1)
+
+
+@functools.cache
+def _best_replies() -> np.ndarray:
+    """For each board, a bit for each cell that is best for the opponent, by minimax."""
+    boards, decided = _every_board()
+    numbers, empty = np.arange(len(boards)), boards == 0
+    over, result = decided | ~empty.any(axis=1), np.trunc(boards[:, _LINES].sum(axis=2) / 3).sum(axis=1).clip(-1, 1)
+    after_agent, after_opponent = (np.where(empty, numbers[:, None] + mark * 3**_CELLS, 0) for mark in (1, -1))
+    agent_to_move = opponent_to_move = result
+    for _ in _CELLS:
+        agent_to_move = np.where(over, result, np.where(empty, opponent_to_move[after_agent], -2).max(axis=1))
+        opponent_to_move = np.where(over, result, np.where(empty, agent_to_move[after_opponent], 2).min(axis=1))
+    return ((empty & (agent_to_move[after_opponent] == opponent_to_move[:, None])) << _CELLS).sum(
+        axis=1, dtype=np.int32
+    )

@@ -1,0 +1,56 @@
+"""Turney's bias shift and Eriksson's diversity result, after their description by Curran et al. (2007)."""
+
+from typing import Any
+
+from evojax_lab.analysis.claims import Check, Claim, Rule
+from evojax_lab.analysis.curves import Chart, Panel
+from evojax_lab.analysis.samples import ANY, at
+from evojax_lab.papers.paper import Paper
+
+_ALONE: dict[str, Any] = {"learner.guesses": 0, "learner.initial_strength": ANY}
+_UNIFORM, _LOW = ({"learner.guesses": 10, "learner.initial_strength": strength} for strength in (1.0, 0.1))
+_ARMS = {"Evolution alone": _ALONE, "Learning, uniform strengths": _UNIFORM, "Learning, low strengths": _LOW}
+
+
+def _only_when_low(generation: int) -> Claim:
+    checks = [
+        Check(
+            f"direction_diversity at {generation}: {name} - alone",
+            at("direction_diversity", generation, arm),
+            rule,
+            at("direction_diversity", generation, _ALONE),
+        )
+        for name, arm, rule in (("low strengths", _LOW, Rule.ABOVE), ("uniform strengths", _UNIFORM, Rule.NOT_ABOVE))
+    ]
+    return Claim(f"Learning raises diversity only when strengths start low (generation {generation})", checks)
+
+
+PAPER = Paper(
+    title="Bias shift and diversity (Turney and Eriksson, as Curran et al. describe them)",
+    studies=["bias-shift"],
+    model="bits",
+    needs={"learner.kind": "bias"},
+    # The description names no generation, so these are the two at which Curran et al.'s claims are judged.
+    claims=[_only_when_low(50), _only_when_low(399)],
+    charts=[
+        Chart(
+            "bias-shift",
+            "The diversity of the direction genes, the mean strength, and fitness.",
+            [
+                Panel(y_label, {label: at(metric, None, arm) for label, arm in _ARMS.items()})
+                for y_label, metric in (
+                    ("Direction diversity", "direction_diversity"),
+                    ("Mean strength", "strength"),
+                    ("Mean fitness", "fitness_mean"),
+                )
+            ],
+        )
+    ],
+    assumptions=[
+        "This is a model after Curran et al.'s description. The original papers were not available.",
+        "The landscape, the sizes, the operators and the number of guesses are all assumed.",
+        "Crossover keeps a locus's direction and strength together.",
+        "A mutation flips the direction or redraws the strength, on a fair coin.",
+        "Without learning, the phenotype is the direction genes.",
+    ],
+)

@@ -1,0 +1,1 @@
+"""A stored animat's life, or a policy's, lived again and drawn."""

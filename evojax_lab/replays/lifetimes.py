@@ -1,0 +1,119 @@
+"""A stored animat's or a policy's lifetime, as data."""
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+import jax
+import numpy as np
+import xarray as xr
+
+from evojax_lab.analysis.samples import plain
+from evojax_lab.errors import InputError
+from evojax_lab.evolution import init_key, step_key
+from evojax_lab.forage import Forage, HandCoded, Lives, OneWayTurner, RandomActions, Trace, trace_animat, trace_policy
+from evojax_lab.forage.policies import Policy
+from evojax_lab.kernels.draws import substreams
+from evojax_lab.kernels.reductions import fittest
+from evojax_lab.parts.settings import Setting, whole_number
+from evojax_lab.store.folder import Folder
+from evojax_lab.store.manifest import Manifest
+from evojax_lab.store.results import final_population
+from evojax_lab.study.cells import Templates
+from evojax_lab.study.files import Source, load
+from evojax_lab.study.given import Named, flattened
+from evojax_lab.study.study import Study
+from evojax_lab.sweep import evidence, format_1
+
+
+def replay(
+    out: str | os.PathLike[str],
+    cell: Named = (),
+    replicate: int = 0,
+    *,
+    animat: int | None = None,
+    study: Source | None = None,
+) -> xr.Dataset:
+    """The lifetime of an animat of a run's last generation, by default the best, in the lives that it was scored on.
+
+    Swept settings that `cell` leaves out take their first value. Results never import code, so a run
+    with a user's own parts needs its `study` too.
+    """
+    stored, values, settings = _stored_cell(out, cell)
+    model, genomes = _model_as_run(stored, settings, study), final_population(out, values, replicate)
+    environment, key = _last_generation(model, stored.study.seed, stored.study.generations, replicate)
+    if animat is None:
+        animat = int(fittest(model.evaluate(key, genomes, environment).fitness))
+    animat = whole_number("animat", animat, 0, len(genomes) - 1)
+    lives = model.draw_lives(key, environment, len(genomes)).of(animat)
+    trace = jax.jit(trace_animat)(model.lifetime, genomes[animat], lives)
+    return _as_dataset(model, lives, trace, f"Animat {animat} of replicate {replicate}", values)
+
+
+def replay_policy(
+    policy: Policy, out: str | os.PathLike[str] | None = None, cell: Named = (), replicate: int = 0
+) -> xr.Dataset:
+    """The lifetime of a policy, in a stored replicate's last worlds or else in the paper's kind of world."""
+    if out is None:
+        values = settings = Study("", Forage.kind).changed(cell).settings
+        seed, generations = 0, 1
+    else:
+        stored, values, settings = _stored_cell(out, cell)
+        seed, generations = stored.study.seed, stored.study.generations
+    model = Forage.from_settings({n: v for n, v in settings.items() if n.startswith(("world.", "life.", "change."))})
+    environment, key = _last_generation(model, seed, generations, replicate)
+    lives = model.draw_lives(key, environment, 1).of(0)
+    trace = trace_policy(policy, model.world, model.life.moves, lives)
+    return _as_dataset(model, lives, trace, f"{type(policy).__name__} in the worlds of replicate {replicate}", values)
+
+
+def named_policy(name: str, arc: float) -> Policy:
+    arc = Setting(float, 40.0, "stated", "", 0, 360).check("arc", arc)
+    policies: dict[str, Policy] = {"hand-coded": HandCoded(arc), "one-way": OneWayTurner(), "random": RandomActions()}
+    return policies[Setting(str, "", "stated", "", choices=tuple(policies)).check("policy", name)]
+
+
+def _stored_cell(out: str | os.PathLike[str], cell: Named) -> tuple[Manifest, Mapping[str, Any], Mapping[str, Any]]:
+    """The manifest, the cell's coordinates and all of its settings."""
+    stored = Folder(out).manifest()
+    if stored.study.model != Forage.kind:
+        raise InputError(f"{out} holds a {stored.study.model} study; only forage has lives to replay")
+    if (version := format_1.model_version(stored)) != Forage.version:
+        raise InputError(f"{out} was run under version {version} of the rules, and these are version {Forage.version}")
+    grid = stored.study.grid
+    position = grid.position_of(flattened(cell), first_by_default=True)
+    return stored, grid.coordinates(position), {n: v for n, v in grid.values(position).items() if v is not None}
+
+
+def _model_as_run(stored: Manifest, settings: Mapping[str, Any], study: Source | None) -> Forage:
+    own = [kind for name, kind in settings.items() if name.endswith(".kind") and ":" in kind]
+    if own and study is None:
+        raise InputError(f'the run uses "{own[0]}", and results never import code; give its study too')
+    given = Study("", Forage.kind) if study is None else load(study)
+    if missing := [name for name in own if name not in given.code]:
+        raise InputError(f'the study does not have "{missing[0]}", which the run used')
+    template = Templates(given)(settings)
+    for key, witness in evidence.witnesses(given, template, stored.code).items():
+        if key in stored.code and not evidence.is_same_code(stored.code[key], now := witness.testify(stored.code[key])):
+            raise InputError(f'the study has other code for "{now.name}" than the run had')
+    assert isinstance(template.model, Forage)
+    return template.model
+
+
+def _last_generation(model: Forage, seed: int, generations: int, replicate: int) -> tuple[jax.Array, jax.Array]:
+    """Its worlds, and the key of its lives."""
+    last = generations - 1
+    return model.init(init_key(seed, replicate), last).environment, substreams(step_key(seed, replicate, last), 1)[0]
+
+
+def _as_dataset(model: Forage, lives: Lives, trace: Trace, title: str, cell: Mapping[str, Any]) -> xr.Dataset:
+    variables: dict[str, Any] = {
+        name: (("life", "move", "food")[: v.ndim], np.asarray(v)) for name, v in trace._asdict().items()
+    }
+    starts = zip(("start_x", "start_y", "start_heading"), model.world.place(lives.starts), strict=True)
+    variables |= {name: ("life", np.asarray(values)) for name, values in starts}
+    variables |= {
+        f"food_{name}": (("life", "food"), np.asarray(lives.food[..., axis])) for axis, name in enumerate("xy")
+    }
+    described = ", ".join(f"{name} = {plain(value)}" for name, value in cell.items())
+    return xr.Dataset(variables, attrs={"title": title, "cell": described, "side": model.world.side})

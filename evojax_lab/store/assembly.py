@@ -1,0 +1,92 @@
+"""Writing `results.nc` from a folder's pieces, one slab at a time."""
+
+import collections
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import h5netcdf
+import h5py
+import numpy as np
+import xarray as xr
+
+from evojax_lab.store import checksum
+from evojax_lab.store.manifest import FORMAT_VERSION, Manifest
+from evojax_lab.store.pieces import DamagedPieceError, Piece
+from evojax_lab.store.shelf import Shelf
+from evojax_lab.study.record import ARM
+
+
+def assemble(manifest: Manifest, shelf: Shelf, path: Path, partial: bool = False) -> int:
+    """Write the results. If `partial`, what is not yet there is NaN.
+
+    Returns how many replicates had a diverged agent.
+    """
+    study, origins, diverged, measured = manifest.study, {}, 0, 0
+    positions = collections.defaultdict(list)
+    for position, cell in zip(study.grid.positions(), manifest.cells, strict=True):
+        positions[cell].append(position)
+    _write_skeleton(manifest, path)
+    # Through a Python file, so that a full disk is an ordinary OSError.
+    with path.open("rb+") as raw, h5py.File(raw, "r+") as file:
+        variables = {name: file[name] for name in manifest.metrics}
+        for piece in (piece for cell in positions for piece in _pieces(shelf, cell, partial)):
+            origins |= {json.dumps(origin, sort_keys=True): origin for origin in piece.origins}
+            diverged += int(piece.metrics["diverged"].any(axis=1).sum()) if "diverged" in piece.metrics else 0
+            measured += len(piece.replicates) * piece.measured
+            for name, values in piece.metrics.items():
+                if piece.measured < study.generations:  # whose last record may be one that the study lacks
+                    values = values[:, : -(-piece.measured // study.record_every)]
+                slab = slice(piece.replicates.start, piece.replicates.stop), *map(slice, values.shape[1:])
+                for position in positions[piece.cell]:
+                    variables[name][*position, *slab] = values
+        complete = measured / (len(positions) * study.replicates * study.generations)
+        for fact in ("device", "kernel"):
+            file.attrs[fact] = ", ".join(sorted({origin[fact] for origin in origins.values()}))
+        file.attrs["computed_with"] = json.dumps([origins[key] for key in sorted(origins)])
+        file.attrs["complete"] = complete
+    checksum.seal(path)
+    return diverged
+
+
+def _pieces(shelf: Shelf, cell: str, partial: bool) -> Iterator[Piece]:
+    for replicates, file in shelf.furthest(cell):
+        if not partial and (file is None or file.measured < shelf.study.generations):
+            raise DamagedPieceError(f"a piece of cell {cell} has gone")
+        try:
+            if file is not None:
+                yield shelf.read(file).part(replicates)
+        except DamagedPieceError:
+            if not partial:  # else a run has just replaced it, or will
+                raise
+
+
+def _write_skeleton(manifest: Manifest, path: Path) -> None:
+    """The coordinates, the attributes, and a variable full of NaN for each metric."""
+    study = manifest.study
+    axes = {name: np.array(values) for name, values in study.grid.axes.items()}
+    axes |= {"replicate": np.arange(study.replicates), "generation": np.array(study.recorded_generations)}
+    differing = {
+        name: (ARM, _column(values)) for name, values in study.grid.along_arms().items() if len(set(values)) > 1
+    }
+    attributes = {
+        "format_version": FORMAT_VERSION,
+        "model_version": manifest.model_version,
+        "study": study.model_dump_json(),
+    }
+    attributes |= {"accepted_code": ", ".join(manifest.accepted_code)} if manifest.accepted_code else {}
+    attributes |= {"metric_dims": " ".join(manifest.labels)} if manifest.labels else {}
+    labels = {dim: np.array(values) for dim, values in manifest.labels.items()}
+    path.write_bytes(xr.Dataset(coords=axes | differing | labels, attrs=attributes).to_netcdf(engine="h5netcdf"))
+    with path.open("rb+") as raw, h5netcdf.File(raw, "r+") as file:
+        for name, metric in manifest.metrics.items():
+            dtype = np.float64 if name == "evaluations" and study.record_every > 1 else np.float32
+            variable = file.create_variable(name, (*axes, *metric.dims), dtype, fillvalue=dtype(np.nan))
+            variable.attrs["long_name"] = metric.meaning
+
+
+def _column(values: list[Any]) -> np.ndarray:
+    """Where an arm leaves a setting unset, it has NaN or no text."""
+    blank = "" if any(isinstance(value, str) for value in values) else np.nan
+    return np.array([blank if value is None else value for value in values])

@@ -1,0 +1,33 @@
+"""A checksum at the end of `results.nc`, where HDF5 does not look.
+
+It is checked before HDF5 sees the file, since damaged structure can hang or crash that library.
+"""
+
+import re
+import zlib
+from pathlib import Path
+from typing import BinaryIO
+
+_SEAL = b"\nevojax-lab crc32 %08x\n"
+_LENGTH, _BLOCK = len(_SEAL % 0), 2**24
+
+
+def seal(path: Path) -> None:
+    with path.open("rb+") as file:
+        file.write(_SEAL % _crc(file, path.stat().st_size))
+
+
+def is_sound(path: Path) -> bool:
+    """A file that another program wrote has no checksum, and passes."""
+    with path.open("rb") as file:
+        body = file.seek(max(file.seek(0, 2) - _LENGTH, 0))
+        stated = re.fullmatch(rb"\nevojax-lab crc32 ([0-9a-f]{8})\n", file.read())
+        file.seek(0)
+        return not stated or int(stated[1], 16) == _crc(file, body)
+
+
+def _crc(file: BinaryIO, length: int) -> int:
+    total = 0
+    for start in range(0, length, _BLOCK):
+        total = zlib.crc32(file.read(min(_BLOCK, length - start)), total)
+    return total

@@ -1,0 +1,72 @@
+"""Which studies a folder may go on with."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TypeAlias
+
+from evojax_lab.errors import InputError
+from evojax_lab.parts.settings import spell
+from evojax_lab.store.manifest import Contents, Manifest
+
+Difference: TypeAlias = tuple[str, object, object]
+
+
+def check_extends(folder: Path, stored: Manifest, wanted: Contents, running: bool) -> None:
+    """Refuse any change but more replicates, generations, cells or metrics.
+
+    Unless another run is at work, what is unfinished may be taken back, as far as the last study that finished.
+    """
+    if not (differences := list(_differences(stored, wanted))):
+        return
+    if stored.finished:
+        takes_back = not any(_differences(stored.finished, wanted))
+    else:
+        nested = set(wanted.cells) <= set(stored.cells) or set(stored.cells) <= set(wanted.cells)
+        takes_back = nested and not any(_other_origin(stored, wanted))
+    if takes_back and not running:
+        return
+    raise InputError(
+        f"{folder} holds a different study, and nothing in it was changed:\n"
+        + "".join(f"  {name}: stored {old}, now {new}\n" for name, old, new in differences)
+        + (
+            "Another run is at work on the stored study; wait for it, or stop it."
+            if takes_back
+            else "A run may only add replicates, generations, swept values, arms or metrics. Use another folder."
+        )
+    )
+
+
+def _other_origin(stored: Contents, wanted: Contents) -> Iterator[Difference]:
+    old, new = stored.study, wanted.study
+    if old.model != new.model:
+        yield "model", old.model, new.model
+    elif stored.model_version != wanted.model_version:
+        yield "model version", stored.model_version, wanted.model_version
+    for name in ("seed", "record_every"):
+        if getattr(old, name) != getattr(new, name):
+            yield name, getattr(old, name), getattr(new, name)
+
+
+def _differences(stored: Contents, wanted: Contents) -> Iterator[Difference]:
+    old, new = stored.study, wanted.study
+    yield from _other_origin(stored, wanted)
+    if old.model != new.model:
+        return
+    if not stored.metrics.keys() <= wanted.metrics.keys():
+        yield "metrics", ", ".join(stored.metrics), ", ".join(wanted.metrics)
+    for name in ("replicates", "generations"):
+        if getattr(old, name) > getattr(new, name):
+            yield name, getattr(old, name), getattr(new, name)
+    if lost := set(stored.cells) - set(wanted.cells):
+        before, now = old.grid.in_use(), new.grid.in_use()
+        changed = [name for name in before if not set(before[name]) <= set(now.get(name, before[name]))]
+        yield from ((name, _listed(before[name]), _listed(now[name])) for name in changed)
+        if set(stored.starts.values()) - set(wanted.starts.values()) or bool(stored.starts) != bool(wanted.starts):
+            yield "start_from", old.start_from or "random genomes", f"other genomes ({new.start_from or 'random'})"
+        elif not changed:
+            position = next(p for p, cell in zip(old.grid.positions(), stored.cells, strict=True) if cell in lost)
+            yield f"the cell {old.grid.label(position)}".strip(), "with settings that no cell has", "missing"
+
+
+def _listed(values: list[object]) -> str:
+    return ", ".join(map(spell, values[:12])) + ", ..." * (len(values) > 12)

@@ -1,0 +1,68 @@
+"""The pieces of one study in a folder."""
+
+import shutil
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+from evojax_lab.store import manifest
+from evojax_lab.store.manifest import Contents, Evidence
+from evojax_lab.store.pieces import DamagedPieceError, Piece, PieceFile, furthest
+
+
+class Shelf:
+    """Pieces are written whole, and any two that share a replicate agree. So runs need not take turns."""
+
+    def __init__(self, folder: Path, contents: Contents) -> None:
+        self.folder, self.study = folder, contents.study
+        self.cells = list(dict.fromkeys(contents.cells))
+        self._suffix, self._owner = contents.suffix, contents.owner if contents.format_version > 1 else None
+        self._code: Mapping[str, Sequence[Evidence]] = {}
+
+    def files(self, cell: str) -> list[PieceFile]:
+        """A cell's pieces that lead to the study's length. An abandoned extension may have left longer ones."""
+        return [f for f in PieceFile.all_in(self._home(cell)) if f.measured + f.checkpoint <= self.study.generations]
+
+    def furthest(self, cell: str, replicates: range | None = None) -> list[tuple[range, PieceFile | None]]:
+        return furthest(self.files(cell), range(self.study.replicates) if replicates is None else replicates)
+
+    def read(self, file: PieceFile) -> Piece:
+        """Raises `DamagedPieceError` also if the piece is of another study, or of code that this one never had."""
+        piece, owner = file.read()
+        if not self._knows(piece):  # a run beside this one may have added to the manifest
+            self._code = manifest.read(self.folder).code
+        if owner != self._owner or not self._knows(piece):
+            raise DamagedPieceError(f"{file.path} is damaged (it belongs to another study, or to other code)")
+        return piece
+
+    def save(self, piece: Piece, scratch: Path, replaces: Piece | None = None) -> None:
+        assert self._owner is not None
+        PieceFile.of(piece, self._home(piece.cell)).write(piece, self._owner, scratch)
+        # A finished piece stays until the results are written, in case the extension is abandoned.
+        if replaces is not None and (earlier := PieceFile.of(replaces, self._home(piece.cell))).checkpoint:
+            earlier.path.unlink(missing_ok=True)
+
+    def prune(self) -> None:
+        """Delete the pieces whose replicates have all gone further in others."""
+        for files in map(self.files, self.cells):
+            replicates = range(max((file.replicates.stop for file in files), default=0))
+            for file in set(files) - {file for _, file in furthest(files, replicates)}:
+                file.path.unlink(missing_ok=True)
+
+    def remove(self) -> None:
+        for cell in self.cells:
+            shutil.rmtree(self._home(cell), ignore_errors=True)
+
+    def damaged(self) -> Iterator[tuple[PieceFile, DamagedPieceError]]:
+        """Read every piece, and give those that fail."""
+        for file in (file for cell in self.cells for file in self.files(cell)):
+            try:
+                self.read(file)
+            except DamagedPieceError as error:
+                if file.path.exists():  # or a run beside this one has just replaced it
+                    yield file, error
+
+    def _knows(self, piece: Piece) -> bool:
+        return all(any(e.digest == digest for e in self._code.get(key, ())) for key, digest in piece.code.items())
+
+    def _home(self, cell: str) -> Path:
+        return self.folder / "pieces" / (cell + self._suffix)

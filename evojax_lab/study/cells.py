@@ -1,0 +1,68 @@
+"""What each position of a study's grid comes to: a model, and the settings that have an effect in it."""
+
+import math
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+from evojax_lab.errors import InputError
+from evojax_lab.evolution.runnable import Runnable
+from evojax_lab.parts.own import Code
+from evojax_lab.parts.settings import spell
+from evojax_lab.study.record import Grid, Position
+from evojax_lab.study.study import MOST_CELLS, Study
+
+
+class Template(NamedTuple):
+    """The model of some cells, up to the values of its rates."""
+
+    model: Runnable
+    effective: dict[str, Any]  # the settings that can change a result
+
+    def effective_with(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        return {name: values.get(name, value) for name, value in self.effective.items()}
+
+
+class Templates:
+    """Builds one model for all the cells that differ only in rates that are not 0."""
+
+    def __init__(self, study: Study) -> None:
+        self._study, self._built = study, dict[tuple[Any, ...], Template]()
+        self._traced = {name for name, setting in study.declared.items() if setting.traced}
+
+    def __call__(self, values: Mapping[str, Any]) -> Template:
+        key = tuple((name, value == 0 if name in self._traced else value) for name, value in values.items())
+        if key not in self._built:
+            model = self._study.build(values)
+            idle, settings = model.idle_settings(), model.settings()
+            effective = {n: v.name if isinstance(v, Code) else v for n, v in settings.items() if n not in idle}
+            self._built[key] = Template(model, effective)
+        return self._built[key]
+
+
+def checked(study: Study) -> Study:
+    """The study, if all of its cells are possible and each axis that the user gave has an effect in some."""
+    if (cells := math.prod(study.shape)) > MOST_CELLS:
+        raise InputError(f"the sweep has {cells:,} cells; the limit is {MOST_CELLS:,}")
+    templates, idle = Templates(study), {*study.sweep, *study.grid.along_arms()} - study.inherited
+    for position in _unlike_positions(study):
+        try:
+            template = templates(study.grid.values(position))
+        except InputError as error:
+            arm = f"arm {spell(list(study.arms)[position[0]])}: " if study.arms else ""
+            raise InputError(f"{arm}{error}") from None
+        idle -= template.effective.keys()
+    for name in idle:
+        cause = template.model.idle_settings().get(name) or name.partition(".")[0] + ".kind"
+        value = template.model.settings()[cause]
+        raise InputError(
+            f"{name} is {'swept' if name in study.sweep else 'set by an arm'}, but has no effect in any cell, since "
+            f"{cause} = {spell(value.name if isinstance(value, Code) else value)}; change that, or leave {name} out"
+        )
+    return study
+
+
+def _unlike_positions(study: Study) -> Iterator[Position]:
+    """Rates constrain nothing, and of any two at least one is not 0."""
+    rates = {name for name in study.sweep if study.declared[name].traced}
+    axes = {name: values[:2] if name in rates else values for name, values in study.sweep.items()}
+    return Grid(study.settings, study.arms, axes).positions()

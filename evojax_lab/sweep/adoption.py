@@ -1,0 +1,70 @@
+"""Making a plan its folder's study."""
+
+import contextlib
+from collections.abc import Iterator
+from pathlib import Path
+
+from evojax_lab.store import locks, manifest
+from evojax_lab.store.extension import check_extends
+from evojax_lab.store.manifest import Evidence, Manifest
+from evojax_lab.sweep import evidence, format_1
+from evojax_lab.sweep.evidence import Witness
+from evojax_lab.sweep.plan import Group, Plan, Shard
+
+
+class Adoption:
+    """Refuses, without writing, a plan that would overwrite or be mixed with what its folder holds."""
+
+    def __init__(self, plan: Plan, shard: Shard, kernel: str, accept_code: bool, identify_code: bool = True) -> None:
+        self._plan, self._shard, self._kernel = plan, shard, kernel
+        self._accept_code, self._identify_code = accept_code, identify_code
+        self.code: dict[Group, dict[str, tuple[Witness, Evidence]]] = {}
+        self.manifest = self._agreed(plan.folder.begun(), running=False)
+
+    @contextlib.contextmanager
+    def at_work(self) -> Iterator[Path]:
+        """Write the manifest and hold the shard's lock. Gives a scratch folder."""
+        plan, folder = self._plan, self._plan.folder
+        with contextlib.ExitStack() as working:
+            with folder.lock("manifest"):
+                scratch = working.enter_context(folder.lock(self._shard.name))
+                stored = folder.begun()
+                self.manifest = self._agreed(stored, locks.others_at_work(folder.path, self._shard.name))
+                plan.starts.keep_copies()
+                if stored and stored.format_version == 1 and folder.holds_work():
+                    format_1.copy_pieces(stored, format_1.converted(stored, plan, self._accept_code), plan, scratch)
+                manifest.write(folder.path, self.manifest)
+                if stored and stored.format_version == 1:
+                    folder.shelf(stored).remove()
+            yield scratch
+
+    def _agreed(self, stored: Manifest | None, running: bool) -> Manifest:
+        plan, unchecked = self._plan, []
+        if stored and not (running or plan.folder.holds_work()):
+            stored = None  # a run that stored nothing binds nobody
+        if stored and stored.format_version == 1:
+            stored, unchecked = format_1.converted(stored, plan, self._accept_code), format_1.own_code(stored.study)
+        if stored:
+            check_extends(plan.folder.path, stored, plan.contents, running)
+            plan.starts.check_as_stored(stored.study.replicates)
+        known = stored.code if stored else {}
+        now = {
+            key: seen.model_copy(update={"accepted": seen.name in unchecked})
+            for key, seen in self._evidence(known).items()
+        }
+        # A folder that was begun on the portable kernel keeps to it, unless the other is forced.
+        kernel = "portable" if self._kernel == "auto" and stored and stored.kernel == "portable" else self._kernel
+        return Manifest(
+            **dict(plan.contents),
+            kernel=kernel,  # type: ignore[arg-type]
+            code=evidence.reconciled(known, now, self._accept_code, plan.folder.path),
+            finished=stored.finished if stored else None,
+        )
+
+    def _evidence(self, known: dict[str, list[Evidence]]) -> dict[str, Evidence]:
+        for group in self._plan.groups if self._identify_code else ():
+            taken = self.code.setdefault(group, {})
+            for key, witness in evidence.witnesses(self._plan.study, group.template, known).items():
+                if key not in taken or taken[key][0].rates != witness.rates:
+                    taken[key] = witness, witness.testify(like=known.get(key, ()))
+        return {key: seen for taken in self.code.values() for key, (_, seen) in taken.items()}

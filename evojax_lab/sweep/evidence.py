@@ -1,0 +1,99 @@
+"""Telling whether a user's code is the code that a folder's results came from."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from evojax_lab.errors import InputError
+from evojax_lab.evolution.runnable import Runnable, by_path
+from evojax_lab.kernels.digest import CALLS_BACK, digest
+from evojax_lab.store.manifest import Evidence
+from evojax_lab.study.cells import Template
+from evojax_lab.study.record import short_hash
+from evojax_lab.study.study import Study
+from evojax_lab.version import VERSION
+
+_MOST_OUTPUTS = 32  # kept of each array
+_TOLERANCE = 1e-4  # of another device's or version's rounding
+
+
+class Witness(NamedTuple):
+    """One place of a model that holds a user's code, from which any process can take evidence."""
+
+    model: Runnable
+    place: str
+    rates: dict[str, float]  # the model's
+
+    def testify(self, like: Sequence[Evidence] = ()) -> Evidence:
+        """The outputs need a compilation, so they are taken from `like` if it has the same closed program."""
+        code, outputs = self.model.probes()[self.place]
+        toolchain = f"evojax-lab {VERSION}, JAX {jax.__version__}, {jax.default_backend()}"
+        program = digest(outputs, self.model)
+        known = (e.outputs for e in like if (e.digest, e.rates) == (program, self.rates) and CALLS_BACK not in program)
+        numbers = next(known, None) or _summary(outputs, self.model)
+        return Evidence(name=code.name, digest=program, toolchain=toolchain, rates=self.rates, outputs=numbers)
+
+
+def witnesses(study: Study, template: Template, stored: Mapping[str, Sequence[Evidence]]) -> dict[str, Witness]:
+    """By their keys in a manifest. Each has the rates with which the folder first saw it."""
+    rates = {name: value for name, value in template.effective.items() if study.declared[name].traced}
+    sizes = {name: value for name, value in template.effective.items() if name not in rates}
+    found = {}
+    for place in template.model.probes():
+        if f"{place}.kind" not in template.model.idle_settings():
+            key = f"{place} {short_hash(sizes)}"
+            first = stored[key][0].rates if stored.get(key) else rates
+            first = {name: value for name, value in first.items() if name in study.declared}
+            model = template.model if first == rates else study.build(template.effective | first)
+            found[key] = Witness(model, place, first)
+    return found
+
+
+def is_same_code(versions: Sequence[Evidence], now: Evidence) -> bool:
+    """Beside the versions since the last that was accepted in place of others."""
+    current = versions[max((n for n, version in enumerate(versions) if version.accepted), default=0) :]
+    comparable = [version for version in current if version.toolchain == now.toolchain]
+    then = (comparable or current)[-1]
+    if comparable and then.digest != now.digest:
+        return False
+    if then.digest == now.digest and CALLS_BACK not in now.digest:
+        return True
+    if len(then.outputs) != len(now.outputs):
+        return False
+    tolerance = 1e-7 if comparable else _TOLERANCE
+    return np.allclose(then.outputs, now.outputs, tolerance, 0 if comparable else tolerance * 0.1)
+
+
+def reconciled(
+    stored: Mapping[str, Sequence[Evidence]], now: Mapping[str, Evidence], accept: bool, folder: object
+) -> dict[str, list[Evidence]]:
+    """The stored evidence with this run's added. Refuses other code, unless it is accepted."""
+    merged = {key: list(versions) for key, versions in stored.items()}
+    for key, evidence in now.items():
+        versions = merged.setdefault(key, [])
+        if versions and not is_same_code(versions, evidence):
+            if not accept:
+                raise InputError(
+                    f"the code of {evidence.name} computes something else than it did for the results in {folder}, and "
+                    "nothing there was changed. Use another folder, or go on despite that with --accept-code"
+                )
+            versions.append(evidence.model_copy(update={"accepted": True}))
+        elif not any(
+            (version.digest, version.toolchain) == (evidence.digest, evidence.toolchain) for version in versions
+        ):
+            versions.append(evidence)
+    return merged
+
+
+def _summary(outputs: Callable[[Any], Any], model: Runnable) -> list[float]:
+    """A few weighted sums of each array. Infinities and NaN count as numbers that nothing else is likely to be."""
+    numbers = [0.0]  # so that no summary is empty
+    for array in jax.jit(lambda model: list(by_path(jax.tree.leaves(outputs(model))).values()))(model):
+        values = np.nan_to_num(
+            np.asarray(array).real.astype(np.float64).ravel(), nan=-7.7e7, posinf=9.9e9, neginf=-8.8e8
+        )
+        places = np.arange(len(values))
+        numbers += np.bincount(places % _MOST_OUTPUTS, values * (1 + places // _MOST_OUTPUTS % 7)).tolist()
+    return numbers

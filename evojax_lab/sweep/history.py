@@ -1,0 +1,36 @@
+"""The metrics of some replicates, as a run gathers them block by block."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from evojax_lab.store.pieces import Piece
+
+
+class History:
+    """Where generations go unrecorded, a record's `evaluations` counts all since the record before."""
+
+    def __init__(self, begun: Sequence[Piece], replicates: int, every: int, generations: int) -> None:
+        self._every, self._last = every, generations - 1
+        self.spent = np.concatenate([piece.spent for piece in begun]) if begun else np.zeros(replicates)
+        self._parts = []
+        if begun and (records := -(-begun[0].generation // every)):
+            self._parts.append(
+                {name: np.concatenate([p.metrics[name][:, :records] for p in begun]) for name in begun[0].metrics}
+            )
+
+    def add(self, first: int, metrics: dict[str, np.ndarray]) -> None:
+        """Each has a column for each generation from `first` on."""
+        numbers = first + np.arange(next(iter(metrics.values())).shape[1])
+        recorded = (numbers % self._every == 0) | (numbers == self._last)
+        self._parts.append({name: values[:, recorded] for name, values in metrics.items()})
+        if self._every > 1 and (each := metrics.get("evaluations")) is not None and each.ndim == 2:
+            totals = self.spent[:, None] + each.cumsum(axis=1, dtype=np.float64)
+            self._parts[-1]["evaluations"] = between = np.diff(totals[:, recorded], axis=1, prepend=0)
+            # An extension lives the last generation again, and may no longer record it.
+            self.spent = (
+                between[:, -1] - each[:, -1] if numbers[-1] == self._last else totals[:, -1] - between.sum(axis=1)
+            )
+
+    def metrics(self) -> dict[str, np.ndarray]:
+        return {name: np.concatenate([part[name] for part in self._parts], axis=1) for name in self._parts[-1]}

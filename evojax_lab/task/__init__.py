@@ -1,0 +1,6 @@
+"""A task of one's own: the user writes one agent, and the engine evolves a population of them."""
+
+from evojax_lab.task.agent import Outcome
+from evojax_lab.task.model import Culture, Inheritance, Task
+
+__all__ = ["Culture", "Inheritance", "Outcome", "Task"]

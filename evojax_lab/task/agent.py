@@ -1,0 +1,132 @@
+"""A user's task, as the functions of one agent that the model maps over a population."""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar, NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jaxtyping import PRNGKeyArray
+
+from evojax_lab.errors import InputError
+from evojax_lab.evolution.metrics import as_metric
+from evojax_lab.evolution.runnable import by_path
+from evojax_lab.parts.own import fixed_keys, shaped
+from evojax_lab.parts.part import OwnPart
+
+
+class Outcome(NamedTuple):
+    """What one agent's life came to.
+
+    Args:
+        fitness: One number, to be maximised.
+        learned: What it could teach, and what Lamarckian children inherit. By default, what it began with.
+        evaluations: What the life cost, for comparisons at an equal budget.
+        measures: Further numbers by name. Each is recorded as `NAME_mean` and, of the fittest agent, `NAME_best`.
+
+    >>> Outcome(fitness=1.0, measures={"steps": 12}).evaluations
+    1
+    """
+
+    fitness: Any
+    learned: Any = None
+    evaluations: Any = 1
+    measures: Mapping[str, Any] = {}
+
+
+class OwnTask(OwnPart):
+    """Its methods take and give only arrays. The rest of a pytree, such as an activation function, is put back."""
+
+    prefix: ClassVar[str] = "task."
+
+    def __check_init__(self) -> None:
+        for method in ("genome", "live"):
+            if not self.has(method):
+                raise InputError(
+                    f'"{self.code.name}" is no task: it needs genome(key) and live(key, genome, environment), '
+                    f"and lacks {method}"
+                )
+
+    def has(self, method: str) -> bool:
+        return hasattr(getattr(self.code.target, "func", self.code.target), method)
+
+    def genome(self, key: PRNGKeyArray) -> Any:
+        genome = self._whole_genome(key)
+        if not jax.tree.leaves(genes := eqx.filter(genome, eqx.is_array)):
+            raise InputError(f'the genome of "{self.code.name}" must hold arrays, but is {genome!r:.100}')
+        return genes
+
+    def environment(self, key: PRNGKeyArray) -> Any:
+        return eqx.filter(self._whole_environment(key), eqx.is_array)
+
+    def live(self, key: PRNGKeyArray, genes: Any, environment: Any, teacher: Any = None, taught: Any = True) -> Outcome:
+        """With a teacher, and where `taught`, the agent first learns from it."""
+        teaching, living = jax.random.fold_in(key, 0), jax.random.fold_in(key, 1)
+        genome = eqx.combine(genes, self.genome_rest)
+        if teacher is not None:
+            rest = _rest_of(
+                lambda key: self._whole_life(key, self._whole_genome(key), self._whole_environment(key)).learned
+            )
+            pupil = eqx.filter(self.instance.teach(teaching, genome, eqx.combine(teacher, rest)), eqx.is_array)
+            self.check_like_genome(pupil, "what teach returns")
+            chosen = jax.tree.map(lambda new, old: jnp.where(taught, new.astype(old.dtype), old), pupil, genes)
+            genome = eqx.combine(chosen, self.genome_rest)
+        outcome = self._whole_life(living, genome, eqx.combine(environment, _rest_of(self._whole_environment)))
+        return outcome._replace(learned=eqx.filter(outcome.learned, eqx.is_array))
+
+    def check_like_genome(self, genes: Any, what: str) -> None:
+        wanted, found = (
+            {p: a.shape for p, a in jax.eval_shape(by_path, tree).items()} for tree in (self.genome_shapes, genes)
+        )
+        if wanted != found:
+            raise InputError(
+                f'{what} in "{self.code.name}" must have the form of its genome, {wanted}, but has {found}'
+            )
+
+    @property
+    def genome_shapes(self) -> Any:
+        return jax.eval_shape(lambda task: task.genome(fixed_keys(1)[0]), self)
+
+    @property
+    def genome_rest(self) -> Any:
+        return _rest_of(self._whole_genome)
+
+    @property
+    def outcome_shapes(self) -> Outcome:
+        return jax.eval_shape(
+            lambda task: task.live(key := fixed_keys(1)[0], task.genome(key), task.environment(key)), self
+        )
+
+    def probe(self, model: Any) -> Any:
+        def lives(key: PRNGKeyArray) -> Any:
+            genes, environment = self.genome(key), self.environment(key)
+            teacher = self.live(key, genes, environment)
+            pupil = jax.random.fold_in(key, 2)
+            return (
+                genes,
+                teacher,
+                model.culture.teachers and self.live(pupil, self.genome(pupil), environment, teacher.learned),
+            )
+
+        return jax.lax.map(lives, fixed_keys(3))
+
+    def _whole_genome(self, key: PRNGKeyArray) -> Any:
+        return self.instance.genome(key)
+
+    def _whole_environment(self, key: PRNGKeyArray) -> Any:
+        return self.instance.environment(key) if self.has("environment") else None
+
+    def _whole_life(self, key: PRNGKeyArray, genome: Any, environment: Any) -> Outcome:
+        result = self.instance.live(key, genome, environment)
+        outcome = result if isinstance(result, Outcome) else Outcome(result)
+        return Outcome(
+            shaped(self.code, outcome.fitness, (), jnp.float32, "an Outcome or one fitness"),
+            genome if outcome.learned is None else outcome.learned,
+            shaped(self.code, outcome.evaluations, (), jnp.float32, "one count of evaluations"),
+            {name: as_metric(self.code, f"{name}_mean", value) for name, value in outcome.measures.items()},
+        )
+
+
+def _rest_of(make: Any) -> Any:
+    """All but the arrays of what a function makes from a key."""
+    return eqx.filter_eval_shape(lambda: eqx.filter(make(fixed_keys(1)[0]), eqx.is_array, inverse=True))

@@ -1,0 +1,279 @@
+"""The `task` model."""
+
+import dataclasses
+import functools
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.flatten_util import ravel_pytree
+from jaxtyping import Array, PRNGKeyArray
+
+from evojax_lab.errors import InputError, unknown
+from evojax_lab.evolution.change import Periodic
+from evojax_lab.evolution.crossover import Crossover, OnePointCrossover, OwnCrossover, UniformCrossover
+from evojax_lab.evolution.laned import LanedModel
+from evojax_lab.evolution.metrics import COMMON_METRICS, Generation, Metric, Metrics, choose_metrics
+from evojax_lab.evolution.model import State
+from evojax_lab.evolution.mutation import OwnMutation, WeightMutation
+from evojax_lab.evolution.runnable import Footprint, by_path, first_generation
+from evojax_lab.evolution.selection import (
+    OwnSelection,
+    Proportional,
+    Ranking,
+    Selection,
+    Tournament,
+    Truncation,
+    best_first,
+)
+from evojax_lab.kernels import draws, lanes
+from evojax_lab.kernels.cost import cost_of, size_in_bytes
+from evojax_lab.kernels.draws import substreams
+from evojax_lab.kernels.jitted import jitted
+from evojax_lab.kernels.reductions import MOST_TERMS, finite_deviation, finite_mean, fittest
+from evojax_lab.parts.own import Code, fixed_keys, for_users, short_name
+from evojax_lab.parts.part import Part, slot
+from evojax_lab.parts.settings import count, flag
+from evojax_lab.task.agent import Outcome, OwnTask
+
+_TRIAL_AGENTS = 253  # two blocks, one of them not full
+
+
+class Inheritance(Part):
+    """What children get of their parents' lives."""
+
+    kind: ClassVar[str] = "own"
+    prefix: ClassVar[str] = "learner."
+    lamarckian: bool = flag(False, "assumed", "Children inherit `learned` in place of the genome")
+
+
+class Culture(Part):
+    """Each pupil is taught by a random one of the last generation's best."""
+
+    kind: ClassVar[str] = "best"
+    prefix: ClassVar[str] = "culture."
+    teachers: int = count(0, "assumed", "How many of the best teach; with 0, nobody is taught", low=0, high=MOST_TERMS)
+
+
+class _FewGenes(WeightMutation):
+    weights: int | None = count(
+        None, "assumed", "Distinct genes that move in each child; unset, five or all", low=0, high=10**6
+    )
+
+
+class Task(LanedModel):
+    """A population of a user's agents. `task` has `genome` and `live`, and may have `environment` and `teach`.
+
+    >>> class Centre:
+    ...     def genome(self, key):
+    ...         return jax.random.normal(key, (3,))
+    ...
+    ...     def live(self, key, genome, environment):
+    ...         return -(genome**2).sum()
+    >>> model = Task(task=Centre, population=10)
+    >>> model.step(jax.random.key(1), model.init(jax.random.key(0)))[0].genomes.shape
+    (10, 3)
+    """
+
+    kind: ClassVar[str] = "task"
+    version: ClassVar[int] = 1
+    known_metrics: ClassVar[Mapping[str, Metric]] = COMMON_METRICS | {
+        "gene_diversity": Metric("Standard deviation of a gene, averaged over genes"),
+        "untaught_mean": Metric("Mean fitness in the same lives without teaching", default=False),
+    }
+
+    population: int = count(100, "assumed", "Agents in a generation", low=2, high=MOST_TERMS)
+    task: OwnTask = slot(own=OwnTask, status="your own", meaning="One agent's genome and life")
+    change: Periodic = slot(Periodic, status="assumed", meaning="When the environment changes")
+    learner: Inheritance = slot(Inheritance, status="assumed", meaning="Agents learn as their task says")
+    culture: Culture = slot(Culture, status="assumed", meaning="Who teaches")
+    selection: Selection = slot(
+        Ranking,
+        Proportional,
+        Tournament,
+        Truncation,
+        own=OwnSelection,
+        status="assumed",
+        meaning="How parents are chosen",
+    )
+    crossover: Crossover | OwnCrossover = slot(
+        UniformCrossover, OnePointCrossover, own=OwnCrossover, status="assumed", meaning="How a pair is crossed"
+    )
+    mutation: WeightMutation | OwnMutation = slot(
+        _FewGenes, own=OwnMutation, status="assumed", meaning="How a child mutates"
+    )
+
+    def __check_init__(self) -> None:
+        if self.culture.teachers > self.population:
+            raise InputError(
+                f"culture.teachers = {self.culture.teachers}: must be from 0 to population = {self.population}"
+            )
+        if self.culture.teachers and not self.task.has("teach"):
+            raise InputError(
+                f'culture.teachers = {self.culture.teachers}: "{self.task.code.name}" needs teach(key, genome, teacher)'
+            )
+
+    @classmethod
+    def choose_metrics(cls, asked: Sequence[str | Code]) -> tuple[str | Code, ...]:
+        """Every one of the task's measures is recorded, listed or not."""
+        measures = {m: Metric(m) for m in asked if isinstance(m, str) and m.endswith(("_mean", "_best"))}
+        return choose_metrics(asked, dict(cls.known_metrics) | dict(sorted(measures.items())) | dict(cls.known_metrics))
+
+    @property
+    def recorded(self) -> dict[str, Metric]:
+        measures = _measures(jax.tree.structure(self.task))
+        for name in measures.keys() & {
+            *self.known_metrics,
+            *(short_name(m.name) for m in self.metrics if isinstance(m, Code)),
+        }:
+            raise InputError(f'"{self.task.code.name}" has a measure that would be recorded as {name}, which is taken')
+        for name in {m for m in self.metrics if isinstance(m, str)} - {*self.known_metrics, *map(str.lower, measures)}:
+            raise unknown("metric", name, [*self.known_metrics, *measures])
+        return {name: metric for name, metric in self.known_metrics.items() if name in self.metrics} | measures
+
+    @property
+    def genome_rest(self) -> Any:
+        return self.task.genome_rest
+
+    def idle_settings(self) -> dict[str, str]:
+        return super().idle_settings() | ({} if self.task.has("environment") else {"change.every": "task.kind"})
+
+    def coordinates(self) -> dict[str, Sequence[float]]:
+        measures = self.task.outcome_shapes.measures.items()
+        labels = {f"{name}_{axis}": range(size) for name, value in measures for axis, size in enumerate(value.shape)}
+        return {"gene": range(sum(leaf.size for leaf in jax.tree.leaves(self.task.genome_shapes))), **labels}
+
+    @jitted
+    def evaluate(self, key: PRNGKeyArray, genomes: Any, environment: Any) -> Outcome:
+        """Let a population of any size live, untaught and without breeding."""
+        return self.in_chosen_form(functools.partial(self._lives, key, genomes, environment, None, False))
+
+    def obstacle(self, form: lanes.Form) -> str | None:
+        found = []
+
+        def trace(model: Task) -> None:
+            state = model.init(fixed_keys(1)[0])
+            live, agents = model._agents(
+                fixed_keys(1)[0], state.genomes, state.environment, state.teachers, state.generation > 0
+            )
+            found.append(lanes.obstacle(live, form, *agents))
+
+        jax.eval_shape(trace, self)
+        return found[0]
+
+    def trial(self, form: lanes.Form) -> Any:
+        task = OwnTask.around(self.task.code, {f"task.{name.lower()}": value for name, value in self.task.sizes})
+        model, (birth, place, life) = dataclasses.replace(self, task=task, kernel="portable"), fixed_keys(3)
+        genomes, environment = jax.vmap(task.genome)(substreams(birth, _TRIAL_AGENTS)), task.environment(place)
+        untaught = model._lives(life, genomes, environment, None, False, form)
+        return untaught, model._lives(
+            life, genomes, environment, untaught.learned, True, form
+        ) if self.culture.teachers else None
+
+    def _agents(self, key: PRNGKeyArray, genomes: Any, environment: Any, teachers: Any, taught: Any) -> tuple[Any, Any]:
+        """The life of one agent, and its arguments for all of them."""
+        agents = len(jax.tree.leaves(genomes)[0])
+        words = draws.words(jax.random.fold_in(key, 1), (agents,))
+        own = jax.tree.map(lambda rows: rows[draws.below(words, len(rows))], teachers)
+
+        def live(key: PRNGKeyArray, genes: Any, teacher: Any) -> Outcome:
+            return self.task.live(key, genes, environment, teacher, taught)
+
+        return live, (substreams(jax.random.fold_in(key, 0), agents), genomes, own)
+
+    def _lives(
+        self, key: PRNGKeyArray, genomes: Any, environment: Any, teachers: Any, taught: Any, form: lanes.Form
+    ) -> Any:
+        live, agents = self._agents(key, genomes, environment, teachers, taught)
+        return lanes.on_lanes(live, form)(*agents)
+
+    def _footprint(self) -> Footprint:
+        stored, cost = size_in_bytes(self.stored_shapes()), cost_of(first_generation, self)
+        return Footprint(stored, 12 * stored + cost.working_bytes, cost.operations, self.population)
+
+    def _draw_environment(self, key: PRNGKeyArray) -> Any:
+        return self.task.environment(key)
+
+    def _draw_genomes(self, key: PRNGKeyArray) -> Any:
+        return jax.vmap(self.task.genome)(substreams(key, self.population))
+
+    def _no_teachers(self) -> Any:
+        if not self.culture.teachers:
+            return None
+        return jax.tree.map(
+            lambda one: jnp.zeros((self.culture.teachers, *one.shape), one.dtype), self.task.outcome_shapes.learned
+        )
+
+    def _teachers(self, generation: Generation) -> Any:
+        if not self.culture.teachers:
+            return None
+        sound = jnp.isfinite(generation.fitness)
+        order = best_first(jax.random.fold_in(generation.key, 2), jnp.where(sound, generation.fitness, -jnp.inf))
+        # Where too few have a finite fitness, those teach twice.
+        best = order[jnp.arange(self.culture.teachers, dtype=jnp.int32) % jnp.maximum(sound.sum(dtype=jnp.int32), 1)]
+        return jax.tree.map(lambda rows: rows[best], generation.lives.learned)
+
+    def _live(self, key: PRNGKeyArray, packed: State) -> Outcome:
+        population = packed.genomes, packed.environment, packed.teachers, packed.generation > 0
+        return self.in_chosen_form(functools.partial(self._lives, key, *population))
+
+    def _heritable(self, packed: Any, lives: Outcome) -> Any:
+        if not self.learner.lamarckian:
+            return packed
+        self.task.check_like_genome(self.task.outcome_shapes.learned, "for Lamarckian inheritance, learned")
+        return jax.tree.map(lambda genes, learned: learned.astype(genes.dtype), packed, lives.learned)
+
+    def _breed(self, key: PRNGKeyArray, parents: Any) -> Any:
+        crossover_key, mutation_key, mating_key = substreams(key, 3)
+        parents = self._paired(mating_key, parents)
+        if isinstance(self.crossover, OwnCrossover):
+            children = self.crossover(crossover_key, parents, self.genome_rest)
+        else:
+            children = self.crossover.across_leaves(crossover_key, parents)
+        children = jax.tree.map(lambda genes: genes[: self.population], children)
+        if isinstance(self.mutation, OwnMutation):
+            return self.mutation(mutation_key, children, self.genome_rest)
+        for path, genes in by_path(children, "genome").items():
+            if not jnp.issubdtype(genes.dtype, jnp.floating):
+                raise InputError(
+                    f"{path} is {genes.dtype}, and the built-in mutation moves floats; give your own mutation.kind"
+                )
+        unravel = ravel_pytree(jax.tree.map(lambda genes: genes[0].astype(jnp.float32), children))[1]
+        mutated = jax.vmap(unravel)(self.mutation(mutation_key, _as_rows(children)))
+        return jax.tree.map(lambda new, old: new.astype(old.dtype), mutated, children)
+
+    def _measure(self, generation: Generation) -> Metrics:
+        metrics = {"gene_diversity": finite_mean(jax.vmap(finite_deviation, 1)(_as_rows(generation.genomes)))}
+        for name, values in generation.lives.measures.items():
+            means = jax.vmap(finite_mean, 1)(values.reshape(len(values), -1)).reshape(values.shape[1:])
+            metrics |= {f"{name}_mean": means, f"{name}_best": values[fittest(generation.fitness)]}
+        if "untaught_mean" in self.metrics:
+            arguments = generation.key, generation.genomes, generation.environment
+            metrics["untaught_mean"] = finite_mean(
+                self.evaluate(*arguments).fitness if self.culture.teachers else generation.fitness
+            )
+        return metrics
+
+    def _for_users(self, generation: Generation) -> Generation:
+        return generation._replace(genomes=for_users(generation.genomes, self.genome_rest))
+
+
+def _as_rows(genomes: Any) -> Array:
+    return jnp.concatenate(
+        [leaf.reshape(len(leaf), -1).astype(jnp.float32) for leaf in jax.tree.leaves(genomes)], axis=1
+    )
+
+
+@functools.lru_cache(256)
+def _measures(structure: Any) -> dict[str, Metric]:
+    task = jax.tree.unflatten(structure, [np.zeros((), np.float32)] * structure.num_leaves)
+    measures = {}
+    for name, value in task.outcome_shapes.measures.items():
+        dims = tuple(f"{name}_{axis}" for axis in range(value.ndim))
+        measures |= {
+            f"{name}_mean": Metric(f"Mean {name}", dims),
+            f"{name}_best": Metric(f"The fittest agent's {name}", dims),
+        }
+    return measures
