@@ -3,6 +3,7 @@ import jax
 import pytest
 
 import evojax_lab as lab
+from evojax_lab.sweep import chunks, pools
 from tests.support import SMALL_BITS, SMALL_FORAGE
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
@@ -29,3 +30,16 @@ def lenient():
     yield
     for name, value in strict.items():
         jax.config.update(name, value)
+
+
+@pytest.fixture
+def work(monkeypatch):
+    """The replicate-generations that each chunk was asked for."""
+    asked = []
+
+    def evolve(chunk, *args):
+        asked.append(chunk.size * (chunk.generations - chunk.generation))
+        return chunks.evolve(chunk, *args)
+
+    monkeypatch.setattr(pools, "evolve", evolve)
+    return asked

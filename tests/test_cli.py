@@ -132,7 +132,7 @@ def test_export_is_tidy_and_exact(cli, tmp_path):
         ("generation", "5"),
     ]
     for name in results.data_vars:
-        np.testing.assert_array_equal(np.float32([row[name] for row in rows]), results[name].values.ravel())
+        np.testing.assert_array_equal(np.float32([row[name] or "nan" for row in rows]), results[name].values.ravel())
     assert "left alone" in cli("export", "run", "--csv", "run/results.nc", status=2)
 
 

@@ -2,13 +2,13 @@
 
 import dataclasses
 from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float32, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, Float32, PRNGKeyArray
 
 from evojax_lab.bits import nk_totals
 from evojax_lab.bits.elimination import optimum_of
@@ -34,7 +34,7 @@ class _GivenLandscape(OwnLandscape):
         return {"landscape.n": dataclasses.replace(cls.declared()["landscape.n"], default=len(code.target.loci))}
 
     @classmethod
-    def around(cls, code: Code, values: Mapping[str, Any], **fields: Any) -> Self:
+    def around(cls, code: Code, values: Mapping[str, Any], **fields: Any) -> Any:
         if (n := values.get("landscape.n", len(code.target.loci))) != len(code.target.loci):
             raise InputError(f"landscape.n = {n}: must be {len(code.target.loci)}, the loci of {code.name}, or unset")
         return super().around(code, {"landscape.n": n}, **fields)
@@ -113,8 +113,9 @@ class GivenNK(eqx.Module):
             raise InputError("the greatest fitness is not positive, so it cannot be divided by; pass normalise=False")
         self.divisor, self.slack = (float(greatest or 0), self.slack) if normalise else (float(n / unit), 0)
 
-    def __call__(self, key: Any, string: Array) -> Float32[Array, "..."]:
+    def __call__(self, key: Any, string: ArrayLike) -> Float32[Array, "..."]:
         """The fitness of a string. One that holds anything but 0 and 1 has NaN."""
+        string = jnp.asarray(string)
         if string.shape[-1:] != (len(self.loci),):
             raise InputError(f"a string of shape {string.shape} must have {len(self.loci)} loci, as this landscape has")
         return jnp.where(is_binary(string), self.packed_fitness(to_words(string, len(self.loci))), jnp.nan)

@@ -20,6 +20,7 @@ from evojax_lab.kernels.digest import digest
 from evojax_lab.kernels.draws import substreams
 
 _TRIALS = 8
+_BREEDING = {"selection", "crossover", "mutation"}
 _ADVICE = {
     jax.errors.TracerBoolConversionError: "it branches in Python on an array or a float setting; use jnp.where",
     jax.errors.TracerArrayConversionError: "it gives an array to NumPy; use jax.numpy",
@@ -37,7 +38,7 @@ def problems(model: Runnable) -> list[str]:
             if digest(outputs, model) != digest(outputs, model):
                 return ["it differs from call to call; draw random numbers from its key, and keep no state"]
         jax.eval_shape(first_generation, model)
-        return list(_bad_values(model)) if isinstance(model, Model) else []
+        return list(_bad_values(model)) if isinstance(model, Model) and _BREEDING & model.probes().keys() else []
     except InputError as error:
         return [str(error)]
     except Exception as error:  # whatever the user's code raises

@@ -18,10 +18,10 @@ CALLS_BACK = "+callback"  # ends the digest of a program with work that the dige
 
 
 def digest(function: Callable[..., Any], *arguments: Any) -> str:
-    """For arguments of these shapes. Names, comments and the version of Python do not enter into it."""
+    """For arguments of these shapes. Comments, functions' names and the version of Python do not enter into it."""
     # JAX keeps traces by function, and the function may have changed what it reads since.
-    traced = jax.make_jaxpr(functools.partial(function))(*arguments)
-    words = list(_words(traced))
+    traced, result = jax.make_jaxpr(functools.partial(function), return_shape=True)(*arguments)
+    words = [*_words(traced), *(jax.tree_util.keystr(path) for path, _ in jax.tree.leaves_with_path(result))]
     hidden = any(word in ("'pure_callback'", "'io_callback'") for word in words)
     return hashlib.sha256("\0".join(words).encode()).hexdigest()[:16] + CALLS_BACK * hidden
 

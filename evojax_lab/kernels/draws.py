@@ -40,7 +40,7 @@ def substreams(key: PRNGKeyArray, count: int) -> jax.Array:
     return jax.vmap(jax.random.fold_in, (None, 0))(key, jnp.arange(count, dtype=jnp.uint32))
 
 
-def as_key(words: jax.Array) -> PRNGKeyArray:
+def as_key(words: jax.Array) -> jax.Array:
     """Two words as a key, whatever JAX's default generator is."""
     return jax.random.wrap_key_data(words, impl="threefry2x32")
 

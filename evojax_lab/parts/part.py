@@ -24,8 +24,6 @@ class Part(eqx.Module):
     def __post_init__(self) -> None:
         for name, setting in self._field_settings().items():
             object.__setattr__(self, name, _as_field(setting, self.prefix + name, getattr(self, name)))
-        for name, slot in self.slots().items():
-            object.__setattr__(self, name, slot.filled(name, getattr(self, name)))
 
     @classmethod
     @functools.cache
@@ -138,6 +136,7 @@ class OwnPart(Part):
 class Slot:
     """A field of a model, and the kinds of part that fit it."""
 
+    name: str
     setting: Setting  # that chooses the kind
     kinds: Mapping[str, type[Part]]
     adapter: type[OwnPart] | None
@@ -155,23 +154,23 @@ class Slot:
             return self._adapter_for(kind).around(kind, values)
         return None if kind is None else self.kinds[kind].from_settings(values)
 
-    def built_in(self, name: str, given: Any) -> Part | None:
+    def built_in(self, given: Any) -> Part | None:
         """The engine's own part that was given as an object or a class, or None if it is a user's."""
         kind = given if isinstance(given, type) else type(given)
         if not issubclass(kind, Part):
             return None
         if not isinstance(given, OwnPart) and getattr(kind, "kind", None) not in self.kinds:
-            raise InputError(f"{name}.kind = {kind.__name__}: must be {self.setting.allowed}")
+            raise InputError(f"{self.name}.kind = {kind.__name__}: must be {self.setting.allowed}")
         return given() if given is kind else given
 
-    def filled(self, name: str, given: Any) -> Part | None:
+    def filled(self, given: Any) -> Part | None:
         """What a constructor was given, as a part."""
         if given is None:
-            raise InputError(f"{name}.kind must be set, to {self.setting.allowed}")
+            raise InputError(f"{self.name}.kind must be set, to {self.setting.allowed}")
         if isinstance(given, str):
-            kind = self.setting.check(f"{name}.kind", given)
+            kind = self.setting.check(f"{self.name}.kind", given)
             return self.build(Code.named(kind) if ":" in kind else kind, {})
-        return self.built_in(name, given) or self.build(Code.of(given), {})
+        return self.built_in(given) or self.build(Code.of(given), {})
 
     def _adapter_for(self, code: Code) -> type[OwnPart]:
         if self.adapter is None:
@@ -185,7 +184,8 @@ def slot(*kinds: type[Part], own: type[OwnPart] | None = None, status: Status, m
     by_kind = {part.kind: part for part in kinds}
     setting = Setting(str, next(iter(by_kind), None), status, meaning, choices=tuple(by_kind), takes_own=bool(own))
     default = kinds[0] if kinds else type(None)
-    return eqx.field(default_factory=default, kw_only=True, metadata={"slot": Slot(setting, by_kind, own)})
+    made = Slot(next(part.prefix for part in (*kinds, own) if part).rstrip("."), setting, by_kind, own)
+    return eqx.field(default_factory=default, converter=made.filled, kw_only=True, metadata={"slot": made})
 
 
 def _as_field(setting: Setting, name: str, value: Any) -> Any:

@@ -9,7 +9,6 @@ from typing import Any
 import h5netcdf
 import h5py
 import numpy as np
-import xarray as xr
 
 from evojax_lab.store import checksum
 from evojax_lab.store.manifest import FORMAT_VERSION, Manifest
@@ -77,13 +76,29 @@ def _write_skeleton(manifest: Manifest, path: Path) -> None:
     }
     attributes |= {"accepted_code": ", ".join(manifest.accepted_code)} if manifest.accepted_code else {}
     attributes |= {"metric_dims": " ".join(manifest.labels)} if manifest.labels else {}
-    labels = {dim: np.array(values) for dim, values in manifest.labels.items()}
-    path.write_bytes(xr.Dataset(coords=axes | differing | labels, attrs=attributes).to_netcdf(engine="h5netcdf"))
-    with path.open("rb+") as raw, h5netcdf.File(raw, "r+") as file:
+    coordinates = {name: (name, np.array(values)) for name, values in (axes | manifest.labels).items()} | differing
+    with path.open("wb+") as raw, h5netcdf.File(raw, "w") as file:
+        file.attrs.update(attributes)
+        for name, (dim, values) in coordinates.items():
+            if name == dim:
+                file.dimensions[dim] = len(values)
+            _write_coordinate(file, name, dim, values)
         for name, metric in manifest.metrics.items():
             dtype = np.float64 if name == "evaluations" and study.record_every > 1 else np.float32
             variable = file.create_variable(name, (*axes, *metric.dims), dtype, fillvalue=dtype(np.nan))
-            variable.attrs["long_name"] = metric.meaning
+            variable.attrs.update(
+                {"long_name": metric.meaning} | ({"coordinates": " ".join(differing)} if differing else {})
+            )
+
+
+def _write_coordinate(file: h5netcdf.File, name: str, dim: str, values: np.ndarray) -> None:
+    """As xarray would, which takes seconds to import Dask if that is installed."""
+    if values.dtype.kind == "U":
+        file.create_variable(name, (dim,), h5py.string_dtype(), values.astype(object))
+    elif values.dtype.kind == "b":
+        file.create_variable(name, (dim,), data=values.astype(np.int8)).attrs["dtype"] = "bool"
+    else:
+        file.create_variable(name, (dim,), data=values)
 
 
 def _column(values: list[Any]) -> np.ndarray:

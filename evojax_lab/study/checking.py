@@ -1,5 +1,6 @@
 """Conformance checks, for authors of parts, tasks and models."""
 
+import dataclasses
 from typing import Any
 
 import jax
@@ -11,6 +12,7 @@ from evojax_lab.evolution.runnable import Runnable, first_generation
 from evojax_lab.parts.own import Code, short_name
 from evojax_lab.study.files import Source, load
 from evojax_lab.study.given import Named, flattened
+from evojax_lab.study.study import Study
 
 
 def check_part(study: Source, slot: str, part: Any, settings: Named = ()) -> list[str]:
@@ -40,7 +42,9 @@ def check_model(model: Source, settings: Named = ()) -> list[str]:
     ['"builtins:int" is no model: it needs init(key) and step(key, state), and lacks init']
     """
     try:
-        study = load(model, settings=settings)
+        # An axis that the part leaves idle is no fault of the part.
+        base = dataclasses.replace(model, inherited=frozenset(model.sweep)) if isinstance(model, Study) else model
+        study = load(base, settings=settings)
         built = study.build(study.grid.values(tuple(length - 1 for length in study.shape)))
     except InputError as error:
         return [str(error)]

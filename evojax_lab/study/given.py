@@ -72,15 +72,15 @@ class CodeBook:
         self._taken.add(name)
         return name
 
-    def kind(self, name: str, slot: Slot, given: Any) -> dict[str, Any]:
+    def kind(self, slot: Slot, given: Any) -> dict[str, Any]:
         """The settings that a part comes to. A built-in one given as an object brings its own."""
         if isinstance(given, str) and given.startswith("evojax_lab.") and given not in self._known:
             target = Code.named(given).target
             given = target if isinstance(target, type) and issubclass(target, Part) else given
-        if (part := slot.built_in(name, given)) is None:
-            return {f"{name}.kind": slot.setting.check(f"{name}.kind", self.name(given))}
+        if (part := slot.built_in(given)) is None:
+            return {f"{slot.name}.kind": slot.setting.check(f"{slot.name}.kind", self.name(given))}
         kind = self.name(part.code.target) if isinstance(part, OwnPart) else part.kind
-        return {f"{name}.kind": kind} | ({} if isinstance(given, type) else part.settings())
+        return {f"{slot.name}.kind": kind} | ({} if isinstance(given, type) else part.settings())
 
     def code(self, names: Iterable[Any]) -> dict[str, Code]:
         """What those of these names that are a user's stand for, as it is now."""

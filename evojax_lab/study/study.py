@@ -195,8 +195,8 @@ class Study:
 
     def _with_kinds_named(self, book: CodeBook, values: Mapping[str, Any]) -> dict[str, Any]:
         """What is set by name wins over what a part that is given as an object brings."""
-        slots = {f"{name}.kind": (name, slot) for name, slot in self.model_type.slots().items()}
-        parts = [book.kind(*slots[name], value) for name, value in values.items() if name in slots]
+        slots = {f"{name}.kind": slot for name, slot in self.model_type.slots().items()}
+        parts = [book.kind(slots[name], value) for name, value in values.items() if name in slots]
         return {n: v for part in parts for n, v in part.items()} | {n: v for n, v in values.items() if n not in slots}
 
     def _axis_of_names(self, book: CodeBook, name: str, values: Any) -> tuple[Any, ...]:

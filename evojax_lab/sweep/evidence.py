@@ -90,7 +90,10 @@ def reconciled(
 def _summary(outputs: Callable[[Any], Any], model: Runnable) -> list[float]:
     """A few weighted sums of each array. Infinities and NaN count as numbers that nothing else is likely to be."""
     numbers = [0.0]  # so that no summary is empty
-    for array in jax.jit(lambda model: list(by_path(jax.tree.leaves(outputs(model))).values()))(model):
+    quickly = {"xla_backend_optimization_level": 0}  # since it runs only once
+    for array in jax.jit(
+        lambda model: list(by_path(jax.tree.leaves(outputs(model))).values()), compiler_options=quickly
+    )(model):
         values = np.nan_to_num(
             np.asarray(array).real.astype(np.float64).ravel(), nan=-7.7e7, posinf=9.9e9, neginf=-8.8e8
         )

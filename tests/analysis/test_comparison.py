@@ -8,7 +8,7 @@ import scipy.stats
 import xarray as xr
 
 import evojax_lab as lab
-from evojax_lab.analysis.statistics import holm, p_value, replicates_needed
+from evojax_lab.analysis.statistics import Interval, holm, p_value, replicates_needed
 from tests.support import assert_share
 
 
@@ -93,3 +93,47 @@ def test_a_budget_compares_arms_at_equal_evaluations():
 def test_bad_comparisons_are_refused(metric, against, options, message):
     with pytest.raises(lab.InputError, match=message):
         lab.compare(results_of(simulated(1, 4, 0)), metric, against, **options)
+
+
+def test_any_dataset_compares_by_the_names_of_its_dimensions():
+    ours = results_of(simulated(2, 6, 0.7))
+    expected = lab.compare(ours, "m", {"arm": 0}, window=(2, 4))
+    by_hand = xr.concat([ours.sel(arm=arm, drop=True) for arm in (0, 1)], "Treatment").drop_attrs().rename(m="height")
+    by_hand = by_hand.transpose("generation", "trial", "replicate", "Treatment").isel(generation=slice(None, None, -1))
+    table = lab.compare(by_hand, "height", {"Treatment": 0}, window=(2, 4))
+    assert table.rename(columns={"Treatment": "arm"}).equals(expected)
+    assert [len(plot.lines) for plot in lab.plot(by_hand, "height", lines="Treatment").axes] == [2, 2]
+    with pytest.raises(lab.InputError, match="nothing is recorded at generation 3; the nearest are 2 and 4"):
+        lab.compare(ours.isel(generation=[0, 2, 4]), "m", {"arm": 0}, generation=3)
+    with pytest.raises(lab.InputError, match="needs a dimension replicate"):
+        lab.summary(ours.mean("replicate"), "m")
+
+
+def test_a_summary_has_each_cells_t_interval(monkeypatch):
+    monkeypatch.setattr("evojax_lab.analysis.samples._SLAB", 20)
+    values = simulated(5, 6, 0.7)
+    table, last = lab.summary(results_of(values), "m"), values[..., -1].reshape(10, 6)
+    assert table[["trial", "arm"]].values.tolist() == [[trial, arm] for trial in range(5) for arm in range(2)]
+    expected = scipy.stats.t.interval(0.95, 5, last.mean(axis=1), scipy.stats.sem(last, axis=1))
+    np.testing.assert_allclose(table[["low", "high"]].T, expected)
+    np.testing.assert_allclose(lab.mean_interval(results_of(values).m, "replicate").low[..., -1].ravel(), expected[0])
+
+
+def test_a_cell_that_is_the_same_run_as_its_control_gets_no_test():
+    values = np.repeat(simulated(2, 6, 0)[:, :1], 2, axis=1)
+    values[1, 1, :, 0] += 1  # another run, which ends alike
+    table = lab.compare(results_of(values), "m", {"arm": 0}, margin=1)
+    assert (table.equivalent.tolist(), table.p_holm.isna().tolist()) == (["same run", "yes"], [True, False])
+
+
+@pytest.mark.parametrize(
+    ("interval", "text"),
+    [
+        ((2e-5, 2e-5, 2e-5), "2.000e-05 [2.000e-05, 2.000e-05]"),
+        ((3e-10, 1e-10, 5e-10), "3.000e-10 [1.000e-10, 5.000e-10]"),
+        ((0.0123, 0.0101, 0.0145), "0.0123 [0.0101, 0.0145]"),
+        ((0, 0, 0), "0.000 [0.000, 0.000]"),
+    ],
+)
+def test_a_small_difference_prints_as_small(interval, text):
+    assert str(Interval(*interval)) == text

@@ -33,13 +33,16 @@ def test_direct_evaluation_matches_brute_force(n, k, wiring):
     table, strings = landscape.init(KEY), np.random.default_rng(0).integers(0, 2, (12, n))
     loci, contributions = np.asarray(table.loci), np.asarray(landscape.contributions(table))
     raw = np.array([reference.raw_fitness(string, loci, contributions) for string in strings])
-    assert sum(leaf.size for leaf in jax.tree.leaves(table)) < n * (k + 2) + 9
+    assert sum(leaf.size for leaf in jax.tree.leaves(table)) < n * (k + 2 + 2 ** (k + 1)) + 9
     if landscape.normalise:
         assert table.maximum == pytest.approx(reference.ring_maximum(contributions, k))
         raw /= float(table.maximum)
     else:
         assert np.isnan(table.maximum)
     np.testing.assert_allclose(landscape.fitness(table, strings), raw, rtol=1e-6)
+    np.testing.assert_array_equal(
+        landscape.fitness(table._replace(tables=None), strings), landscape.fitness(table, strings)
+    )
 
 
 @pytest.mark.parametrize(("n", "k"), [(9, 0), (9, 3), (7, 6)])

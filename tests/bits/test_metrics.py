@@ -1,9 +1,9 @@
 import jax
 import numpy as np
 import pytest
-from evojax_lab.bits.diversity import diversity_metrics
 
 from evojax_lab.bits import PLASTIC, BiasedGuessing, Bits, Guessing, Needle
+from evojax_lab.bits.metrics import diversity_metrics
 from evojax_lab.kernels.bitsets import to_words
 from tests.reference import bits as reference
 

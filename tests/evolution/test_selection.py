@@ -44,7 +44,7 @@ def test_truncation_ties_favour_no_slot():
 )
 def test_nan_or_infinite_fitness_never_wins(selection):
     select = jax.jit(jax.vmap(lambda key, fitness: jnp.concatenate(selection.choose(key, fitness, 6)), (0, None)))
-    fitness = jnp.array([jnp.nan, -5, jnp.inf, -jnp.inf, -7, jnp.nan])
+    fitness = jnp.array([jnp.nan, 7, jnp.inf, -jnp.inf, 5, jnp.nan])
     assert set(select(keys(500), fitness).ravel().tolist()) == {1, 4}
     assert set(select(keys(500), jnp.full(6, jnp.nan, jnp.float32)).ravel().tolist()) == set(range(6))
 

@@ -7,6 +7,7 @@ import evojax_lab as lab
 from evojax_lab.bits import AlleleMutation, Bits
 from evojax_lab.forage import World
 from evojax_lab.models import MODELS
+from tests.own_models import Sphere
 from tests.support import compilations
 
 
@@ -63,7 +64,7 @@ def test_traced_rates_are_not_checked():
 def test_harmless_spellings_give_the_same_model():
     spellings = {"population": 1e3, "landscape.n": np.int64(20), "landscape.wiring": "Random", "mutation.rate": 1}
     spelt = lab.load("nk-diversity").model(spellings)
-    assert spelt.effective_settings() == Bits(mutation=AlleleMutation(rate=1.0)).effective_settings()
+    assert spelt.settings() == Bits(mutation=AlleleMutation(rate=1.0)).settings()
     assert type(spelt.population) is int
 
 
@@ -71,4 +72,5 @@ def test_harmless_spellings_give_the_same_model():
 def test_defaults_are_valid_and_rates_are_the_only_leaves(model):
     for name, setting in model.declared().items():
         assert setting.check(name, setting.default) == setting.default
-    assert all(leaf.dtype == np.float32 and leaf.shape == () for leaf in jax.tree.leaves(model()))
+    needed = {"task": Sphere} if "task" in model.slots() else {}
+    assert all(leaf.dtype == np.float32 and leaf.shape == () for leaf in jax.tree.leaves(model(**needed)))

@@ -127,3 +127,14 @@ def test_turn_metrics_describe_the_best_animat():
         genomes = jnp.zeros((2, 10)).at[:, 8:].set(jnp.array([biases] * 2, jnp.float32))
         _, metrics = model.step(KEY, state._replace(genomes=genomes))
         np.testing.assert_array_equal((metrics["one_way"], metrics["left"]), (one_way, left))
+
+
+@pytest.mark.parametrize("derivative", [jax.grad, pytest.param(jax.jacfwd, marks=pytest.mark.slow)])
+def test_a_steps_prediction_error_has_its_true_gradient_in_the_rate(derivative):
+    def error(rate):
+        model = Forage(
+            population=4, world=World(count=1), life=Life(count=1, moves=4), learner=Backprop(task="predict", rate=rate)
+        )
+        return model.step(KEY, model.init(KEY))[1]["prediction_error"]
+
+    assert derivative(error)(0.3) == pytest.approx((error(0.305) - error(0.295)) / 0.01, rel=0.01)

@@ -27,3 +27,8 @@ def test_nan_and_infinities_are_left_out():
     values = jnp.array([1, jnp.nan, jnp.inf, -jnp.inf, 2])
     assert (mean(values), finite_max(values)) == (1.5, 2)
     assert np.isnan([mean(values[1:4]), finite_max(values[1:4])]).all()
+
+
+def test_a_mean_has_its_true_gradient():
+    slopes = jax.grad(lambda scale: finite_mean(scale * jnp.array([1.0, 2.0, 6.0]) + jnp.array([0, jnp.nan, 0])))
+    assert slopes(0.5) == 3.5

@@ -13,21 +13,8 @@ from evojax_lab.bits import Bits
 from evojax_lab.store.folder import Folder
 from evojax_lab.store.shelf import Shelf
 from evojax_lab.store.status import status
-from evojax_lab.sweep import chunks, devices, pools, schedule
+from evojax_lab.sweep import chunks, devices, schedule
 from tests.support import SMALL_BITS, SMALL_FORAGE, assert_same_results
-
-
-@pytest.fixture
-def work(monkeypatch):
-    """The replicate-generations that each chunk was asked for."""
-    asked = []
-
-    def evolve(chunk, *args):
-        asked.append(chunk.size * (chunk.generations - chunk.generation))
-        return chunks.evolve(chunk, *args)
-
-    monkeypatch.setattr(pools, "evolve", evolve)
-    return asked
 
 
 @pytest.fixture

@@ -85,15 +85,16 @@ def free_port():
 
 @pytest.fixture
 def cluster(tmp_path):
-    """A scheduler's address and two workers. Neither can see the results folder's path."""
+    """A scheduler's address, and the processes of it and two workers. None can see the results folder's path."""
     port, local = free_port(), ("--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0")
+    patience = {"DASK_DISTRIBUTED__SCHEDULER__ALLOWED_FAILURES": "1"}
     address = f"tcp://127.0.0.1:{port}"
     with (tmp_path / "cluster.log").open("w") as log:
         quiet = {"cwd": tmp_path, "stdout": log, "stderr": log}
         worker = ("-m", "distributed.cli.dask_worker", address, "--nthreads", 1, "--no-nanny", *local)
-        processes = [python("-m", "distributed.cli.dask_scheduler", "--port", port, *local, **quiet)]
+        processes = [python("-m", "distributed.cli.dask_scheduler", "--port", port, *local, env=patience, **quiet)]
         processes += [python(*worker, "--local-directory", tmp_path, **quiet) for _ in range(2)]
-        yield address, processes[1:]
+        yield address, processes
         for process in processes:
             process.kill()
             process.wait()
@@ -102,7 +103,7 @@ def cluster(tmp_path):
 def test_a_dask_cluster_gives_the_local_results_even_if_a_worker_dies(cluster, tmp_path, unbroken, monkeypatch):
     import distributed
 
-    address, workers = cluster
+    address, (_, *workers) = cluster
     monkeypatch.setattr(schedule, "CHECKPOINT_SECONDS", 0.02)
     unfinished_at_kill = []
 
@@ -128,3 +129,92 @@ def test_a_dask_cluster_gives_the_local_results_even_if_a_worker_dies(cluster, t
     command = "run", "long.toml", "--set", "metrics=cluster_parts:top", "--replicates", 2, "--scheduler", address
     assert "Dask cluster" in finish(python("-m", "evojax_lab", *command, cwd=home))[1]
     assert (lab.open_results(home / "runs/long").top.values == unbroken.fitness_best.values[:, :2]).all()
+
+
+SLOW_MODEL = """
+import os, time, jax, jax.numpy as jnp, numpy as np
+def wait(count):
+    open(f"reached-{count}", "w").close()
+    time.sleep(float(os.environ["WAIT"]) * (count >= 3))
+    return count
+class Slow:
+    def init(self, key):
+        return jnp.int32(0)
+    def step(self, key, count):
+        return count + 1, {"count": jax.pure_callback(wait, count, count, vmap_method="sequential")}
+"""
+
+
+@pytest.mark.parametrize(("wait", "saves"), [("0.3", True), pytest.param("600", False, marks=pytest.mark.slow)])
+def test_sigterm_saves_the_work_in_hand_and_ends_in_time_even_inside_a_generation(tmp_path, wait, saves):
+    (tmp_path / "slow.py").write_text(SLOW_MODEL)
+    words = "-m", "evojax_lab", "run", "slow:Slow", "--replicates", 1, "--generations", 1000, "--out", "run"
+    process = python(*words, cwd=tmp_path, env={"WAIT": wait})
+    wait_for(lambda: (tmp_path / "reached-3").exists() or process.poll() is not None)
+    assert not pieces(tmp_path)
+    process.terminate()
+    process.wait(60)
+    assert "Repeat the command to resume" in finish(process, 130)[1]
+    assert bool(pieces(tmp_path)) == saves
+
+
+@pytest.mark.slow
+def test_a_nested_state_killed_and_extended_on_two_devices_ends_as_an_unbroken_run(tmp_path):
+    def start(generations):
+        words = "run", "tests.own_models:Nested", "--replicates", 4, "--generations", generations, "--chunk", 1
+        return python("-c", COMMAND, *words, "--out", tmp_path / "run", env={"JAX_NUM_CPU_DEVICES": "2"})
+
+    process = start(3000)
+    wait_for(lambda: len(pieces(tmp_path)) > 1 or process.poll() is not None)
+    process.kill()
+    finish(process, -signal.SIGKILL)
+    for generations in (3000, 3100):
+        finish(start(generations))
+    unbroken = lab.run("tests.own_models:Nested", replicates=4, generations=3100, quiet=True)
+    assert_same_results(lab.open_results(tmp_path / "run"), unbroken)
+
+
+@pytest.mark.slow
+def test_a_broken_entry_in_the_compilation_cache_is_replaced(tmp_path):
+    script = (
+        "from evojax_lab.cli.process import configure_jax; configure_jax()\n"
+        "import jax; print(jax.jit(lambda x: x + 1)(1))"
+    )
+    cache = {"JAX_COMPILATION_CACHE_DIR": str(tmp_path), "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0"}
+    finish(python("-c", script, env=cache))
+    [entry] = tmp_path.glob("*-cache")
+    entry.write_bytes(b"broken")
+    out, said = finish(python("-c", script, env=cache))
+    assert (out, "Error reading" in said) == ("2\n", False)
+    assert len(entry.read_bytes()) > 100
+
+
+@pytest.mark.slow
+def test_a_clusters_troubles_each_give_one_message_that_says_how_to_go_on(cluster, tmp_path):
+    import distributed
+
+    address, processes = cluster
+    (home := tmp_path / "home").mkdir()
+    (home / "helper.py").write_text("")
+    (home / "needy.py").write_text("import helper\nfrom tests.own_models import Drift")
+    (home / "deadly.py").write_text(SLOW_MODEL.replace("time.sleep(", "count >= 3 and os._exit(1) and ("))
+
+    def start(model):
+        return python("-m", "evojax_lab", "run", model, "--replicates", 1, "--scheduler", address, cwd=home)
+
+    def message(process, status):
+        lines = finish(process, status)[1].splitlines()
+        assert not [line for line in lines if "Traceback" in line]
+        assert lines[-1].endswith("repeat the command to go on")
+        return lines[-1]
+
+    with distributed.Client(address, timeout=120, set_as_default=False) as client:
+        client.wait_for_workers(2, timeout=120)
+        own = lab.run("tests.own_models:Nested", client=client, quiet=True)
+    assert_same_results(own, lab.run("tests.own_models:Nested", quiet=True))
+    assert "No module named 'helper'" in message(start("needy:Drift"), 2)
+    assert "workers keep dying" in message(start("deadly:Slow"), 1)
+    waiting = start("tests.own_models:Drift")
+    assert "waiting for one" in waiting.stderr.readline()
+    processes[0].kill()
+    assert "scheduler was lost" in message(waiting, 1)

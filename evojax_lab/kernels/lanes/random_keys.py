@@ -35,7 +35,7 @@ def _counted(keys: Array, shape: Sequence[int]) -> tuple[Array, Array]:
     return threefry_pair((first, second), 0, jnp.broadcast_to(counts, full))
 
 
-def _bits(keys: Array, *, bit_width: int, shape: Sequence[int]) -> Array:
+def _bits(keys: Array, *, bit_width: int, shape: Sequence[int], **_: Any) -> Array:
     if bit_width > 32:
         raise NotOnLanesError("it draws 64-bit random numbers")
     return jnp.bitwise_xor(*_counted(keys, shape)).astype(f"uint{bit_width}")
@@ -56,5 +56,5 @@ KEY_REWRITES: dict[str, Callable[..., Array]] = {
     "random_bits": _bits,
     "random_fold_in": _fold_in,
     "random_seed": _seed,
-    "random_split": lambda keys, *, shape: jnp.stack(_counted(keys, shape), axis=-1),
+    "random_split": lambda keys, *, shape, **_: jnp.stack(_counted(keys, shape), axis=-1),
 }

@@ -1,0 +1,99 @@
+"""Anything with `init` and `step`."""
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import evojax_lab as lab
+from evojax_lab.store.folder import Folder
+from evojax_lab.sweep import schedule
+from evojax_lab.sweep.plan import Plan
+from tests.own_models import Drift, Nested
+from tests.support import SMALL_BITS, assert_same_results
+
+NESTED = lab.load(Nested, sweep={"pull": [0.1, 0.9]}, replicates=3, generations=7)
+
+
+@pytest.fixture(scope="module")
+def unbroken():
+    return lab.run(NESTED, quiet=True)
+
+
+def test_drift_loses_heterozygosity_at_the_exact_rate():
+    results = lab.run(Drift, sweep={"size": [10, 24]}, replicates=4000, generations=12, quiet=True)
+    expected = 0.5 * (1 - 1 / results["size"]) ** results["generation"]
+    error = results.heterozygosity.std("replicate") / np.sqrt(4000)
+    assert (abs(results.heterozygosity.mean("replicate") - expected) <= 4 * error + 1e-6).all()
+    assert error.max() < 0.004
+
+
+def test_a_run_is_the_users_own_loop(unbroken):
+    model, state = NESTED.model({"pull": 0.9}), Nested().init(lab.init_key(0, 2))
+    assert isinstance(model, Nested)
+    for generation in range(7):
+        state, metrics = model.step(lab.step_key(0, 2, generation), state)
+        recorded = unbroken.sel(pull=0.9, replicate=2, generation=generation)
+        for name, value in metrics.items():
+            np.testing.assert_allclose(recorded[name], value, rtol=1e-4)
+    assert unbroken.place.dims == ("pull", "replicate", "generation", "place_0")
+
+
+def test_a_nested_state_is_checkpointed_sharded_extended_and_read_without_its_code(unbroken, tmp_path, monkeypatch):
+    monkeypatch.setattr(schedule, "CHECKPOINT_SECONDS", 0)
+    lab.run(NESTED, generations=3, replicates=2, out=tmp_path, quiet=True)
+    assert lab.run(NESTED, shard=(1, 2), out=tmp_path, quiet=True) is None
+    assert_same_results(lab.run(NESTED, out=tmp_path, quiet=True), unbroken)
+    state = lab.final_state(tmp_path, {"pull": 0.9}, 1)
+    assert (set(state), state["steps"]) == ({"walkers.0.place", "walkers.0.key", "steps", "rough"}, 6)
+    np.testing.assert_array_equal(state["walkers.0.place"], unbroken.place[1, 1, 5])
+    assert "tests.own_models:Nested" in (tmp_path / "study.json").read_text()
+    assert "place" in lab.report(tmp_path).path.read_text()
+    with pytest.raises(lab.InputError, match="final_state gives those"):
+        lab.final_population(tmp_path, {"pull": 0.9})
+
+
+def test_a_model_is_taken_by_name_from_a_file_or_already_built(tmp_path):
+    (tmp_path / "drift.toml").write_text('model = "tests.own_models:Drift"\nsize = 8\n')
+    for source in (tmp_path / "drift.toml", Drift(size=8), lab.load("tests.own_models:Drift", settings={"size": 8})):
+        assert lab.load(source).model().size == 8
+    assert lab.load(Drift(size=8), sweep={"size": [3, 4]}).model({"size": 4}).size == 4
+    built = SMALL_BITS.model()
+    assert eqx.tree_equal(lab.load(built).model(), built)
+    assert eqx.tree_equal(lab.load("Forage").model(), lab.forage.Forage())
+
+
+def test_memory_is_found_and_too_much_is_refused(tmp_path):
+    [small, large] = Plan(lab.load(Drift, sweep={"size": [100, 100_000]}), Folder(tmp_path)).groups
+    assert (small.footprint.stored_bytes, large.footprint.stored_bytes) == (400, 400_000)
+    with pytest.raises(lab.InputError, match="one replicate needs about"):
+        lab.run(Faulty(lambda key, state: (state, {"sum": jnp.ones((10**6, 10**6)).cumsum(0).sum()})))
+
+
+class Faulty:
+    def __init__(self, step):
+        self.step = step
+
+    def init(self, key):
+        return {"count": jnp.int32(0)}
+
+
+@pytest.mark.parametrize(
+    ("step", "problem"),
+    [
+        (lambda key, state: (state, {"one": 1}), None),
+        (lambda key, state: state, "must return the next state, and a dict of metrics"),
+        (lambda key, state: ({"count": 0.5}, {"one": 1}), "turns count from int32[] into float32[]"),
+        (lambda key, state: (state | {"more": 1}, {"one": 1}), "turns more from nothing"),
+        (lambda key, state: (state, {"generation": 1}), "cannot be its name"),
+        (lambda key, state: (state, {"one": "1"}), "must give a number or an array"),
+        (lambda key, state: (state, {"one": np.random.default_rng().random()}), "differs from call to call"),
+        (lambda key, state: (state, {"one": 1 if state["count"] else 2}), "test_own_models.py, line"),
+        (lambda key, state: (state, {"one": jax.lax.log(-1.0)}), "one is nan"),
+    ],
+)
+def test_check_model_says_what_is_wrong(step, problem):
+    found = lab.check_model(Faulty(step))
+    assert len(found) == bool(problem)
+    assert not problem or problem in found[0], found
