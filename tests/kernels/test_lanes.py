@@ -266,3 +266,11 @@ def test_what_only_a_kernel_lacks(step, size, reason):
 
     assert reason in obstacle(function, "threads", jnp.ones((2, size)))
     assert obstacle(function, "tiles", jnp.ones((2, size))) is None
+
+
+@pytest.mark.parametrize("name", ["sin", "cos"])
+def test_a_tiles_own_sine_and_cosine_are_as_good_as_float32(name):
+    random = np.random.default_rng(0)
+    angles = np.float32(random.normal(size=20_000) * 10 ** np.sort(random.uniform(-9, 7, 20_000)))
+    actual, exact = jax.jit(on_lanes(getattr(jnp, name), "tiles"))(angles), getattr(np, name)(np.float64(angles))
+    np.testing.assert_allclose(actual, exact, rtol=2e-7, atol=2e-10)

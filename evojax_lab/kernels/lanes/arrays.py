@@ -1,23 +1,20 @@
 """Running a program with XLA, on arrays whose last axis has a lane for each agent, or one lane for all."""
 
-from collections.abc import Callable, Collection, Sequence
-from typing import Any, TypeAlias
+from collections.abc import Sequence
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
-from evojax_lab.kernels.hints import behind_barrier
 from evojax_lab.kernels.lanes.program import ELEMENTWISE, Loop, Program, Step, Value, rearranged
-
-LoopRunner: TypeAlias = Callable[[Loop, list[Array], int], list[Array]]  # from its inputs and the lanes to its outputs
 
 
 class OnArrays:
-    """`stored` are the values to keep out of their users' fusions. `run_loop` takes loops off XLA's hands."""
+    """A subclass may take a step or a loop off XLA's hands."""
 
-    def __init__(self, lanes: int, stored: Collection[Value] = (), run_loop: LoopRunner | None = None) -> None:
-        self.lanes, self.stored, self.run_loop = lanes, stored, run_loop
+    def __init__(self, lanes: int) -> None:
+        self.lanes = lanes
 
     def run(self, program: Program, arguments: Sequence[Array], outer: dict[Value, Array] | None = None) -> list[Array]:
         arrays = (outer or {}) | dict(zip(program.inputs, arguments, strict=True))
@@ -28,14 +25,12 @@ class OnArrays:
         for step in program.steps:
             inputs = list(map(array, step.inputs))
             if isinstance(step, Step):
-                result = _apply(step, inputs)
-                arrays[step.output] = behind_barrier(result) if step.output in self.stored else result
+                arrays[step.output] = self.step(step, inputs)
             else:
-                results = self.run_loop(step, inputs, self.lanes) if self.run_loop else self._loop(step, inputs)
-                arrays.update(zip(step.outputs, results, strict=True))
+                arrays.update(zip(step.outputs, self.loop(step, inputs), strict=True))
         return list(map(array, program.outputs))
 
-    def _loop(self, loop: Loop, inputs: list[Array]) -> list[Array]:
+    def loop(self, loop: Loop, inputs: list[Array]) -> list[Array]:
         arrays, carried = dict(zip(loop.inputs, inputs, strict=True)), len(loop.carry)
 
         def as_outputs(results: Sequence[Array]) -> list[Array]:
@@ -53,17 +48,16 @@ class OnArrays:
         last, stacked = jax.lax.scan(turn, first, scanned, loop.length, loop.reverse, loop.unroll)
         return [*last, *stacked]
 
-
-def _apply(step: Step, inputs: list[Array]) -> Array:
-    shape = step.output.shape
-    if step.name in ELEMENTWISE:
-        full = (*shape, max(array.shape[-1] for array in inputs))
-        result = step.primitive.bind(*(jnp.broadcast_to(array, full) for array in inputs), **step.params)
-        return jax.lax.convert_element_type(result, step.output.dtype)  # never weakly typed
-    if step.name == "iota":
-        return jax.lax.broadcasted_iota(step.output.dtype, (*shape, 1), step.params["dimension"])
-    if step.name == "pick" and step.inputs[1].varies:
-        return jnp.moveaxis(inputs[0][..., 0].at[inputs[1]].get(mode="promise_in_bounds"), 0, -1)
-    if step.name == "pick":
-        return jax.lax.dynamic_index_in_dim(inputs[0], inputs[1][0], keepdims=False, allow_negative_indices=False)
-    return rearranged(jnp, step, inputs)
+    def step(self, step: Step, inputs: list[Array]) -> Array:
+        shape = step.output.shape
+        if step.name in ELEMENTWISE:
+            full = (*shape, max(array.shape[-1] for array in inputs))
+            result = step.primitive.bind(*(jnp.broadcast_to(array, full) for array in inputs), **step.params)
+            return jax.lax.convert_element_type(result, step.output.dtype)  # never weakly typed
+        if step.name == "iota":
+            return jax.lax.broadcasted_iota(step.output.dtype, (*shape, 1), step.params["dimension"])
+        if step.name == "pick" and step.inputs[1].varies:
+            return jnp.moveaxis(inputs[0][..., 0].at[inputs[1]].get(mode="promise_in_bounds"), 0, -1)
+        if step.name == "pick":
+            return jax.lax.dynamic_index_in_dim(inputs[0], inputs[1][0], keepdims=False, allow_negative_indices=False)
+        return rearranged(jnp, step, inputs)

@@ -103,8 +103,8 @@ def _batchable(jaxpr: Any, varying: Sequence[bool], form: Form) -> Callable[...,
         if form == "tiles":
             outputs = in_tiles(program, lanes, agents)
         else:
-            launch = functools.partial(mosaic.launch, interpret=form == "interpreted")
-            outputs = OnArrays(agents, run_loop=None if form == "arrays" else launch).run(program, lanes)
+            runner = OnArrays(agents) if form == "arrays" else mosaic.InKernels(agents, form == "interpreted")
+            outputs = runner.run(program, lanes)
         outputs = [jnp.moveaxis(jnp.broadcast_to(a, (*a.shape[:-1], agents)), -1, 0) for a in outputs]
         return [as_key(array) if is_key(aval) else array for array, aval in zip(outputs, jaxpr.out_avals, strict=True)]
 

@@ -9,6 +9,7 @@ import numpy as np
 from jaxtyping import Array
 
 from evojax_lab.kernels.lanes import thread_arithmetic
+from evojax_lab.kernels.lanes.arrays import OnArrays
 from evojax_lab.kernels.lanes.program import ELEMENTWISE, Loop, NotOnLanesError, Program, Step
 from evojax_lab.kernels.lanes.threads import BLOCK, Block, kept_in_registers
 from evojax_lab.kernels.lanes.tiles import padded
@@ -45,6 +46,17 @@ def _state(loop: Loop, outermost: bool = False) -> int:
     carried = loop.outputs[: len(loop.carry)] if outermost else loop.outputs
     own = sum(value.size for value in (*carried, *kept_in_registers(loop)) if value.constant is None)
     return max([own, *(_state(step) for step in loop.body.steps if isinstance(step, Loop))])
+
+
+class InKernels(OnArrays):
+    """XLA runs what lies outside the loops."""
+
+    def __init__(self, lanes: int, interpret: bool) -> None:
+        super().__init__(lanes)
+        self._interpret = interpret
+
+    def loop(self, loop: Loop, inputs: list[Array]) -> list[Array]:
+        return launch(loop, inputs, self.lanes, self._interpret)
 
 
 def launch(loop: Loop, inputs: list[Array], lanes: int, interpret: bool) -> list[Array]:

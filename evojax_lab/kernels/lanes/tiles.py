@@ -6,20 +6,33 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
-from evojax_lab.kernels.hints import as_one_cpu_kernel
+from evojax_lab.kernels.hints import as_one_cpu_kernel, behind_barrier
 from evojax_lab.kernels.lanes.arrays import OnArrays
 from evojax_lab.kernels.lanes.fusion import worth_storing
-from evojax_lab.kernels.lanes.program import Program
+from evojax_lab.kernels.lanes.program import Program, Step, Value
+from evojax_lab.kernels.lanes.trigonometry import sine
 
 VECTOR = 16  # agents in a SIMD register
 _WIDEST_TILE = 128  # agents whose state fits the first-level cache
+
+
+class _OnTile(OnArrays):
+    def __init__(self, lanes: int, stored: set[Value]) -> None:
+        super().__init__(lanes)
+        self._stored = stored
+
+    def step(self, step: Step, inputs: list[Array]) -> Array:
+        if step.name in ("sin", "cos") and step.output.dtype == jnp.float32:
+            return sine(inputs[0], quarters_on=int(step.name == "cos"))
+        result = super().step(step, inputs)
+        return behind_barrier(result) if step.output in self._stored else result
 
 
 def in_tiles(program: Program, arguments: Sequence[Array], agents: int) -> list[Array]:
     """The outputs, with a lane for each agent."""
     tiles = -(-agents // _WIDEST_TILE)
     width = -(-agents // (tiles * VECTOR)) * VECTOR
-    runner = OnArrays(width, worth_storing(program))
+    runner = _OnTile(width, worth_storing(program))
 
     def tiled(array: Array) -> Array:
         return jnp.moveaxis(padded(array, tiles * width).reshape(*array.shape[:-1], tiles, width), -2, 0)
