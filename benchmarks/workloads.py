@@ -8,7 +8,7 @@ import jax.numpy as jnp
 
 import evojax_lab as lab
 from evojax_lab.bench.workloads import WORKLOADS
-from evojax_lab.evolution import Model
+from experiments.cart_pole import CartPole
 
 
 def mlp(key: jax.Array, outputs: int) -> eqx.nn.MLP:
@@ -28,6 +28,7 @@ ALL_WORKLOADS = WORKLOADS | {
     "sgd": ("forage-learning", _LEARNS | {"learner.kind": "optax:sgd"}),
     "rmsprop": ("forage-learning", _LEARNS | {"learner.kind": "optax:rmsprop", "learner.rate": 0.01}),
     "small-adam": ("forage-learning", _ADAM | {"network.hidden": 4}),
+    "cart-pole": ("task", {"task.kind": CartPole}),
     "deep-adam": ("forage-learning", _ADAM | {"network.kind": deep}),
 }
 
@@ -39,5 +40,5 @@ def study_of(workload: str, **settings: Any) -> lab.Study:
     return lab.load(study, settings={axis: study.declared[axis].default for axis in study.sweep})
 
 
-def model_of(workload: str, **settings: Any) -> Model:
+def model_of(workload: str, **settings: Any) -> Any:
     return study_of(workload, **settings).model()

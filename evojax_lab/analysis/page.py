@@ -17,7 +17,7 @@ from matplotlib.figure import Figure
 from evojax_lab.analysis.claims import Judgement
 from evojax_lab.store.atomic import replacing
 
-_PAGE, _LEDGER = "report.html", "figures/.written"
+_PAGE, _LEDGER = "report.html", ".report-files"
 
 
 class Picture(NamedTuple):

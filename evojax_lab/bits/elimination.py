@@ -15,7 +15,9 @@ def optimum_of(inputs: Sequence[Sequence[int]], tables: Sequence[np.ndarray]) ->
     waiting: list[list[tuple[list[int], np.ndarray]]] = [[] for _ in order]  # by the first of their loci to go
     for loci, table in zip(inputs, tables, strict=True):
         turns = [place[locus] for locus in reversed(loci)]
-        waiting[min(turns)].append((sorted(turns), table.reshape((2,) * len(loci)).transpose(np.argsort(turns))))
+        waiting[min(turns)].append(
+            (sorted(turns), table.reshape((2,) * len(loci)).transpose(np.argsort(turns).tolist()))
+        )
     choices = []
     for turn, terms in enumerate(waiting):
         scope = sorted({turn}.union(*(turns for turns, _ in terms)))

@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, UInt32
 
+from evojax_lab.bits.bias import BiasedGuessing
 from evojax_lab.bits.landscape import Landscape
 from evojax_lab.bits.learner import Learner
 from evojax_lab.evolution.metrics import COMMON_METRICS, Generation, Metric, Metrics
@@ -60,7 +61,7 @@ def measure(landscape: Landscape, learner: Learner, generation: Generation, reco
         "incorrect": lambda: ratio(alleles - ones - plastic, alleles),
         "strength": lambda: (
             finite_mean(jax.vmap(finite_mean, 1)(genomes.strengths))
-            if biased and getattr(learner, "guesses", 0)
+            if isinstance(learner, BiasedGuessing) and learner.guesses
             else absent
         ),
         "direction_diversity": lambda: diversity_metrics(genomes.ones, n)["diversity"] if biased else absent,

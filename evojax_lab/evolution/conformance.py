@@ -66,7 +66,7 @@ def _bad_values(model: Model) -> Iterator[str]:
 
 
 def _explained(error: Exception) -> str:
-    libraries = [
+    libraries: list[str | Path] = [
         *map(sysconfig.get_path, ("stdlib", "purelib")),
         site.getusersitepackages(),
         Path(__file__).parents[1],

@@ -88,7 +88,8 @@ class OwnCrossover(OwnPart):
             genome, other = (jax.tree.map(lambda both, one=one: both[one], couple) for one in (0, 1))
             first, second = for_users(genome, rest), for_users(other, rest)
             children = self.function(key, first, second)
-            if not isinstance(children, tuple) or jax.tree.structure(children) == jax.tree.structure(first):
+            of_a_genome: Any = jax.tree.structure(first)
+            if not isinstance(children, tuple) or of_a_genome == jax.tree.structure(children):
                 children = children, self.function(jax.random.fold_in(key, 1), second, first)
             shaped = (shaped_like(self.code, child, genome, "a genome, or two") for child in children)
             return jax.tree.map(lambda one, another: jnp.stack([one, another]), *shaped)

@@ -58,13 +58,13 @@ class OwnModel(OwnPart, Runnable):
         for name in set(self.metrics) - named.keys():
             raise unknown("metric", name, metrics)
         kept = (name for name in metrics if name.lower() in self.metrics or not self.metrics or name == "evaluations")
-        return state, {name: as_metric(self.code, name, metrics[name]) for name in kept}
+        return state, {name: metrics[name] for name in kept}
 
     def stored(self, carried: Arrays) -> Arrays:
         return carried
 
     def restored(self, carried: Arrays, arrays: Arrays) -> Arrays:
-        return {path: arrays.get(path, array).astype(array.dtype) for path, array in carried.items()}
+        return {path: jnp.asarray(arrays.get(path, array), array.dtype) for path, array in carried.items()}
 
     def footprint(self) -> Footprint:
         stored, cost = size_in_bytes(self.stored_shapes()), cost_of(first_generation, self)
@@ -100,4 +100,4 @@ class OwnModel(OwnPart, Runnable):
                     f'the step of "{self.code.name}" turns {path} from {old} into {new}; '
                     "it must keep the form that init gives"
                 )
-        return after, result[1]
+        return after, {name: as_metric(self.code, name, value) for name, value in result[1].items()}

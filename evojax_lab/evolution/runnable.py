@@ -80,12 +80,12 @@ class Runnable(Part):
 
     def measured(self) -> tuple[dict[str, Metric], dict[str, Sequence[float]]]:
         """Each recorded metric, and the labels of each dimension that one adds."""
-        metrics, labels = {}, {}
+        metrics, labels = {}, dict[str, Sequence[float]]()
         for name, value in self.metric_shapes().items():
             dims = [f"{name}_{axis}" for axis in range(value.ndim)]
             metrics[name] = Metric(name, tuple(dims))
             labels |= {dim: range(size) for dim, size in zip(dims, value.shape, strict=True)}
-        return metrics, dict(labels)
+        return metrics, labels
 
     def check_start(self, path: str, rows: np.ndarray) -> None:
         """Raise an `InputError` if replicates cannot start from these values of a stored array."""

@@ -34,7 +34,7 @@ def _divided_by_one(array: jax.Array) -> jax.Array:
     return _from_words(words // jax.lax.optimization_barrier(jnp.ones((), words.dtype)), array)
 
 
-_divided_by_one.defjvp(lambda primals, tangents: (_divided_by_one(*primals), *tangents))
+_divided_by_one.defjvp(lambda primals, tangents: (_divided_by_one(*primals), tangents[0]))
 
 
 def _as_words(array: jax.Array) -> jax.Array:

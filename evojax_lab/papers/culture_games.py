@@ -89,7 +89,7 @@ class Games(eqx.Module):
 
 def choice_diversity(generation: Generation) -> Array:
     """The share of 100 fixed positions on which two agents, as they lived, choose differently."""
-    boards = np.random.RandomState(0).permutation(game.open_boards())[:100]
+    boards = jnp.asarray(np.random.RandomState(0).permutation(game.open_boards())[:100])
     cells = jax.vmap(jax.vmap(chosen_cell, (None, 0)), (0, None))(generation.lives.learned, boards)
     counts = jax.nn.one_hot(cells, 9, dtype=jnp.int32).sum(axis=0).astype(jnp.float32)
     return 1 - (counts * (counts - 1)).sum() / (len(boards) * len(cells) * (len(cells) - 1))

@@ -94,7 +94,8 @@ def shaped(code: Code, value: Any, shape: tuple[int, ...], dtype: Any, what: str
 def shaped_like(code: Code, value: Any, like: Any, what: str) -> Any:
     """`shaped`, for each array of a pytree."""
     value = value if eqx.is_array(like) else eqx.filter(value, eqx.is_array)
-    if (wanted := jax.tree.structure(like)).num_nodes > 1 and (found := jax.tree.structure(value)) != wanted:
+    wanted: Any = jax.tree.structure(like)
+    if wanted.num_nodes > 1 and wanted != (found := jax.tree.structure(value)):
         raise InputError(f'"{code.name}" must return {what}, of the form {wanted}, but returned {found}')
     return jax.tree.map(lambda old, new: shaped(code, new, old.shape, old.dtype, what), like, value)
 

@@ -24,6 +24,8 @@ class Part(eqx.Module):
     def __post_init__(self) -> None:
         for name, setting in self._field_settings().items():
             object.__setattr__(self, name, _as_field(setting, self.prefix + name, getattr(self, name)))
+        for name, slot in self.slots().items():
+            object.__setattr__(self, name, slot.filled(getattr(self, name)))
 
     @classmethod
     @functools.cache
@@ -144,7 +146,7 @@ class Slot:
     def declared(self, kind: str | Code | None) -> dict[str, Setting]:
         if isinstance(kind, Code):
             return self._adapter_for(kind).declared_around(kind)
-        if kind in self.kinds:
+        if kind is not None and kind in self.kinds:
             return self.kinds[kind].declared()
         # Given a name alone, as stored results have it, the code is not imported.
         return self.adapter.declared() if self.adapter else {}
@@ -185,6 +187,7 @@ def slot(*kinds: type[Part], own: type[OwnPart] | None = None, status: Status, m
     setting = Setting(str, next(iter(by_kind), None), status, meaning, choices=tuple(by_kind), takes_own=bool(own))
     default = kinds[0] if kinds else type(None)
     made = Slot(next(part.prefix for part in (*kinds, own) if part).rstrip("."), setting, by_kind, own)
+    # Equinox converts only after `__post_init__`, which needs the part. The converter gives `__init__` its type.
     return eqx.field(default_factory=default, converter=made.filled, kw_only=True, metadata={"slot": made})
 
 

@@ -22,7 +22,7 @@ def assemble(manifest: Manifest, shelf: Shelf, path: Path, partial: bool = False
 
     Returns how many replicates had a diverged agent.
     """
-    study, origins, diverged, measured = manifest.study, {}, 0, 0
+    study, origins, diverged, measured = manifest.study, dict[str, dict[str, str]](), 0, 0
     positions = collections.defaultdict(list)
     for position, cell in zip(study.grid.positions(), manifest.cells, strict=True):
         positions[cell].append(position)

@@ -43,7 +43,7 @@ def open_results(out: str | os.PathLike[str], partial: bool = False) -> xr.Datas
         raise InputError(f"{path} is damaged, or was edited: its checksum is wrong; {cure}")
     try:
         # xarray closes idle files and opens them again, by when a later run may have replaced this one.
-        opener = xr.backends.CachingFileManager(_opened, str(path.absolute()), stamp)
+        opener = xr.backends.CachingFileManager(_opened, str(path.absolute()), stamp, mode="r")
         results = xr.open_dataset(xr.backends.H5NetCDFStore(opener, mode="r"), cache=False)
     except Exception as error:  # HDF5 reports damage in many forms
         raise InputError(f"{path} cannot be read as results ({error}); {cure}") from None
@@ -98,8 +98,8 @@ def _stamp(path: Path) -> tuple[int, int]:
     return facts.st_size, facts.st_mtime_ns
 
 
-def _opened(path: str, stamp: tuple[int, int]) -> h5netcdf.File:
-    file = h5netcdf.File(path, "r", decode_vlen_strings=True)
+def _opened(path: str, stamp: tuple[int, int], mode: str) -> h5netcdf.File:
+    file = h5netcdf.File(path, mode, decode_vlen_strings=True)
     if _stamp(Path(path)) != stamp:
         file.close()
         raise InputError(f"{path} has been written again since this dataset was opened; open it again")

@@ -91,8 +91,8 @@ def _of_model(model: Any) -> Study:
         return Study(kind := _one_of(MODELS, "model", model), kind)
     code = Code.named(model.strip()) if isinstance(model, str) else Code.of(model)
     model = code.target
-    if isinstance(model, type) and model in MODELS.values():
-        return Study(model.kind, model.kind)
+    if named := next((name for name, built_in in MODELS.items() if model is built_in), None):
+        return Study(named, named)
     if type(model) in MODELS.values():
         parts = {f"{name}.kind": getattr(model, name) for name in model.slots()}
         metrics = [metric.target if isinstance(metric, Code) else metric for metric in model.metrics]

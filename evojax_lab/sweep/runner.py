@@ -50,7 +50,7 @@ class Options(NamedTuple):
 def run(study: Source, *, shard: tuple[int, int], **options: Any) -> xr.Dataset | None: ...
 @overload
 def run(study: Source, *, shard: None = None, **options: Any) -> xr.Dataset: ...
-def run(  # type: ignore[misc]
+def run(
     study: Source,
     *,
     out: str | os.PathLike[str] | None = None,

@@ -269,7 +269,7 @@ def _as_rows(genomes: Any) -> Array:
 @functools.lru_cache(256)
 def _measures(structure: Any) -> dict[str, Metric]:
     task = jax.tree.unflatten(structure, [np.zeros((), np.float32)] * structure.num_leaves)
-    measures = {}
+    measures: dict[str, Metric] = {}
     for name, value in task.outcome_shapes.measures.items():
         dims = tuple(f"{name}_{axis}" for axis in range(value.ndim))
         measures |= {

@@ -134,8 +134,8 @@ def test_a_dask_cluster_gives_the_local_results_even_if_a_worker_dies(cluster, t
 SLOW_MODEL = """
 import os, time, jax, jax.numpy as jnp, numpy as np
 def wait(count):
-    open(f"reached-{count}", "w").close()
-    time.sleep(float(os.environ["WAIT"]) * (count >= 3))
+    open(f"reached-{int(count)}", "w").close()
+    time.sleep(float(os.environ["WAIT"]) * (int(count) >= 3))
     return count
 class Slow:
     def init(self, key):

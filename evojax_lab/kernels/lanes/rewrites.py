@@ -11,7 +11,6 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import lax
 from jaxtyping import Array
 
@@ -80,7 +79,8 @@ def _stack(*arrays: Array, axis: int) -> Array:
 
 def _split(array: Array, *, sizes: Sequence[int], axis: int) -> list[Array]:
     return [
-        lax.slice_in_dim(array, end - size, end, axis=axis) for size, end in zip(sizes, np.cumsum(sizes), strict=True)
+        lax.slice_in_dim(array, end - size, end, axis=axis)
+        for size, end in zip(sizes, itertools.accumulate(sizes), strict=True)
     ]
 
 
@@ -192,7 +192,7 @@ def _lanes_pick(rows: Array, index: Array) -> Array:
     return lax.dynamic_index_in_dim(rows, index, keepdims=False)
 
 
-PICK = _lanes_pick.__name__
+PICK = "_lanes_pick"
 REWRITES: dict[str, Callable[..., Any]] = {
     "add_any": lax.add,
     "argmax": _place_of(lax.max),

@@ -11,7 +11,7 @@ from jax import lax
 
 from evojax_lab.kernels.lanes.program import Step
 
-DTYPES = frozenset(map(np.dtype, (bool, np.int32, np.uint32, np.float32)))
+DTYPES: frozenset[np.dtype] = frozenset(map(np.dtype, (bool, np.int32, np.uint32, np.float32)))
 # The card's own instructions for these are far from float32. Those for roots and powers of two are within two units.
 ROUGH_IN_HARDWARE = frozenset({"exp", "expm1", "log", "log1p", "pow", "tanh", "sin", "cos", "erf_inv"})
 _ERF_INV_CENTRE = (
@@ -91,10 +91,7 @@ class _Arithmetic:
     def inverse_error_function(self, x: Any) -> Any:
         """By the polynomials of Giles (2011), as XLA has it."""
         spread = -lax.log((1 - x) * (1 + x))
-        centre, tail = (
-            functools.reduce(lambda total, term: total * at + term, terms)
-            for at, terms in ((spread - 2.5, _ERF_INV_CENTRE), (lax.sqrt(spread) - 3, _ERF_INV_TAIL))
-        )
+        centre, tail = _polynomial(_ERF_INV_CENTRE, spread - 2.5), _polynomial(_ERF_INV_TAIL, lax.sqrt(spread) - 3)
         return self.where(lax.abs(x) == 1, np.inf, self.where(spread < 5, centre, tail)) * x
 
     def power(self, base: Any, exponent: Any) -> Any:
@@ -105,3 +102,7 @@ class _Arithmetic:
 
 def _nearest(x: Any) -> Any:
     return lax.round(x, lax.RoundingMethod.TO_NEAREST_EVEN)
+
+
+def _polynomial(terms: Sequence[Any], x: Any) -> Any:
+    return functools.reduce(lambda total, term: total * x + term, terms)

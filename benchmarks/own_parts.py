@@ -1,0 +1,88 @@
+"""Users' networks, optimisers and tasks on one core, beside the built-in network or plain `vmap`. Needs Linux.
+
+python -m benchmarks.own_parts [--rounds 5]
+"""
+
+import argparse
+import os
+import time
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+
+import evojax_lab as lab
+from benchmarks.racing import Contender, race
+from benchmarks.workloads import model_of, study_of
+
+REPLICATES, GENERATIONS = 4, 12
+BESIDE = {"own": "multi-layer", "own-learning": "learning", "sgd": "learning", "deep-adam": "learning"}
+
+
+def through_run(workload: str) -> Callable[[], object]:
+    study = study_of(workload, replicates=REPLICATES, generations=GENERATIONS)
+    return lambda: lab.run(study, quiet=True)
+
+
+def through_own_jit(workload: str) -> Callable[[], object]:
+    model = model_of(workload)
+
+    def evolve(replicate: jax.Array) -> Any:
+        def step(state: Any, generation: jax.Array) -> Any:
+            return model.step(lab.step_key(0, replicate, generation), state)
+
+        return jax.lax.scan(step, model.init(lab.init_key(0, replicate)), np.arange(GENERATIONS))[1]
+
+    batch = jax.jit(jax.vmap(evolve))
+    return lambda: jax.block_until_ready(batch(np.arange(REPLICATES)))
+
+
+def networks(rounds: int) -> None:
+    contenders, cold = {}, {}
+    for workload in dict.fromkeys([*BESIDE.values(), *BESIDE]):
+        work = REPLICATES * GENERATIONS * 100 * model_of(workload).moves
+        for way in (through_run, through_own_jit):
+            contenders[f"{workload} {way.__name__}"] = Contender(way(workload), work)
+        began = time.perf_counter()
+        contenders[f"{workload} through_run"].run()
+        cold[workload] = time.perf_counter() - began
+    rates = race(contenders, rounds)
+    print(f"{'':<14}{'million moves/s':>16}{'over built in':>15}{'own jit over run':>18}{'first run, s':>14}")
+    for workload, seconds in cold.items():
+        run, built_in = (rates[f"{name} through_run"] for name in (workload, BESIDE.get(workload, workload)))
+        own_jit = rates[f"{workload} through_own_jit"]
+        print(f"{workload:<14}{run / 1e6:>16.1f}{run / built_in:>15.2f}{own_jit / run:>18.2f}{seconds:>14.1f}")
+
+
+def task(workload: str, rounds: int) -> None:
+    model, key = model_of(workload), jax.random.key(0)
+    state, agent = model.init(key), model.task.instance
+    ways = {
+        "lanes": lambda genomes: model.evaluate(key, genomes, state.environment),
+        "vmap": lambda genomes: jax.vmap(agent.live, (0, 0, None))(
+            jax.random.split(key, 100), genomes, state.environment
+        ),
+    }
+
+    def repeated(live: Callable[..., Any]) -> Contender:
+        return Contender(lambda: [jax.block_until_ready(live(state.genomes)) for _ in range(100)], 100 * 100)
+
+    rates = race({name: repeated(jax.jit(live)) for name, live in ways.items()}, rounds)
+    print(f"{workload}: {rates['lanes']:,.0f} lives/s on lanes, {rates['lanes'] / rates['vmap']:.2f} times vmap")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rounds", type=int, default=5)
+    rounds = parser.parse_args().rounds
+    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:1])
+    jax.config.update("jax_platforms", "cpu")
+    print(f"JAX {jax.__version__}, one core, medians of {rounds} rounds")
+    networks(rounds)
+    for workload in ("cart-pole", "culture"):
+        task(workload, rounds)
+
+
+if __name__ == "__main__":
+    main()
