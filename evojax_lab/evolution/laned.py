@@ -56,6 +56,10 @@ class LanedModel(Model):
             shortfall = fault and f"the fused kernel is not used, since {fault}"
         return Placed(dataclasses.replace(self, kernel="portable"), "portable", shortfall)
 
+    @property
+    def side_by_side(self) -> int:
+        return max(1, lanes.WIDEST_TILE // self.population)
+
     def in_chosen_form(self, run: Callable[[lanes.Form], Any]) -> Any:
         """`run(form)`, in the form that a run would take on JAX's default device."""
         if self.kernel in ("fused", "interpreted"):

@@ -87,6 +87,11 @@ class Runnable(Part):
             labels |= {dim: range(size) for dim, size in zip(dims, value.shape, strict=True)}
         return metrics, labels
 
+    @property
+    def side_by_side(self) -> int:
+        """How many replicates a CPU should take at a time, so that its vectors are full."""
+        return 1
+
     def check_start(self, path: str, rows: np.ndarray) -> None:
         """Raise an `InputError` if replicates cannot start from these values of a stored array."""
 
@@ -95,6 +100,20 @@ class Runnable(Part):
 
     def metric_shapes(self) -> Arrays:
         return jax.eval_shape(first_generation, self)[1]
+
+
+class ByStructure:
+    """A model as the key of a cache, where those that differ only in rates count as one."""
+
+    def __init__(self, model: Any) -> None:
+        self.model = model
+        self._structure: object = jax.tree.structure(model)
+
+    def __hash__(self) -> int:
+        return hash(self._structure)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, ByStructure) and self._structure == other._structure
 
 
 def first_generation(model: Runnable) -> tuple[Any, Metrics]:

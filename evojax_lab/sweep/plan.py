@@ -1,6 +1,7 @@
 """The plan of a sweep: its distinct cells, which of them share a compilation, and what is left to do."""
 
 import dataclasses
+import functools
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -10,7 +11,7 @@ import jax
 from evojax_lab.errors import InputError
 from evojax_lab.evolution.conformance import problems
 from evojax_lab.evolution.metrics import Metric
-from evojax_lab.evolution.runnable import Footprint, Runnable
+from evojax_lab.evolution.runnable import ByStructure, Footprint, Runnable
 from evojax_lab.store.folder import Folder
 from evojax_lab.store.manifest import Contents
 from evojax_lab.store.pieces import PieceFile
@@ -84,7 +85,7 @@ class Plan:
         self._metrics: dict[str, Metric] = {}
         self._labels: dict[str, Sequence[float]] = {}  # the longest of each dimension that metrics add
         names = [self._add(position).name for position in study.grid.positions()]
-        self.groups = list(self._groups.values())
+        self.groups = [group for group in self._groups.values() if group.cells]
         for name in self._metrics.keys() & {*study.grid.axes, *study.grid.along_arms(), *self._labels}:
             raise InputError(f"{name} is both a metric and a swept setting or dimension; rename one")
         self.contents = Contents(
@@ -135,29 +136,32 @@ class Plan:
         template, name = self.templates(values), self.name_of(values)
         if id(template) not in self._structures:
             self._structures[id(template)] = structure = jax.tree.structure(template.model)
-            if structure not in self._groups and template.model.probes():
-                self._check(template.model)
+            if structure not in self._groups:
+                self._groups[structure] = self._new_group(template)
         structure = self._structures[id(template)]
         if start := self.starts.of(name, position, template.model):
             name = short_hash([name, start.name])
         if name not in self.cells:
             self.cells[name] = Cell(name, len(self.cells), position, start)
-            if structure not in self._groups:
-                self._groups[structure] = self._new_group(template)
             self._groups[structure].cells.append(self.cells[name])
         return self.cells[name]
 
-    def _check(self, model: Runnable) -> None:
-        if found := problems(model):
-            names = dict.fromkeys(probe.code.name for probe in model.probes().values())
-            raise InputError(f"{', '.join(names)} cannot be used: {'; '.join(found)}")
-
     def _new_group(self, template: Template) -> Group:
-        metrics, labels = template.model.measured()
+        metrics, labels, footprint = _examined(ByStructure(template.model))
         for name, metric in metrics.items():
             if self._metrics.setdefault(name, metric).dims != metric.dims:
                 raise InputError(f"the metric {name} must have equally many axes in every cell")
         for dim, values in labels.items():
             self._labels[dim] = max(self._labels.get(dim, ()), values, key=len)
         values_each = sum(math.prod(len(labels[dim]) for dim in metric.dims) for metric in metrics.values())
-        return Group(template, template.model.footprint(), 4 * values_each, [])
+        return Group(template, footprint, 4 * values_each, [])
+
+
+@functools.lru_cache(256)
+def _examined(key: ByStructure) -> tuple[dict[str, Metric], dict[str, Sequence[float]], Footprint]:
+    """With a user's code in it, a model must be traced for these."""
+    model = key.model
+    if model.probes() and (found := problems(model)):
+        names = dict.fromkeys(probe.code.name for probe in model.probes().values())
+        raise InputError(f"{', '.join(names)} cannot be used: {'; '.join(found)}")
+    return *model.measured(), model.footprint()

@@ -39,10 +39,10 @@ class Block(NamedTuple):
 class Programs:
     """A CPU takes a batch's replicates in turn, each in its cache. Other devices take them all at once."""
 
-    def __init__(self, platform: str, block: int) -> None:
+    def __init__(self, platform: str, block: int, side_by_side: int = 1) -> None:
         self.block = block  # the most generations in one call
         self.seconds_per_generation: float | None = None  # of one replicate, as last measured
-        self._map = _in_turn if platform == "cpu" else _all_at_once
+        self._map = functools.partial(_in_turn, side_by_side) if platform == "cpu" else _all_at_once
         compiled = functools.partial(jax.jit, compiler_options=_COMPILER_OPTIONS.get(platform))
         self.start, self.restore, self.advance = map(compiled, (self._start, self._restore, self._advance))
 
@@ -79,7 +79,7 @@ class Programs:
 
 def programs_for(model: Runnable, platform: str, generations: int) -> Programs:
     """The programs of this model's structure. Only recent ones are kept, so memory is flat in a sweep's cells."""
-    return _programs(jax.tree.structure(model), platform, block_length(generations))
+    return _programs(jax.tree.structure(model), platform, block_length(generations), model.side_by_side)
 
 
 def block_length(generations: int) -> int:
@@ -88,22 +88,34 @@ def block_length(generations: int) -> int:
 
 
 @functools.lru_cache(_PROGRAMS_KEPT)
-def _programs(structure: object, platform: str, block: int) -> Programs:
-    return Programs(platform, block)
+def _programs(structure: object, platform: str, block: int, side_by_side: int) -> Programs:
+    return Programs(platform, block, side_by_side)
 
 
 def _all_at_once(function: Callable[..., Any], live: ArrayLike, *args: Any) -> Any:
     return jax.vmap(function)(*args)
 
 
-def _in_turn(function: Callable[..., Any], live: ArrayLike, *args: Any) -> Any:
-    jitted = jax.jit(function)
+def _in_turn(side_by_side: int, function: Callable[..., Any], live: ArrayLike, *args: Any) -> Any:
+    """A last turn that would pass the end of the batch starts earlier, and repeats some work."""
+    width = len(jax.tree.leaves(args)[0])
+    size = min(side_by_side, width)
 
-    def row(index: Any) -> Any:
-        return jax.tree.map(lambda rows: jax.lax.dynamic_index_in_dim(rows, index, keepdims=False), args)
+    @jax.jit
+    def turn(*rows: Any) -> Any:
+        if size > 1:
+            return jax.vmap(function)(*rows)
+        return jax.tree.map(lambda one: one[None], function(*jax.tree.map(lambda one: one[0], rows)))
 
-    outputs = _rows_of(jitted.eval_shape(*row(0)), len(jax.tree.leaves(args)[0]))
-    return jax.lax.fori_loop(jnp.int32(0), live, lambda i, outputs: _with_row(outputs, jitted(*row(i)), i), outputs)
+    def rows(number: Any) -> Any:
+        return jax.tree.map(lambda many: jax.lax.dynamic_slice_in_dim(many, number * size, size), args)
+
+    def with_turn(number: Array, outputs: Any) -> Any:
+        update = functools.partial(jax.lax.dynamic_update_slice_in_dim, start_index=number * size, axis=0)
+        return jax.tree.map(update, outputs, turn(*rows(number)))
+
+    outputs = jax.tree.map(lambda like: jnp.zeros((width, *like.shape[1:]), like.dtype), turn.eval_shape(*rows(0)))
+    return jax.lax.fori_loop(jnp.int32(0), -(-live // size), with_turn, outputs)
 
 
 def _rows_of(shapes: Any, count: int) -> Any:

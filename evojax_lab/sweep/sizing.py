@@ -37,8 +37,9 @@ def chunk_size(group: Group, study: Study, replicates: int, capacity: Capacity, 
     if capacity.platform == "cpu":
         width = max(1, min(_WIDEST_CPU_BATCH, _CPU_CHUNK_BYTES // on_device))
         brief = math.ceil(_CPU_CHUNK_OPERATIONS / (group.footprint.operations * generations))
-        most = min(width, brief, _CPU_CHUNK_BYTES // on_host)
-        return ChunkSize(_even_size(replicates, most, capacity.workers), width)
+        most, together = min(width, brief, _CPU_CHUNK_BYTES // on_host), min(width, group.template.model.side_by_side)
+        turns = _even_size(math.ceil(replicates / together), most // together, capacity.workers)
+        return ChunkSize(turns * together, width)
     most = min(int(_SHARE_OF_MEMORY * capacity.memory) // on_device, _HOST_CHUNK_BYTES // on_host)
     # Each further card compiles the group again, and a card that is not full is no quicker for having less to do.
     cards = min(round(share * capacity.workers), replicates * group.footprint.threads // _THREADS_TO_FILL_A_CARD)

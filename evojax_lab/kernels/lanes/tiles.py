@@ -13,7 +13,7 @@ from evojax_lab.kernels.lanes.program import Program, Step, Value
 from evojax_lab.kernels.lanes.trigonometry import sine
 
 VECTOR = 16  # agents in a SIMD register
-_WIDEST_TILE = 128  # agents whose state fits the first-level cache
+WIDEST_TILE = 128  # agents whose state fits the first-level cache
 
 
 class _OnTile(OnArrays):
@@ -30,7 +30,7 @@ class _OnTile(OnArrays):
 
 def in_tiles(program: Program, arguments: Sequence[Array], agents: int) -> list[Array]:
     """The outputs, with a lane for each agent."""
-    tiles = -(-agents // _WIDEST_TILE)
+    tiles = -(-agents // WIDEST_TILE)
     width = -(-agents // (tiles * VECTOR)) * VECTOR
     runner = _OnTile(width, worth_storing(program))
 
