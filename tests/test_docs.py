@@ -1,5 +1,6 @@
 """The manual's examples run, and its tables and links are current."""
 
+import ast
 import re
 import runpy
 import sys
@@ -26,11 +27,16 @@ def test_a_pages_examples_run_as_one_script(page, tmp_path, monkeypatch, lenient
     assert runpy.run_path("example.py", run_name="__main__")["lab"] is lab
 
 
-def test_the_study_files_in_the_manual_load(tmp_path):
-    studies = [text for page in PAGES for text in blocks(page, "toml") if "my_parts:" not in text]
+def test_the_study_files_in_the_manual_load(tmp_path, monkeypatch):
+    studies = [text for page in PAGES for text in blocks(page, "toml")]
+    # The manual's own parts, without the examples that use them.
+    manual = ast.parse("\n".join(blocks(ROOT / "docs/extending.md", "python")))
+    manual.body = [node for node in manual.body if not isinstance(node, ast.Assign | ast.Expr)]
+    (tmp_path / "manual_parts.py").write_text(ast.unparse(manual))
+    monkeypatch.setattr(sys, "path", list(sys.path))
     assert studies
     for text in studies:
-        (tmp_path / "study.toml").write_text(text)
+        (tmp_path / "study.toml").write_text(text.replace("my_parts:", "manual_parts:"))
         assert lab.load(tmp_path / "study.toml").sweep
 
 
