@@ -16,23 +16,23 @@ import evojax_lab as lab
 from benchmarks.racing import Contender, race
 from benchmarks.workloads import model_of, study_of
 
-REPLICATES, GENERATIONS = 4, 12
+REPLICATES = 4
 BESIDE = {"own": "multi-layer", "own-learning": "learning", "sgd": "learning", "deep-adam": "learning"}
 
 
-def through_run(workload: str) -> Callable[[], object]:
-    study = study_of(workload, replicates=REPLICATES, generations=GENERATIONS)
+def through_run(workload: str, generations: int) -> Callable[[], object]:
+    study = study_of(workload, replicates=REPLICATES, generations=generations)
     return lambda: lab.run(study, quiet=True)
 
 
-def through_own_jit(workload: str) -> Callable[[], object]:
+def through_own_jit(workload: str, generations: int) -> Callable[[], object]:
     model = model_of(workload)
 
     def evolve(replicate: jax.Array) -> Any:
         def step(state: Any, generation: jax.Array) -> Any:
             return model.step(lab.step_key(0, replicate, generation), state)
 
-        return jax.lax.scan(step, model.init(lab.init_key(0, replicate)), np.arange(GENERATIONS))[1]
+        return jax.lax.scan(step, model.init(lab.init_key(0, replicate)), np.arange(generations))[1]
 
     batch = jax.jit(jax.vmap(evolve))
     return lambda: jax.block_until_ready(batch(np.arange(REPLICATES)))
@@ -41,9 +41,10 @@ def through_own_jit(workload: str) -> Callable[[], object]:
 def networks(rounds: int) -> None:
     contenders, cold = {}, {}
     for workload in dict.fromkeys([*BESIDE.values(), *BESIDE]):
-        work = REPLICATES * GENERATIONS * 100 * model_of(workload).moves
+        generations = 4 if workload == "deep-adam" else 30
+        work = REPLICATES * generations * 100 * model_of(workload).moves
         for way in (through_run, through_own_jit):
-            contenders[f"{workload} {way.__name__}"] = Contender(way(workload), work)
+            contenders[f"{workload} {way.__name__}"] = Contender(way(workload, generations), work)
         began = time.perf_counter()
         contenders[f"{workload} through_run"].run()
         cold[workload] = time.perf_counter() - began
