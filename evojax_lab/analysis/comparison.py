@@ -17,6 +17,10 @@ from evojax_lab.study.given import Named, flattened
 from evojax_lab.study.record import ARM, place_of
 
 _SIZE = Setting(float, None, "assumed", "")
+_RESULTS = (
+    *("replicates", "pairs", "mean", "control", "difference", "low", "high", "p", "p_holm", "replicates_needed"),
+    *("equivalent", "reached", "control_reached", "same_run"),
+)
 _EQUIVALENCE = {Verdict.HOLDS: "yes", Verdict.FAILS: "no", Verdict.UNRESOLVED: "unresolved"}
 
 
@@ -129,7 +133,10 @@ def _cells(history: xr.DataArray) -> pd.DataFrame:
     columns: dict[str, Any] = {}
     for axis in axes:
         labels: Mapping[str, Any] = {axis: history[axis].values} | (along_arms(history) if axis == ARM else {})
-        columns |= {name: np.asarray(values)[indices[axis].ravel()] for name, values in labels.items()}
+        columns |= {
+            f"{name} (setting)" if name in _RESULTS else name: np.asarray(values)[indices[axis].ravel()]
+            for name, values in labels.items()
+        }
     return pd.DataFrame(columns, index=range(int(np.prod(history.shape[:-2]))))
 
 

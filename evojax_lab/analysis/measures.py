@@ -55,8 +55,9 @@ def _time_to(history: xr.DataArray, level: float, rising: bool) -> Measured:
 
     def first_there(values: np.ndarray) -> np.ndarray:
         there = values >= stored if rising else values <= stored
-        never = np.where(np.isnan(values[..., -1]), np.nan, numbers[-1] + 1)  # unknown, if the run is unfinished
-        return np.where(there.any(axis=-1), numbers[there.argmax(axis=-1)], never)
+        times = np.where(there.any(axis=-1), numbers[there.argmax(axis=-1)], numbers[-1] + 1)
+        # To keep only those unfinished runs that are there already would favour the quick.
+        return np.where(np.isnan(values[..., -1]), np.nan, times)
 
     times = in_slabs(history, first_there)
     description = f"generations until {history.name} {'>=' if rising else '<='} {level:g}"

@@ -162,9 +162,9 @@ def compare(
 ) -> None:
     """Compare each cell with its control, replicate by replicate."""
     from evojax_lab.analysis.comparison import compare
-    from evojax_lab.store.results import latest_results
+    from evojax_lab.store.results import open_results
 
-    with latest_results(out) as results:
+    with open_results(out, partial=True) as results:
         control, span = arguments.settings(against, "--against"), arguments.window(window)
         table = compare(
             results,

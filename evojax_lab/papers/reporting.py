@@ -16,7 +16,7 @@ from evojax_lab.errors import InputError
 from evojax_lab.models import MODELS
 from evojax_lab.papers import papers_about
 from evojax_lab.parts.settings import Setting
-from evojax_lab.store.results import latest_results
+from evojax_lab.store.results import open_results
 from evojax_lab.study.record import StudyRecord
 
 _STATUSES = ("inferred", "assumed", "stated", "your own")
@@ -25,7 +25,7 @@ _STATUSES = ("inferred", "assumed", "stated", "your own")
 def report(out: str | os.PathLike[str]) -> Report:
     """Write `report.html` and `figures/` in a run's folder, from what it has so far if it is unfinished."""
     out = Path(out).expanduser()
-    with latest_results(out) as results:
+    with open_results(out, partial=True) as results:
         section = Section("Results", describe(results), tables=[settings_table([results]), *_arms_table(results)])
         writer = PageWriter(out if out.is_dir() else out.parent)
         for paper in papers_about(results):

@@ -12,6 +12,7 @@ from typing import Any
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from evojax_lab.errors import InputError
 from evojax_lab.kernels.draws import as_key, unit
@@ -53,7 +54,8 @@ class Code:
             parameters = inspect.signature(self.target).parameters.values()
         except (TypeError, ValueError):  # an object that is not called, or one of Python's own
             return {}
-        return {p.name: p.default for p in parameters if isinstance(p.default, bool | int | float | str)}
+        plain = {p.name: p.default.item() if isinstance(p.default, np.generic) else p.default for p in parameters}
+        return {name: default for name, default in plain.items() if type(default) in (bool, int, float, str)}
 
 
 def name_of(target: Any) -> str:

@@ -17,13 +17,13 @@ def seal(path: Path) -> None:
         file.write(_SEAL % _crc(file, path.stat().st_size))
 
 
-def is_sound(path: Path) -> bool:
-    """A file that another program wrote has no checksum, and passes."""
+def is_sound(path: Path, sealed: bool) -> bool:
+    """Unless it is known to be `sealed`, a file without a checksum passes: another program may have written it."""
     with path.open("rb") as file:
         body = file.seek(max(file.seek(0, 2) - _LENGTH, 0))
         stated = re.fullmatch(rb"\nevojax-lab crc32 ([0-9a-f]{8})\n", file.read())
         file.seek(0)
-        return not stated or int(stated[1], 16) == _crc(file, body)
+        return int(stated[1], 16) == _crc(file, body) if stated else not sealed
 
 
 def _crc(file: BinaryIO, length: int) -> int:

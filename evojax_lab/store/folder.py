@@ -45,7 +45,7 @@ class Folder:
         """And delete the pieces that the finished study has made needless."""
         with self.lock("manifest"):
             stored = self.manifest()
-            manifest.write(self.path, stored.model_copy(update={"finished": contents}))
+            manifest.write(self.path, stored.model_copy(update={"finished": contents, "sealed": True}))
         self.shelf(contents).prune()
         if stored.finished and stored.finished.suffix != contents.suffix:
             self.shelf(stored.finished).remove()

@@ -41,8 +41,8 @@ class Contents(pydantic.BaseModel):
     @property
     def owner(self) -> dict[str, Any]:
         """Beside its cell and its code, all that decides a piece's numbers."""
-        study = self.study.model_dump(include={"model", "seed", "metrics", "record_every"})
-        return study | {"model_version": self.model_version}
+        study = self.study.model_dump(include={"model", "seed", "record_every"})
+        return study | {"model_version": self.model_version, "metrics": sorted(self.metrics)}
 
     @property
     def suffix(self) -> str:
@@ -54,6 +54,7 @@ class Manifest(Contents):
     kernel: Literal["auto", "portable", "fused"]  # that was asked for
     code: dict[str, list[Evidence]] = {}  # each version that the folder has met, in order
     finished: Contents | None = None  # that results.nc holds
+    sealed: bool = False  # results.nc has a checksum, which one of format 1 lacks
 
     @property
     def contents(self) -> Contents:

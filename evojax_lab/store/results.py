@@ -1,5 +1,6 @@
 """Reading what a run stored. Nothing that the files name is ever imported or run."""
 
+import contextlib
 import os
 import tempfile
 from pathlib import Path
@@ -39,7 +40,7 @@ def open_results(out: str | os.PathLike[str], partial: bool = False) -> xr.Datas
         advice = "; the run is unfinished, so repeat its command, or open it with partial=True"
         raise InputError(f"{path} does not exist" + advice * (given / manifest.FILE_NAME).exists())
     stamp, cure = _stamp(path), "repeating its run writes it again"
-    if not checksum.is_sound(path):
+    if not checksum.is_sound(path, _is_sealed(path)):
         raise InputError(f"{path} is damaged, or was edited: its checksum is wrong; {cure}")
     try:
         # xarray closes idle files and opens them again, by when a later run may have replaced this one.
@@ -51,11 +52,6 @@ def open_results(out: str | os.PathLike[str], partial: bool = False) -> xr.Datas
         raise InputError(f"{path} was not written by evojax-lab")
     manifest.check_format(path, results.attrs["format_version"])
     return results
-
-
-def latest_results(out: str | os.PathLike[str]) -> xr.Dataset:
-    """The finished results if there are any, and else what there is so far."""
-    return open_results(out, partial=not (Folder(out).path / RESULTS_FILE).exists())
 
 
 def final_state(out: str | os.PathLike[str], cell: Named = (), replicate: int = 0) -> dict[str, np.ndarray]:
@@ -91,6 +87,12 @@ def final_population(out: str | os.PathLike[str], cell: Named = (), replicate: i
     ):
         raise InputError(f"the state in {out} has no genomes, but {', '.join(state)}; final_state gives those")
     return state.get("genomes", leaves)
+
+
+def _is_sealed(path: Path) -> bool:
+    with contextlib.suppress(InputError):  # the file stands alone too
+        return path.name == RESULTS_FILE and manifest.read(path.parent).sealed
+    return False
 
 
 def _stamp(path: Path) -> tuple[int, int]:

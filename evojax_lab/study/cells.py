@@ -43,15 +43,8 @@ def checked(study: Study) -> Study:
     """The study, if all of its cells are possible and each axis that the user gave has an effect in some."""
     if (cells := math.prod(study.shape)) > MOST_CELLS:
         raise InputError(f"the sweep has {cells:,} cells; the limit is {MOST_CELLS:,}")
-    templates, idle = Templates(study), {*study.sweep, *study.grid.along_arms()} - study.inherited
-    for position in _unlike_positions(study):
-        try:
-            template = templates(study.grid.values(position))
-        except InputError as error:
-            arm = f"arm {spell(list(study.arms)[position[0]])}: " if study.arms else ""
-            raise InputError(f"{arm}{error}") from None
-        idle -= template.effective.keys()
-    for name in idle:
+    idle, template = _idle_axes(study)
+    for name in sorted(idle - study.inherited):
         cause = template.model.idle_settings().get(name) or name.partition(".")[0] + ".kind"
         value = template.model.settings()[cause]
         raise InputError(
@@ -59,6 +52,24 @@ def checked(study: Study) -> Study:
             f"{cause} = {spell(value.name if isinstance(value, Code) else value)}; change that, or leave {name} out"
         )
     return study
+
+
+def without_idle_axes(study: Study) -> Study:
+    """The same cells, each once."""
+    return study.changed({name: study.sweep[name][0] for name in _idle_axes(study)[0] & study.inherited})
+
+
+def _idle_axes(study: Study) -> tuple[set[str], Template]:
+    """The swept settings, and those of arms, that have no effect in any cell; and one cell that shows why."""
+    templates, idle = Templates(study), {*study.sweep, *study.grid.along_arms()}
+    for position in _unlike_positions(study):
+        try:
+            template = templates(study.grid.values(position))
+        except InputError as error:
+            arm = f"arm {spell(list(study.arms)[position[0]])}: " if study.arms else ""
+            raise InputError(f"{arm}{error}") from None
+        idle -= template.effective.keys()
+    return idle, template
 
 
 def _unlike_positions(study: Study) -> Iterator[Position]:

@@ -115,7 +115,8 @@ def _read(path: Path) -> Study:
         base = _base(path.stem, entries.pop("base", None), entries.pop("model", None))
         sweep = {name.removeprefix("sweep."): entries.pop(name) for name in list(entries) if name.startswith("sweep.")}
         # `show` writes out every default, and sweeping one of those should not need it deleted.
-        for name, setting in base.declared.items():
+        kinds = {name: kind for name, kind in entries.items() if name.endswith(".kind") and name not in sweep}
+        for name, setting in base.changed(kinds).declared.items():
             if name in sweep and name in entries and entries[name] == setting.default:
                 del entries[name]
         if not isinstance(entries.get("start_from", ""), str):

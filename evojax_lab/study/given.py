@@ -59,15 +59,16 @@ def as_arms(arms: Any) -> dict[Label, dict[str, Any]]:
 class CodeBook:
     """A user's code by the names that a study knows it by. The object that was given is the one that runs."""
 
-    def __init__(self, known: Mapping[str, Code], in_use: Iterable[Any]) -> None:
-        """A known name that is no longer in use is free, so that an edited function gets its old one."""
-        self._known, self._taken = dict(known), {name for name in in_use if name in known}
+    def __init__(self, known: Mapping[str, Code], in_use: Any) -> None:
+        """`in_use` nests the names that are taken. Any other is free, so that an edited function gets its old one."""
+        self._known, self._taken = dict(known), set(_texts(in_use))
 
     def name(self, given: Any) -> Any:
         """Of an object. Text and numbers stay as they are."""
         if given is None or isinstance(given, str | bool | int | float | list | tuple) or hasattr(given, "dtype"):
             return given
-        name = next(n for n in _numbered(name_of(given)) if n not in self._taken or self._known[n].target is given)
+        known = {name for name, code in self._known.items() if code.target is given}
+        name = next(name for name in _numbered(name_of(given)) if name in known or name not in self._taken)
         self._known[name] = Code(name, given)
         self._taken.add(name)
         return name
@@ -88,6 +89,14 @@ class CodeBook:
         return {
             name: self._known[name].afresh() if name in self._known else Code.named(name) for name in dict.fromkeys(own)
         }
+
+
+def _texts(nested: Any) -> Iterable[str]:
+    if isinstance(nested, str):
+        yield nested.strip()
+    elif isinstance(nested, dict | list | tuple):
+        for item in nested.values() if isinstance(nested, dict) else nested:
+            yield from _texts(item)
 
 
 def _numbered(name: str) -> Iterable[str]:

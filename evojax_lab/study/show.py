@@ -4,11 +4,13 @@ import itertools
 from collections.abc import Iterable
 
 from evojax_lab.parts.settings import Setting, Value, spell
+from evojax_lab.study.cells import without_idle_axes
 from evojax_lab.study.study import RUN_SETTINGS, Study
 
 
 def as_toml(study: Study) -> str:
     """A study file that sets everything and loads as the same study."""
+    study = without_idle_axes(study)  # which a base may have, but a user's file may not
     lines = [
         "# Each setting is stated by the paper, inferred from its results, or assumed.",
         f"model = {spell(study.model_kind)}",

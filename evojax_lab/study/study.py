@@ -108,9 +108,12 @@ class Study:
             [number] = place_of({ARM: list(study.arms)}, {ARM: given.pop(ARM)}, {}).values()
             study = dataclasses.replace(study, arms={}).changed(list(study.arms.values())[number])
         whole = {name: given.pop(name) for name in _OF_THE_WHOLE_STUDY if name in given}
-        replaced = {name for name in (*given, *axes) if name.endswith(".kind")} | whole.keys()
-        kept = study if arms is None else dataclasses.replace(study, arms={})
-        book = CodeBook(study.code, in_use=kept._code_names(unless=replaced))
+        # Names stay taken while anything that is kept, or anything that is given, spells them out.
+        kept = [value for name, value in {**study.settings, **study.sweep}.items() if name not in {*given, *axes}]
+        metrics = whole.get("metrics", study.metrics)
+        book = CodeBook(
+            study.code, [study.model_kind, metrics, kept, given, axes, [dict(a) for a in study.arms.values()]]
+        )
         given, new_arms = study._with_kinds_named(book, given), {}
         for label, arm in study.arms.items():
             for name in arm.keys() & _OF_THE_WHOLE_STUDY:
@@ -188,10 +191,9 @@ class Study:
                     found.setdefault(dotted, []).append(setting)
         return found
 
-    def _code_names(self, unless: Any = ()) -> list[Any]:
-        kinds = (f"{slot}.kind" for slot in self.model_type.slots())
-        named = [kind for name in kinds if name not in unless for kind in self.grid.values_of(name)]
-        return [self.model_kind, *named, *(() if "metrics" in unless else self.metrics)]
+    def _code_names(self) -> list[Any]:
+        kinds = (kind for slot in self.model_type.slots() for kind in self.grid.values_of(f"{slot}.kind"))
+        return [self.model_kind, *kinds, *self.metrics]
 
     def _with_kinds_named(self, book: CodeBook, values: Mapping[str, Any]) -> dict[str, Any]:
         """What is set by name wins over what a part that is given as an object brings."""

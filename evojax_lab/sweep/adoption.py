@@ -59,12 +59,14 @@ class Adoption:
             kernel=kernel,  # type: ignore[arg-type]
             code=evidence.reconciled(known, now, self._accept_code, plan.folder.path),
             finished=stored.finished if stored else None,
+            sealed=bool(stored and stored.sealed),
         )
 
     def _evidence(self, known: dict[str, list[Evidence]]) -> dict[str, Evidence]:
         for group in self._plan.groups if self._identify_code else ():
             taken = self.code.setdefault(group, {})
-            for key, witness in evidence.witnesses(self._plan.study, group.template, known).items():
+            found = (evidence.witnesses(self._plan.study, template, known) for template in reversed(group.templates))
+            for key, witness in {key: witness for some in found for key, witness in some.items()}.items():
                 if key not in taken or taken[key][0].rates != witness.rates:
                     taken[key] = witness, witness.testify(like=known.get(key, ()))
         return {key: seen for taken in self.code.values() for key, (_, seen) in taken.items()}

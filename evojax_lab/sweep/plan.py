@@ -55,7 +55,7 @@ class Cell(NamedTuple):
 class Group:
     """Cells that differ only in traced values, and so share a compilation and a batch."""
 
-    template: Template
+    templates: list[Template]  # more than one where a rate of 0 idles a setting
     footprint: Footprint
     metric_bytes: int  # of one replicate in one generation
     cells: list[Cell]
@@ -138,6 +138,7 @@ class Plan:
             self._structures[id(template)] = structure = jax.tree.structure(template.model)
             if structure not in self._groups:
                 self._groups[structure] = self._new_group(template)
+            self._groups[structure].templates.append(template)
         structure = self._structures[id(template)]
         if start := self.starts.of(name, position, template.model):
             name = short_hash([name, start.name])
@@ -154,7 +155,7 @@ class Plan:
         for dim, values in labels.items():
             self._labels[dim] = max(self._labels.get(dim, ()), values, key=len)
         values_each = sum(math.prod(len(labels[dim]) for dim in metric.dims) for metric in metrics.values())
-        return Group(template, footprint, 4 * values_each, [])
+        return Group([], footprint, 4 * values_each, [])
 
 
 @functools.lru_cache(256)

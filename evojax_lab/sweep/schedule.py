@@ -1,10 +1,14 @@
 """Cutting what a plan lacks into chunks, as they are needed, and choosing which runs next."""
 
+import functools
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
 
+from evojax_lab.errors import InputError
 from evojax_lab.evolution.laned import with_kernel
-from evojax_lab.evolution.runnable import Runnable
+from evojax_lab.evolution.runnable import ByStructure, Runnable
 from evojax_lab.store.pieces import Piece
 from evojax_lab.sweep.adoption import Adoption
 from evojax_lab.sweep.chunks import Chunk, Order
@@ -73,7 +77,7 @@ class Schedule:
             model = self.model_of(cell)
             # A finished piece of one generation has nothing that starting afresh would not give.
             if file and (file.measured > 1 or file.checkpoint):
-                begun: Piece | None = self.plan.shelf.read(file)
+                begun: Piece | None = _fitting(self.plan.shelf.read(file), model, self.plan.shelf.folder)
             else:
                 begun = cell.start.piece(cell.name, left) if cell.start else None
             while left:
@@ -87,3 +91,18 @@ class Schedule:
                 left, filled, generation = left[len(taken) :], filled + len(taken), begun.generation if begun else 0
         if orders:
             yield close()
+
+
+def _fitting(piece: Piece, model: Runnable, folder: Path) -> Piece:
+    """Code that was accepted in place of other code may keep another state."""
+    stored, wanted = {path: rows.shape[1:] for path, rows in piece.state.items()}, _stored_shapes(ByStructure(model))
+    if stored != wanted:
+        raise InputError(
+            f"{folder} holds states of the form {stored}, and the code now has {wanted}; use another folder"
+        )
+    return piece
+
+
+@functools.lru_cache(256)
+def _stored_shapes(key: ByStructure) -> dict[str, Any]:
+    return {path: array.shape for path, array in key.model.stored_shapes().items()}

@@ -37,7 +37,10 @@ def chunk_size(group: Group, study: Study, replicates: int, capacity: Capacity, 
     if capacity.platform == "cpu":
         width = max(1, min(_WIDEST_CPU_BATCH, _CPU_CHUNK_BYTES // on_device))
         brief = math.ceil(_CPU_CHUNK_OPERATIONS / (group.footprint.operations * generations))
-        most, together = min(width, brief, _CPU_CHUNK_BYTES // on_host), min(width, group.template.model.side_by_side)
+        most, together = (
+            min(width, brief, _CPU_CHUNK_BYTES // on_host),
+            min(width, group.templates[0].model.side_by_side),
+        )
         turns = _even_size(math.ceil(replicates / together), most // together, capacity.workers)
         return ChunkSize(turns * together, width)
     most = min(int(_SHARE_OF_MEMORY * capacity.memory) // on_device, _HOST_CHUNK_BYTES // on_host)

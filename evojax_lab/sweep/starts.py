@@ -18,7 +18,7 @@ from evojax_lab.store.atomic import replacing
 from evojax_lab.store.folder import Folder
 from evojax_lab.store.manifest import FILE_NAME
 from evojax_lab.store.pieces import DamagedPieceError, Piece
-from evojax_lab.study.record import ARM, Position
+from evojax_lab.study.record import ARM, Position, short_hash
 from evojax_lab.study.study import Study
 
 
@@ -27,12 +27,12 @@ class Start(NamedTuple):
 
     arrays: dict[str, np.ndarray]
     shared: bool
-    name: str  # a hash of replicate 0's, which more replicates leave alone
+    name: str  # a hash of its source cell and of replicate 0's arrays, which more replicates leave alone
 
     @staticmethod
-    def of(arrays: dict[str, np.ndarray], shared: bool) -> "Start":
+    def of(arrays: dict[str, np.ndarray], shared: bool, source: str) -> "Start":
         first = b"".join(path.encode() + arrays[path][0].tobytes() for path in sorted(arrays))
-        return Start(arrays, shared, hashlib.sha256(first).hexdigest()[:16])
+        return Start(arrays, shared, hashlib.sha256(source.encode() + first).hexdigest()[:16])
 
     @property
     def replicates(self) -> int:
@@ -49,7 +49,7 @@ class Starts:
     """The start of each cell of a study. Once the source has gone, the folder's copies stand in for it."""
 
     def __init__(self, study: Study, folder: Folder) -> None:
-        self.names: dict[str, str] = {}  # by the hash of a cell's settings
+        self.names: dict[str, str] = {}  # by a hash of a cell's settings and arm
         self._study, self._folder, self._fitted = study, folder, dict[Any, Start]()
         self._source = self._stored = None
         if isinstance(study.start_from, str | os.PathLike):
@@ -66,10 +66,12 @@ class Starts:
     def of(self, settings_hash: str, position: Position, model: Runnable) -> Start | None:
         if self._study.start_from is None:
             return None
+        # Arms with equal settings may start from different arms of the source.
+        settings_hash = short_hash([settings_hash, self._arm_name(position)])
         which = self._source_cell(position) if self._source else self._copy_for(settings_hash) if self._stored else None
         if (key := (which, jax.tree.structure(model))) not in self._fitted:
             try:
-                self._fitted[key] = self._fit(self._read(which), model, each=which is not None)
+                self._fitted[key] = self._fit(self._read(which), model, which)
             except InputError as error:
                 raise InputError(f"start_from: {error}") from None
         self.names[settings_hash] = self._fitted[key].name
@@ -100,7 +102,7 @@ class Starts:
             return self._source.cells[0]
         defaults = {name: setting.default for name, setting in self._study.declared.items()}
         values = defaults | self._study.grid.values(position) | self._study.grid.coordinates(position)
-        by_settings = () if values.get(ARM) in grid.arms else grid.along_arms()
+        by_settings = () if self._arm_name(position) in grid.arms else grid.along_arms()
         names = [
             *(name for name, axis in grid.sweep.items() if len(axis) > 1),
             *(by_settings or [ARM] * bool(grid.arms)),
@@ -112,6 +114,11 @@ class Starts:
                 f"start_from: a cell starts from the cell there that has its own settings, so {error}"
             ) from None
         return self._source.cells[np.ravel_multi_index(place, grid.shape)]
+
+    def _arm_name(self, position: Position) -> str | None:
+        """A number names nothing, since it follows from the order of the arms."""
+        label = self._study.grid.coordinates(position).get(ARM)
+        return label if isinstance(label, str) else None
 
     def _copy_for(self, settings_hash: str) -> str:
         assert self._stored is not None
@@ -136,8 +143,9 @@ class Starts:
                 raise InputError(f"{error}; repeat that run to compute it again") from None
         return {path: np.concatenate([piece.state[path] for piece in pieces]) for path in pieces[0].state}
 
-    def _fit(self, given: Any, model: Runnable, each: bool) -> Start:
-        """`each` says that the arrays are known to have a row for each replicate."""
+    def _fit(self, given: Any, model: Runnable, which: str | None) -> Start:
+        """What comes from a source cell or a copy, `which`, has a row for each replicate."""
+        each = which is not None
         root = "genomes" if isinstance(model, Model) else ""
         wanted = {path: shape for path, shape in model.stored_shapes().items() if path.startswith(root)}
         arrays = {path: rows for path, rows in _by_path(given, root, wanted).items() if path.startswith(root)}
@@ -157,7 +165,7 @@ class Starts:
             fitted[path] = rows.astype(shape.dtype)
             if shape.dtype.kind != "f" and not np.array_equal(fitted[path], rows):
                 raise InputError(f"{path} holds {rows[fitted[path] != rows][0]}, which is no {shape.dtype}")
-        return Start.of(fitted, shared)
+        return Start(fitted, shared, which) if which and self._stored else Start.of(fitted, shared, which or "")
 
     def _copy(self, name: str) -> Start | None:
         """None if it is missing or damaged."""
@@ -167,7 +175,7 @@ class Starts:
         try:
             with np.load(data, allow_pickle=False) as arrays:
                 state = {key.removeprefix("state."): arrays[key] for key in arrays if key != "shared"}
-                return None if arrays.zip.testzip() else Start.of(state, bool(arrays["shared"]))
+                return None if arrays.zip.testzip() else Start(state, bool(arrays["shared"]), name)
         except Exception:  # damage reaches the zip and array readers in many forms
             return None
 

@@ -1,5 +1,6 @@
 """A user's task, as the functions of one agent that the model maps over a population."""
 
+import contextlib
 from collections.abc import Mapping
 from typing import Any, ClassVar, NamedTuple
 
@@ -54,6 +55,11 @@ class OwnTask(OwnPart):
         genome = self._whole_genome(key)
         if not jax.tree.leaves(genes := eqx.filter(genome, eqx.is_array)):
             raise InputError(f'the genome of "{self.code.name}" must hold arrays, but is {genome!r:.100}')
+        for name in (name for name, rate in self.rates.items() if any(leaf is rate for leaf in jax.tree.leaves(genes))):
+            raise InputError(
+                f'the genome of "{self.code.name}" holds the setting {name}, which would evolve as a gene. '
+                f"Read self.{name} in live instead, or for a gene that starts at it, write 1 * self.{name}"
+            )
         return genes
 
     def environment(self, key: PRNGKeyArray) -> Any:
@@ -73,6 +79,18 @@ class OwnTask(OwnPart):
             genome = eqx.combine(chosen, self.genome_rest)
         outcome = self._whole_life(living, genome, eqx.combine(environment, _rest_of(self._whole_environment)))
         return outcome._replace(learned=eqx.filter(outcome.learned, eqx.is_array))
+
+    def returns_learned(self) -> bool:
+        found = []
+
+        def live(task: OwnTask) -> None:
+            key = fixed_keys(1)[0]
+            result = task.instance.live(key, task._whole_genome(key), task._whole_environment(key))
+            found.append(isinstance(result, Outcome) and result.learned is not None)
+
+        with contextlib.suppress(Exception):  # the user's fault is explained where the code is checked
+            jax.eval_shape(live, self)
+        return all(found)
 
     def check_like_genome(self, genes: Any, what: str) -> None:
         wanted, found = (

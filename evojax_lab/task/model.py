@@ -7,7 +7,6 @@ from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, PRNGKeyArray
 
@@ -18,7 +17,7 @@ from evojax_lab.evolution.laned import LanedModel
 from evojax_lab.evolution.metrics import COMMON_METRICS, Generation, Metric, Metrics, choose_metrics
 from evojax_lab.evolution.model import State
 from evojax_lab.evolution.mutation import OwnMutation, WeightMutation
-from evojax_lab.evolution.runnable import Footprint, by_path, first_generation
+from evojax_lab.evolution.runnable import ByStructure, Footprint, by_path, first_generation
 from evojax_lab.evolution.selection import (
     OwnSelection,
     Proportional,
@@ -123,7 +122,7 @@ class Task(LanedModel):
 
     @property
     def recorded(self) -> dict[str, Metric]:
-        measures = _measures(jax.tree.structure(self.task))
+        measures = _measures(ByStructure(self.task))
         for name in measures.keys() & {
             *self.known_metrics,
             *(short_name(m.name) for m in self.metrics if isinstance(m, Code)),
@@ -138,7 +137,9 @@ class Task(LanedModel):
         return self.task.genome_rest
 
     def idle_settings(self) -> dict[str, str]:
-        return super().idle_settings() | ({} if self.task.has("environment") else {"change.every": "task.kind"})
+        idle = {} if self.task.has("environment") else {"change.every": "task.kind"}
+        inherits = self.culture.teachers or _returns_learned(ByStructure(self.task))
+        return super().idle_settings() | idle | ({} if inherits else {"learner.lamarckian": "task.kind"})
 
     def coordinates(self) -> dict[str, Sequence[float]]:
         measures = self.task.outcome_shapes.measures.items()
@@ -267,10 +268,14 @@ def _as_rows(genomes: Any) -> Array:
 
 
 @functools.lru_cache(256)
-def _measures(structure: Any) -> dict[str, Metric]:
-    task = jax.tree.unflatten(structure, [np.zeros((), np.float32)] * structure.num_leaves)
+def _returns_learned(task: ByStructure) -> bool:
+    return task.model.returns_learned()
+
+
+@functools.lru_cache(256)
+def _measures(task: ByStructure) -> dict[str, Metric]:
     measures: dict[str, Metric] = {}
-    for name, value in task.outcome_shapes.measures.items():
+    for name, value in task.model.outcome_shapes.measures.items():
         dims = tuple(f"{name}_{axis}" for axis in range(value.ndim))
         measures |= {
             f"{name}_mean": Metric(f"Mean {name}", dims),

@@ -137,3 +137,8 @@ def test_a_cell_that_is_the_same_run_as_its_control_gets_no_test():
 )
 def test_a_small_difference_prints_as_small(interval, text):
     assert str(Interval(*interval)) == text
+
+
+def test_a_setting_keeps_its_labels_though_a_result_has_its_name():
+    table = lab.compare(results_of(simulated(3, 4, 0)).rename(trial="p"), "m", {"arm": 0})
+    assert table["p (setting)"].tolist() == [0, 1, 2]

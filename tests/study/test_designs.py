@@ -160,7 +160,7 @@ def test_an_unfinished_run_gives_what_it_has_and_says_how_much(tmp_path, bits_re
     there = partial.fitness_mean.notnull()
     assert there.mean() == pytest.approx(2 / 3)
     np.testing.assert_array_equal(partial.fitness_mean, bits_results.fitness_mean.where(there))
-    table = lab.compare(partial, "fitness_mean", {"mutation.rate": 0.5}, above=2)
+    table = lab.compare(partial, "fitness_mean", {"mutation.rate": 0.5}, above=0)
     assert (table.pairs[0], "66% of the run" in table.attrs["measure"]) == (0, True)
     assert lab.summary(partial).replicates.tolist() == [3, 3]
 
@@ -228,3 +228,16 @@ def test_a_report_and_a_replay_know_arms_and_unfinished_runs(tmp_path):
     xr.testing.assert_allclose(
         life.eaten.isel(move=-1).sum("food").mean(), results.fitness_best[1, 2, -1].drop_vars(results.coords)
     )
+
+
+def test_arms_start_from_the_arm_of_their_name_or_else_of_their_settings(tmp_path):
+    rates, once = [{"mutation.rate": rate} for rate in (0.02, 0.5)], {"generations": 1, "replicates": 2}
+    named = lab.load(SMALL_BITS, arms={"low": rates[0], "high": rates[1]})
+    run(named, out=tmp_path / "source")
+    expected = [lab.final_population(tmp_path / "source", rate) for rate in rates]
+    for name, arms in {"numbered": rates[::-1], "alike": {"high": {}, "low": {}}}.items():
+        run(named, arms=arms, start_from=tmp_path / "source", out=tmp_path / name, **once)
+    (tmp_path / "source").rename(tmp_path / "gone")
+    run(named, arms=arms, start_from=tmp_path / "source", out=tmp_path / name, **once)
+    for name, labels in {"numbered": (1, 0), "alike": ("low", "high")}.items():
+        np.testing.assert_array_equal([lab.final_population(tmp_path / name, {"arm": arm}) for arm in labels], expected)

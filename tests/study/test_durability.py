@@ -132,7 +132,7 @@ def test_a_damaged_piece_is_named_and_computed_again(tmp_path, bits_results, cap
 
 def test_a_damaged_results_file_is_explained_and_written_again(finished, bits_results):
     (finished / "results.nc").write_bytes(b"nonsense")
-    with pytest.raises(lab.InputError, match="cannot be read as results"):
+    with pytest.raises(lab.InputError, match="is damaged, or was edited"):
         lab.open_results(finished)
     assert_same_results(lab.run(SMALL_BITS, out=finished, quiet=True), bits_results)
 

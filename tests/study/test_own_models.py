@@ -97,3 +97,13 @@ def test_check_model_says_what_is_wrong(step, problem):
     found = lab.check_model(Faulty(step))
     assert len(found) == bool(problem)
     assert not problem or problem in found[0], found
+
+
+def test_accepted_code_with_a_new_metric_is_computed_again_and_with_another_state_refused(tmp_path):
+    options = {"out": tmp_path, "replicates": 1, "accept_code": True, "quiet": True}
+    lab.run(Faulty(lambda key, state: (state, {"one": 1})), generations=3, **options)
+    edited = Faulty(lambda key, state: (state, {"one": 1, "two": 2}))
+    assert (lab.run(edited, generations=3, **options).two == 2).all()
+    edited.init = lambda key: {"total": jnp.int32(0)}
+    with pytest.raises(lab.InputError, match=r"states of the form \{'count'.*now has \{'total'"):
+        lab.run(edited, generations=5, **options)

@@ -172,3 +172,19 @@ def test_a_slot_takes_a_built_in_part_or_a_users_alike():
     for build in (lambda: lab.bits.Bits(landscape=tournament()), lambda: TINY.model({"landscape.kind": tournament})):
         with pytest.raises(lab.InputError, match=r"landscape\.kind = Tournament: must be"):
             build()
+
+
+def test_an_edit_is_seen_though_a_new_cell_with_a_rate_of_0_comes_first(tmp_path):
+    lab.run(TINY, out=tmp_path, **landscape(EDITS["global"], 1))
+    with pytest.raises(lab.InputError, match="computes something else"):
+        lab.run(TINY, out=tmp_path, sweep={"mutation.rate": [0, 0.02]}, **landscape(EDITS["global"], 100))
+
+
+def test_an_object_never_takes_a_name_that_other_code_has():
+    halved = functools.partial(own_parts.ones, scale=np.float64(0.5))
+    study = lab.load(
+        TINY,
+        arms={"object": {"landscape.kind": halved}, "named": {"landscape.kind": "tests.own_parts:ones"}, "plain": {}},
+    )
+    study = lab.load(study, settings={"landscape.kind": functools.partial(own_parts.ones, scale=3.0)})
+    assert [study.model({"arm": arm}).landscape.rates["scale"] for arm in study.arms] == [0.5, 1, 3]

@@ -46,13 +46,14 @@ def test_a_piece_of_another_seed_is_not_used_even_in_its_place(tmp_path, bits_re
 def test_damage_anywhere_in_the_results_is_found(tmp_path):
     run(tmp_path).close()
     sound = (path := tmp_path / "results.nc").read_bytes()
-    for place in np.random.default_rng(0).integers(0, len(sound) - 30, 200):
+    for place in [-1, -12, *np.random.default_rng(0).integers(0, len(sound), 200)]:
+        place %= len(sound)
         path.write_bytes(sound[:place] + bytes([sound[place] ^ 16]) + sound[place + 1 :])
         with pytest.raises(lab.InputError, match="is damaged"):
             lab.open_results(tmp_path)
-    path.write_bytes(sound[:-999])
+    (tmp_path / "alone.nc").write_bytes(sound[:-999])
     with pytest.raises(lab.InputError, match="cannot be read"):
-        lab.open_results(tmp_path)
+        lab.open_results(tmp_path / "alone.nc")
 
 
 def test_every_device_that_worked_on_a_replicate_is_recorded(tmp_path, monkeypatch):

@@ -121,3 +121,16 @@ def test_crossover_moves_each_gene_of_a_pytree_within_its_pair():
     for old, new in zip(jax.tree.leaves(parents), jax.tree.leaves(children), strict=True):
         np.testing.assert_array_equal(np.sort(new.reshape(2, -1), axis=0), old.reshape(2, -1))
     assert 0.2 < (children["a"] != parents["a"]).mean() < 0.8
+
+
+def test_inheritance_is_not_swept_where_nothing_is_learned():
+    with pytest.raises(lab.InputError, match=r"learner\.lamarckian is swept, but has no effect"):
+        lab.load("task", settings={"task.kind": own_models.Network}, sweep={"learner.lamarckian": [False, True]})
+
+
+def test_a_setting_does_not_become_a_gene():
+    class Leaky(own_models.Sphere):
+        def genome(self, key):
+            return super().genome(key) | {"y": self.step}
+
+    assert "holds the setting step" in lab.check_part("task", "task", Leaky)[0]
