@@ -161,7 +161,7 @@ def from_paths(like: Any, arrays: Arrays, root: str = "") -> Any:
         if path not in arrays:
             return leaf
         if jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key):
-            return jax.random.wrap_key_data(arrays[path], dtype=leaf.dtype)
+            return jax.random.wrap_key_data(arrays[path], impl=jax.random.key_impl(jnp.zeros((), leaf.dtype)))
         return arrays[path].astype(leaf.dtype)
 
     return jax.tree.unflatten(jax.tree.structure(like), map(restored, _paths(like, root), jax.tree.leaves(like)))

@@ -110,8 +110,9 @@ def test_replicates_are_paired_across_cells(study, other_cell):
 
 
 @both
-def test_everything_lowers_for_a_gpu_without_matrix_products_or_callbacks(study, rate):
-    model, key = study.model(), jax.random.key(0)
+def test_everything_lowers_for_a_gpu_without_matrix_products_or_callbacks(study, rate, monkeypatch):
+    model, key = study.model({"population": 9}, "portable"), jax.random.key(0)  # a size that no other test traces
+    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
     text = jax.jit(model.step).trace(key, model.init(key)).lower(lowering_platforms=("cuda",)).as_text()
     assert "stablehlo.while" in text or study is SMALL_BITS
     assert not [word for word in ("dot_general", "callback", "f64", "xla_cpu") if word in text]

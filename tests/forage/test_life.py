@@ -137,4 +137,4 @@ def test_a_steps_prediction_error_has_its_true_gradient_in_the_rate(derivative):
         )
         return model.step(KEY, model.init(KEY))[1]["prediction_error"]
 
-    assert derivative(error)(0.3) == pytest.approx((error(0.305) - error(0.295)) / 0.01, rel=0.01)
+    assert float(derivative(error)(0.3)) == pytest.approx(float(error(0.305) - error(0.295)) / 0.01, rel=0.01)

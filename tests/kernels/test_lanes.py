@@ -145,7 +145,13 @@ def test_the_rules_above_use_every_primitive_that_lanes_know(monkeypatch):
     for rule in RULES.values():
         obstacle(rule, "tiles", *agents())
     obstacle(lambda x: (arithmetic(x, x), jax.grad(lambda x: jnp.tanh(x) * x)(x)), "tiles", jnp.ones(1))
-    assert {*program.ELEMENTWISE, *program.REARRANGING, *rewrites.REWRITES} - seen <= {"erfc", "one_minus_square"}
+    # Not every version of JAX has the last three.
+    assert {*program.ELEMENTWISE, *program.REARRANGING, *rewrites.REWRITES} - seen <= {
+        "erfc",
+        "one_minus_square",
+        "stack",
+        "unstack",
+    }
 
 
 @with_mosaic

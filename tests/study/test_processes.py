@@ -135,7 +135,7 @@ SLOW_MODEL = """
 import os, time, jax, jax.numpy as jnp, numpy as np
 def wait(count):
     open(f"reached-{int(count)}", "w").close()
-    time.sleep(float(os.environ["WAIT"]) * (int(count) >= 3))
+    time.sleep(float(os.environ["WAIT"]) if int(count) >= 3 else 0.3)
     return count
 class Slow:
     def init(self, key):
