@@ -120,7 +120,9 @@ def in_slabs(values: xr.DataArray, reduce: Callable[[np.ndarray], np.ndarray]) -
         return reduce(values.values)
     if (rows := _SLAB * len(values) // values.size) < 2:
         return np.stack([in_slabs(row, reduce) for row in values])
-    return np.concatenate([reduce(values[first : first + rows].values) for first in range(0, len(values), rows)])
+    return np.concatenate(
+        [reduce(values[first : min(first + rows, len(values))].values) for first in range(0, len(values), rows)]
+    )
 
 
 def plain(value: object) -> str:

@@ -29,7 +29,7 @@ def export_csv(results: xr.Dataset, path: Path) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     with replacing(path) as temporary, temporary.open("w", encoding="utf-8", newline="") as file:
         for number, firsts in enumerate(slabs):
-            spans = (slice(first, first + (step if n == cut else 1)) for n, first in enumerate(firsts))
+            spans = (slice(first, min(first + (step if n == cut else 1), sizes[n])) for n, first in enumerate(firsts))
             table = _table(results.isel(dict(zip(keys, spans, strict=False))), keys)
             table.rename(columns=_as_text).to_csv(file, header=number == 0, index=False, lineterminator="\n")
 
