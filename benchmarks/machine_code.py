@@ -11,6 +11,7 @@ from typing import NamedTuple
 _INSTRUCTION = re.compile(r"\s+/\*[0-9a-f]{4,}\*/\s+(?:@!?U?P\d\s+)?([A-Z0-9_.]+)(.*);")
 _LABEL = re.compile(r"\.L_x_\d+")
 _LONGEST_SLOW_PATH = 12
+_LONGEST_LIBRARY_LOOP = 60  # as in a sine's reduction of a huge angle
 
 
 class MachineCode(NamedTuple):
@@ -42,7 +43,7 @@ def _innermost_loop(listing: str) -> collections.Counter[str]:
                 branches[len(names)] = label[0]
             names.append(instruction[1].partition(".")[0])
     jumps = [(place, labels[label]) for place, label in branches.items()]
-    loops = [range(target, place + 1) for place, target in jumps if target < place]
+    loops = [range(target, place + 1) for place, target in jumps if target < place - _LONGEST_LIBRARY_LOOP]
     innermost = [loop for loop in loops if not any(other != loop and other[-1] in loop for other in loops)]
     skips = (range(place + 1, target) for place, target in jumps if target < place + _LONGEST_SLOW_PATH)
     skipped = {place for skip in skips if "CALL" in names[skip.start : skip.stop] for place in skip}
