@@ -24,7 +24,11 @@ from evojax_lab.evolution.metrics import Generation, Metric, Metrics
 from evojax_lab.evolution.model import Model, State
 from evojax_lab.evolution.mutation import OwnMutation
 from evojax_lab.evolution.runnable import Footprint
-from evojax_lab.evolution.selection import OwnSelection, Proportional, Ranking, Selection, Tournament, Truncation
+from evojax_lab.evolution.selection import (
+    Ranking,
+    Selection,
+    selection_slot,
+)
 from evojax_lab.kernels.bitsets import to_bits
 from evojax_lab.kernels.draws import substreams
 from evojax_lab.kernels.jitted import jitted
@@ -57,15 +61,7 @@ class Bits(Model):
     learner: Learner = slot(
         Guessing, HillClimbing, BiasedGuessing, own=OwnLearner, status="stated", meaning="How an agent learns"
     )
-    selection: Selection = slot(
-        Ranking,
-        Proportional,
-        Tournament,
-        Truncation,
-        own=OwnSelection,
-        status="stated",
-        meaning="How parents are chosen",
-    )
+    selection: Selection = selection_slot(Ranking, "stated")
     crossover: Crossover | OwnCrossover = slot(
         OnePointCrossover, UniformCrossover, own=OwnCrossover, status="stated", meaning="How a pair is crossed"
     )

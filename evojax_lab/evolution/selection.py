@@ -13,8 +13,8 @@ from evojax_lab.kernels.draws import as_key
 from evojax_lab.kernels.hints import anywhere, computed_apart, computed_once
 from evojax_lab.kernels.reductions import MOST_TERMS, shares_of_total
 from evojax_lab.parts.own import fixed_keys, scrambled, shaped
-from evojax_lab.parts.part import OwnPart, Part
-from evojax_lab.parts.settings import Rate, count, rate
+from evojax_lab.parts.part import OwnPart, Part, slot
+from evojax_lab.parts.settings import Rate, Status, count, rate
 
 
 class Selection(Part):
@@ -154,6 +154,12 @@ class OwnSelection(OwnPart, Selection):
         return self(
             fixed_keys(1)[0], scrambled(jax.ShapeDtypeStruct((model.population,), jnp.float32)), model.population
         )
+
+
+def selection_slot(default: type[Selection], status: Status) -> Any:
+    """Declare a model's `selection`."""
+    others = (rule for rule in (Proportional, Ranking, Tournament, Truncation) if rule is not default)
+    return slot(default, *others, own=OwnSelection, status=status, meaning="How parents are chosen")
 
 
 def best_first(key: PRNGKeyArray, fitness: Float32[Array, " population"]) -> Int32[Array, " population"]:

@@ -16,7 +16,11 @@ from evojax_lab.evolution.metrics import Generation, Metric, Metrics
 from evojax_lab.evolution.model import State
 from evojax_lab.evolution.mutation import OwnMutation, WeightMutation
 from evojax_lab.evolution.runnable import Footprint
-from evojax_lab.evolution.selection import OwnSelection, Proportional, Ranking, Selection, Tournament, Truncation
+from evojax_lab.evolution.selection import (
+    Selection,
+    Truncation,
+    selection_slot,
+)
 from evojax_lab.forage import population
 from evojax_lab.forage.controller import Controller
 from evojax_lab.forage.evaluation import Foraging, summarise
@@ -60,15 +64,7 @@ class Forage(LanedModel):
     life: Life = slot(Life, status="stated", meaning="How long animats live")
     network: Controller = slot(Network, own=OwnNetwork, status="stated", meaning="What controls them")
     learner: Learner = slot(Backprop, own=OwnOptimiser, status="stated", meaning="The learning rule")
-    selection: Selection = slot(
-        Truncation,
-        Proportional,
-        Ranking,
-        Tournament,
-        own=OwnSelection,
-        status="stated",
-        meaning="How parents are chosen",
-    )
+    selection: Selection = selection_slot(Truncation, "stated")
     mutation: WeightMutation | OwnMutation = slot(
         WeightMutation, own=OwnMutation, status="stated", meaning="How a child mutates"
     )

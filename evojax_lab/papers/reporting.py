@@ -15,6 +15,7 @@ from evojax_lab.analysis.sweep_plots import sweep_figures
 from evojax_lab.errors import InputError
 from evojax_lab.models import MODELS
 from evojax_lab.papers import papers_about
+from evojax_lab.parts.own import short_name
 from evojax_lab.parts.settings import Setting
 from evojax_lab.store.results import open_results
 from evojax_lab.study.record import StudyRecord
@@ -36,7 +37,9 @@ def report(out: str | os.PathLike[str]) -> Report:
         section.pictures += [writer.figure(*figure) for figure in sweep_figures(results)]
         if section.judgements and (changed := _off_defaults(results)):
             section.notes.append(f"The verdicts are for this study, which changes the model's defaults: {changed}.")
-        return writer.page(_study(results).name, [section])
+        study = _study(results)
+        tasks = (short_name(kind) for kind in study.grid.values_of("task.kind"))
+        return writer.page(", ".join(tasks) if study.name == study.model == "task" else study.name, [section])
 
 
 def paper_pictures(writer: PageWriter, charts: Iterable[Chart], studies: Sequence[xr.Dataset]) -> Iterator[Picture]:
@@ -83,7 +86,8 @@ def settings_table(studies: Sequence[xr.Dataset]) -> Table:
     built_in = {name: [plain(setting.default)] for name, setting in _declared(studies[0], in_use=False).items()}
     own = (name for name in values if name not in declared and list(values[name]) != built_in.get(name))
     rows += [(name, _listed(values[name]), "your own", "") for name in own]
-    caption = "Settings: inferred from the paper's results, assumed where it is silent, or stated by it"
+    of_a_paper = ": inferred from the paper's results, assumed where it is silent, or stated by it"
+    caption = "Settings" + of_a_paper * any(row[2] == "stated" for row in rows)
     return Table(caption, ("Setting", "Values", "Status of the default", "Meaning"), rows)
 
 

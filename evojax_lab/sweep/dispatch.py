@@ -28,6 +28,10 @@ class Dispatcher:
     def run(self) -> None:
         schedule = self._schedule
         left = {group: schedule.plan.generations_left(group, schedule.shard) for group in schedule.sizes}
+        study = schedule.plan.study
+        whole = len(schedule.plan.cells) * study.replicates * study.generations
+        if schedule.shard.total == 1 and (stored := 100 * (whole - sum(left.values())) // whole):
+            self._reporter.note(f"{stored}% of it is already stored")
         with self._reporter.bar(sum(group.footprint.operations * count for group, count in left.items())) as advance:
             try:
                 while not self._one_pass(advance):

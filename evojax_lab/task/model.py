@@ -19,13 +19,10 @@ from evojax_lab.evolution.model import State
 from evojax_lab.evolution.mutation import OwnMutation, WeightMutation
 from evojax_lab.evolution.runnable import ByStructure, Footprint, by_path, first_generation
 from evojax_lab.evolution.selection import (
-    OwnSelection,
-    Proportional,
     Ranking,
     Selection,
-    Tournament,
-    Truncation,
     best_first,
+    selection_slot,
 )
 from evojax_lab.kernels import draws, lanes
 from evojax_lab.kernels.cost import cost_of, size_in_bytes
@@ -34,7 +31,7 @@ from evojax_lab.kernels.jitted import jitted
 from evojax_lab.kernels.reductions import MOST_TERMS, finite_deviation, finite_mean, fittest
 from evojax_lab.parts.own import Code, fixed_keys, for_users, short_name
 from evojax_lab.parts.part import Part, slot
-from evojax_lab.parts.settings import count, flag
+from evojax_lab.parts.settings import Setting, count, flag
 from evojax_lab.task.agent import Outcome, OwnTask
 
 _TRIAL_AGENTS = 253  # two blocks, one of them not full
@@ -45,7 +42,7 @@ class Inheritance(Part):
 
     kind: ClassVar[str] = "own"
     prefix: ClassVar[str] = "learner."
-    lamarckian: bool = flag(False, "assumed", "Children inherit `learned` in place of the genome")
+    lamarckian: bool = flag(False, "assumed", "Children inherit what was learned, in place of the genome")
 
 
 class Culture(Part):
@@ -88,15 +85,7 @@ class Task(LanedModel):
     change: Periodic = slot(Periodic, status="assumed", meaning="When the environment changes")
     learner: Inheritance = slot(Inheritance, status="assumed", meaning="Agents learn as their task says")
     culture: Culture = slot(Culture, status="assumed", meaning="Who teaches")
-    selection: Selection = slot(
-        Ranking,
-        Proportional,
-        Tournament,
-        Truncation,
-        own=OwnSelection,
-        status="assumed",
-        meaning="How parents are chosen",
-    )
+    selection: Selection = selection_slot(Ranking, "assumed")
     crossover: Crossover | OwnCrossover = slot(
         UniformCrossover, OnePointCrossover, own=OwnCrossover, status="assumed", meaning="How a pair is crossed"
     )
@@ -113,6 +102,14 @@ class Task(LanedModel):
             raise InputError(
                 f'culture.teachers = {self.culture.teachers}: "{self.task.code.name}" needs teach(key, genome, teacher)'
             )
+
+    @classmethod
+    def declared(cls, in_use: Mapping[str, Sequence[Any]] | None = None) -> dict[str, Setting]:
+        """No paper states a task's defaults, though it shares parts with models that have one."""
+        return {
+            name: dataclasses.replace(setting, status="assumed") if setting.status == "stated" else setting
+            for name, setting in super().declared(in_use).items()
+        }
 
     @classmethod
     def choose_metrics(cls, asked: Sequence[str | Code]) -> tuple[str | Code, ...]:
