@@ -36,6 +36,8 @@ def _words(thing: Any) -> Iterator[str]:
         yield str(len(thing))
         for item in thing:
             yield from _words(item)
+    elif isinstance(thing, jax.core.Tracer) and isinstance(thing.aval, jax.ref.AbstractRef):  # a kernel's memory
+        yield str(thing.aval)
     elif hasattr(thing, "__array__") and not isinstance(thing, type):
         is_key = jax.dtypes.issubdtype(thing.dtype, jax.dtypes.prng_key)
         array = np.asarray(jax.random.key_data(thing) if is_key else thing)

@@ -115,7 +115,7 @@ def _in_turn(side_by_side: int, function: Callable[..., Any], live: ArrayLike, *
         return jax.tree.map(update, outputs, turn(*rows(number)))
 
     outputs = jax.tree.map(lambda like: jnp.zeros((width, *like.shape[1:]), like.dtype), turn.eval_shape(*rows(0)))
-    return jax.lax.fori_loop(jnp.int32(0), -(-live // size), with_turn, outputs)
+    return jax.lax.fori_loop(jnp.int32(0), (jnp.asarray(live) + size - 1) // size, with_turn, outputs)
 
 
 def _rows_of(shapes: Any, count: int) -> Any:

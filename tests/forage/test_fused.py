@@ -1,5 +1,7 @@
 """The fused kernel without a card: under Pallas's interpreter, and lowered for CUDA."""
 
+import functools
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -7,6 +9,7 @@ import pytest
 
 import evojax_lab as lab
 from evojax_lab.evolution.laned import with_kernel
+from evojax_lab.kernels.digest import digest
 from evojax_lab.kernels.lanes import trial
 from tests import own_parts
 from tests.support import SMALL_FORAGE, interpreted, keys, slow_except, with_mosaic
@@ -58,3 +61,10 @@ def test_settings_without_a_fused_kernel_are_refused_one():
         SMALL_FORAGE.model({"learner.rate": 0.1, "network.hidden": 40}, kernel="fused")
     with pytest.raises(lab.InputError, match="this model has no fused kernel"):
         lab.load("nk-diversity").model(kernel="fused")
+
+
+def test_a_real_kernel_has_a_digest_of_its_own_by_which_its_trial_is_remembered():
+    def digest_of(settings):
+        return digest(functools.partial(SMALL_FORAGE.model(SMALL | settings).trial, "threads"))
+
+    assert digest_of({}) == digest_of({"population": 9}) != digest_of({"world.tie": "first"})
