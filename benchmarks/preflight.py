@@ -11,13 +11,11 @@ import re
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 from unittest import mock
 
 import jax
-import numpy as np
 from jax.experimental import topologies
 
 from benchmarks.machine_code import assembled
@@ -58,15 +56,10 @@ def described_card(major: int, minor: int) -> Any:
     return topologies.get_topology_desc(platform="cuda", target_config=card, topology="1x1x1").devices[0]
 
 
-def compiled_for(device: Any, model: Model) -> Iterator[jax.stages.Compiled]:
+def compiled_for(device: Any, model: Model) -> tuple[jax.stages.Compiled, jax.stages.Compiled]:
     """The runner's two programs."""
-    programs, zero = Programs("gpu", 64), np.int32(0)
-    batch = Chunk.of(model, BATCH, 64).batch(like=model)
-    state = jax.eval_shape(programs.start, batch, zero)
-    for program, arguments in ((programs.start, (batch, zero)), (programs.advance, (batch, *state, zero, zero))):
-        sharding = jax.sharding.SingleDeviceSharding(device)
-        shapes = jax.tree.map(lambda x, on=sharding: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=on), arguments)
-        yield program.lower(*shapes).compile()
+    programs, batch = Programs("gpu", 64), Chunk.of(model, BATCH, 64).batch(like=model.generic("gpu"))
+    return programs.compiled("start", batch, device), programs.compiled("advance", batch, device)
 
 
 def launches(computations: dict[str, str], name: str) -> int:

@@ -10,7 +10,8 @@ from evojax_lab.bits.guessing import guess_count
 from evojax_lab.bits.landscape import Landscape
 from evojax_lab.bits.learner import Guesses, Learner, best_of
 from evojax_lab.kernels import draws
-from evojax_lab.kernels.bitsets import to_words
+from evojax_lab.kernels.bitsets import drawn_words
+from evojax_lab.kernels.hints import branch, computed_once
 from evojax_lab.parts.settings import Rate, rate
 
 
@@ -31,13 +32,13 @@ class BiasedGuessing(Learner):
 
     @property
     def evaluations(self) -> int:
-        return max(self.guesses, 1)
+        return max(int(self.running("guesses")), 1)
 
     def idle_settings(self) -> dict[str, str]:
         return self._idle_unless(self.guesses, "guesses", "initial_strength", "cost", "lamarckian")
 
     def draw_genomes(self, key: PRNGKeyArray, population: int, n: int) -> Float32[Array, "population 2 n"]:
-        coins, strengths = draws.words(key, (2, population, n))
+        coins, strengths = draws.stored_words(key, (2, population, n))
         return jnp.stack([(coins & 1).astype(jnp.float32), self.initial_strength * draws.unit(strengths)], axis=1)
 
     def pack(self, genomes: ArrayLike, n: int) -> Packed:
@@ -55,18 +56,22 @@ class BiasedGuessing(Learner):
         return "directions of 0 and 1, and strengths from 0 to 1"
 
     def _search(self, key: PRNGKeyArray, genomes: Packed, landscape: Landscape, environment: Any) -> Guesses:
-        against = (1 - _strengths(genomes)) * 0.5 if self.guesses else 0.0
+        n, strengths = landscape.n, _strengths(genomes).reshape(-1, landscape.n)
+        against, agents = computed_once((1 - strengths.T) * 0.5), jnp.arange(len(strengths), dtype=jnp.uint32)[None]
 
         def guess(number: int | UInt32[Array, ""], best: Array | None = None) -> Array:
-            words = draws.words(key, _strengths(genomes).shape, row=number)
-            return genomes.ones ^ to_words(draws.happens(words, against), landscape.n)
+            def goes_against(loci: Array) -> Array:
+                return draws.happens(draws.words_at(key, agents * n + loci, number), against)
 
-        return best_of(self.guesses, guess(0), guess, landscape, environment)
+            return genomes.ones ^ drawn_words(goes_against, len(strengths), n).reshape(genomes.ones.shape)
+
+        first = branch(self.running("guesses") > 0, lambda: guess(0), lambda: genomes.ones)
+        return best_of(self.running("guesses"), first, guess, landscape, environment)
 
     def _left_open(self, genomes: Packed, n: int) -> Float32[Array, "..."]:
         # In whole numbers, so that the order of the sum does not matter.
         weakness = ((1 - _strengths(genomes)) * 2.0**18).astype(jnp.int32).sum(axis=-1, dtype=jnp.int32)
-        return weakness.astype(jnp.float32) * (bool(self.guesses) * 2.0**-18 / n)
+        return jnp.where(self.running("guesses") > 0, weakness.astype(jnp.float32) * (2.0**-18 / n), 0)
 
 
 def _strengths(genomes: Packed) -> Array:

@@ -7,6 +7,7 @@ from jaxtyping import Array, ArrayLike, Bool, Float32, Int8, UInt32
 
 from evojax_lab.evolution.crossover import exchanged
 from evojax_lab.kernels.bitsets import to_bits, to_words
+from evojax_lab.kernels.hints import computed_once
 
 PLASTIC = 2  # the ? allele
 
@@ -44,9 +45,10 @@ def crossed(parents: Packed, swapped: UInt32[Array, "pairs words"], n: int) -> P
     """Each parent in the first half swaps these loci with its counterpart in the second."""
 
     def cross(words: Array) -> Array:
-        couples = words.reshape(2, *swapped.shape)
-        return (couples ^ ((couples[0] ^ couples[1]) & swapped)[None]).reshape(words.shape)
+        couples = computed_once(words.reshape(2, -1))
+        return computed_once(couples ^ ((couples[0] ^ couples[1]) & swaps)[None]).reshape(words.shape)
 
+    swaps = computed_once(swapped.ravel())
     strengths = None if parents.strengths is None else exchanged(parents.strengths, to_bits(swapped, n) == 1)
     return Packed(cross(parents.ones), cross(parents.plastic), strengths)
 

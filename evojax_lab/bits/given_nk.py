@@ -43,7 +43,7 @@ class _GivenLandscape(OwnLandscape):
         if self.n > LARGEST_TABULATED_N:
             return None
         given = self.instance
-        entries = jax.tree_util.Partial(lambda tables, locus: tables[locus], jnp.asarray(given.tables.view(np.uint32)))
+        entries = jax.tree_util.Partial(_entry, jnp.asarray(given.tables.view(np.uint32)))
         return given.scaled(nk_totals.tabulate(jnp.asarray(given.loci), entries, self.n).view(jnp.int32))
 
     def packed_fitness(self, environment: Array | None, strings: Array) -> Array:
@@ -126,6 +126,10 @@ class GivenNK(eqx.Module):
     def scaled(self, totals: Array) -> Array:
         fitness = ratio(totals, self.divisor)
         return jnp.where(jnp.abs(totals - int(self.divisor)) <= self.slack, 1, fitness) if self.slack else fitness
+
+
+def _entry(tables: Array, locus: Array, index: Array) -> Array:
+    return tables[locus].at[index].get(mode="promise_in_bounds")
 
 
 def _checked_inputs(neighbours: Sequence[Any] | np.ndarray, tables: Sequence[Any] | np.ndarray) -> list[list[int]]:

@@ -12,9 +12,10 @@ from evojax_lab.bits.landscape import Landscape
 from evojax_lab.bits.learner import Guesses, Learner, best_of
 from evojax_lab.bits.needle import Needle
 from evojax_lab.errors import InputError
-from evojax_lab.kernels import draws
-from evojax_lab.kernels.bitsets import count_ones, to_bits, to_words
+from evojax_lab.kernels import draws, lanes
+from evojax_lab.kernels.bitsets import count_ones, nth_one, to_words
 from evojax_lab.kernels.draws import substreams
+from evojax_lab.kernels.hints import branch, computed_once
 from evojax_lab.parts.own import fixed_keys, scrambled, shaped, widened
 from evojax_lab.parts.part import OwnPart
 from evojax_lab.parts.settings import Rate, count, rate
@@ -32,8 +33,8 @@ class _AlleleLearner(Learner):
         return self._idle_unless(self.uses_plastic, "guesses", "initial_plastic", "cost", "lamarckian")
 
     def draw_genomes(self, key: PRNGKeyArray, population: int, n: int) -> Int8[Array, "population n"]:
-        coins, chances = draws.words(key, (2, population, n))
-        plastic = draws.happens(chances, self.initial_plastic if self.uses_plastic else 0.0)
+        coins, chances = draws.stored_words(key, (2, population, n))
+        plastic = draws.happens(chances, jnp.where(self.uses_plastic, self.initial_plastic, 0))
         return jnp.where(plastic, PLASTIC, (coins & 1).astype(jnp.int8))
 
 
@@ -41,16 +42,18 @@ class _CountedGuesses(_AlleleLearner):
     guesses: int = guess_count()
 
     @property
-    def uses_plastic(self) -> bool:
-        return self.guesses > 0
+    def uses_plastic(self) -> Any:
+        return self.running("guesses") > 0
 
     @property
     def evaluations(self) -> int:
-        return max(self.guesses, 1)
+        return max(int(self.running("guesses")), 1)
 
     def _blind(self, key: PRNGKeyArray, genomes: Packed, number: int | UInt32[Array, ""]) -> Array:
-        coins = draws.words(key, genomes.ones.shape, row=number) if self.guesses else 0
-        return genomes.ones | coins & genomes.plastic
+        return genomes.ones | draws.words(key, genomes.ones.shape, row=number) & genomes.plastic
+
+    def _first(self, key: PRNGKeyArray, genomes: Packed) -> Array:
+        return branch(self.uses_plastic, lambda: self._blind(key, genomes, 0), lambda: genomes.ones)
 
 
 class Guessing(_CountedGuesses):
@@ -66,12 +69,12 @@ class Guessing(_CountedGuesses):
     kind: ClassVar[str] = "guessing"
 
     def _search(self, key: PRNGKeyArray, genomes: Packed, landscape: Landscape, environment: Any) -> Guesses:
-        first = self._blind(key, genomes, 0)
+        first, guesses = self._first(key, genomes), self.running("guesses")
         if isinstance(landscape, Needle) and self.guesses:
             fitness, phenotypes = landscape.search(key, genomes, first, self.guesses)
             innate = landscape.packed_fitness(environment, first)
             return Guesses(fitness, phenotypes, innate, jnp.full_like(fitness, self.guesses))
-        return best_of(self.guesses, first, lambda number, _: self._blind(key, genomes, number), landscape, environment)
+        return best_of(guesses, first, lambda number, _: self._blind(key, genomes, number), landscape, environment)
 
 
 class HillClimbing(_CountedGuesses):
@@ -80,15 +83,13 @@ class HillClimbing(_CountedGuesses):
     kind: ClassVar[str] = "hill_climbing"
 
     def _search(self, key: PRNGKeyArray, genomes: Packed, landscape: Landscape, environment: Any) -> Guesses:
-        plastic = to_bits(genomes.plastic, landscape.n).astype(jnp.int32)
-        ordinal = jnp.cumsum(plastic, axis=-1) * plastic  # of each ? within its genome, from 1
         choices = jnp.maximum(count_ones(genomes.plastic), 1)
 
         def neighbour(number: UInt32[Array, ""], best: Array) -> Array:
-            chosen = 1 + draws.below(draws.words(key, choices.shape, row=number), choices)
-            return best ^ to_words(ordinal == chosen[..., None], landscape.n)
+            word = draws.stored_words(key, choices.shape, row=number)
+            return best ^ nth_one(genomes.plastic, computed_once(draws.below(word, choices)))
 
-        return best_of(self.guesses, self._blind(key, genomes, 0), neighbour, landscape, environment)
+        return best_of(self.running("guesses"), self._first(key, genomes), neighbour, landscape, environment)
 
 
 class OwnLearner(OwnPart, _AlleleLearner):
@@ -105,24 +106,26 @@ class OwnLearner(OwnPart, _AlleleLearner):
     def _search(self, key: PRNGKeyArray, genomes: Packed, landscape: Landscape, environment: Any) -> Guesses:
         n, agents = landscape.n, genomes.ones.shape[:-1]
 
-        def learn(key: PRNGKeyArray, genome: Array) -> tuple[Array, Array]:
+        def learn(key: PRNGKeyArray, genome: Array) -> tuple[Array, Array, Array]:
             learned = self.function(key, genome, lambda strings: landscape.fitness(environment, strings))
             if not isinstance(learned, tuple) or len(learned) != 2:
                 raise InputError(f'"{self.code.name}" must return a pair: the phenotype, and its evaluations')
-            return (
-                shaped(self.code, learned[0], (n,), jnp.float32, "a phenotype"),
-                shaped(self.code, learned[1], (), jnp.float32, "a count of evaluations"),
-            )
+            string = shaped(self.code, learned[0], (n,), jnp.float32, "a phenotype")
+            evaluations = shaped(self.code, learned[1], (), jnp.float32, "a count of evaluations")
+            return to_words(string == 1, n), is_binary(string), evaluations
 
         rows = widened(self.unpack(genomes, n)).reshape(-1, n)
         learning_key, innate_key = substreams(key, 2)
-        strings, evaluations = jax.vmap(learn)(substreams(learning_key, len(rows)), rows)
-        phenotypes = to_words(strings == 1, n).reshape(genomes.ones.shape)
+        keys = substreams(learning_key, len(rows))
+        # Only a lookup is written out: a longer evaluation has vectors of its own, or a user's order of sums.
+        on_cpu = lanes.on_lanes(learn, "tiles") if landscape.is_lookup else jax.vmap(learn)
+        words, complete, evaluations = jax.lax.platform_dependent(keys, rows, cpu=on_cpu, default=jax.vmap(learn))
+        phenotypes = words.reshape(genomes.ones.shape)
         blind = genomes.ones | draws.words(innate_key, genomes.ones.shape) & genomes.plastic
         fitness, innate = (landscape.packed_fitness(environment, strings) for strings in (phenotypes, blind))
         # A phenotype that is not all 0 and 1 has no fitness, and so counts as diverged.
-        complete = is_binary(strings).reshape(agents)
-        return Guesses(jnp.where(complete, fitness, jnp.nan), phenotypes, innate, evaluations.reshape(agents))
+        fitness = jnp.where(complete.reshape(agents), fitness, jnp.nan)
+        return Guesses(fitness, phenotypes, innate, evaluations.reshape(agents))
 
     def probe(self, model: Any, watch: Callable[[Array], None] = lambda strings: None) -> Any:
         """On a landscape of its own, so that an edit to the model's is not blamed on the learner."""

@@ -38,6 +38,11 @@ class Landscape(Part):
         """A string of the greatest fitness, or None if none is known."""
         return None
 
+    @property
+    def is_lookup(self) -> bool:
+        """Whether an evaluation takes no more than reading a table."""
+        return self.costs()[1] <= 20
+
     def with_optimum(self, environment: Any) -> Any:
         """The environment in a form whose `optimum` takes no further search."""
         return environment

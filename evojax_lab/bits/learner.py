@@ -6,7 +6,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Float32, PRNGKeyArray, UInt32
+from jaxtyping import Array, ArrayLike, Float32, Int32, PRNGKeyArray, UInt32
 
 from evojax_lab.bits.genomes import PLASTIC, Packed, pack_alleles, unpack_alleles
 from evojax_lab.bits.landscape import Landscape
@@ -14,9 +14,9 @@ from evojax_lab.kernels.bitsets import count_ones, to_bits
 from evojax_lab.kernels.hints import computed_once
 from evojax_lab.kernels.jitted import jitted
 from evojax_lab.parts.part import Part
-from evojax_lab.parts.settings import Rate, flag, rate
+from evojax_lab.parts.settings import Rate, Value, flag, rate
 
-_GUESSES_PER_LAUNCH = 32
+_GUESSES_PER_LAUNCH = 16
 
 
 class Guesses(NamedTuple):
@@ -46,9 +46,11 @@ class Learner(Part):
         guesses = self._search(key, genomes, landscape, environment)
         fitness = guesses.fitness - self.price(genomes, landscape.n)
         # Where nothing fills a ?, the phenotype is no string of 0 and 1.
-        return guesses._replace(
-            fitness=fitness if self.uses_plastic else jnp.where(genomes.plastic.any(axis=-1), jnp.nan, fitness)
-        )
+        filled = self.uses_plastic | (count_ones(genomes.plastic) == 0)
+        return guesses._replace(fitness=jnp.where(filled, fitness, jnp.nan))
+
+    def stand_ins(self, platform: str) -> dict[str, Value]:
+        return {"learner.lamarckian": False, "learner.guesses": 1}
 
     def price(self, genomes: Packed, n: int) -> Float32[Array, "..."]:
         """The fitness that learning costs each agent."""
@@ -73,8 +75,8 @@ class Learner(Part):
 
     @property
     @abc.abstractmethod
-    def uses_plastic(self) -> bool:
-        """Whether genomes may hold ?."""
+    def uses_plastic(self) -> Any:
+        """Whether genomes may hold ?. It is traced if the number of guesses is."""
 
     @property
     @abc.abstractmethod
@@ -94,7 +96,7 @@ class Learner(Part):
 
 
 def best_of(
-    guesses: int,
+    guesses: int | Int32[Array, ""],
     first: UInt32[Array, "*agents words"],
     propose: Callable[[UInt32[Array, ""], Array], Array],
     landscape: Landscape,
@@ -102,19 +104,27 @@ def best_of(
 ) -> Guesses:
     """Try `first`, then `propose(number, best so far)` for each further guess, and keep the best."""
 
-    def keep_better(best: tuple[Array, Array], number: UInt32[Array, ""]) -> tuple[tuple[Array, Array], None]:
-        strings = computed_once(propose(number, best[1]))
+    def keep_better(number: Array, best: tuple[Array, Array], counts: Any = True) -> tuple[Array, Array]:
+        strings = computed_once(propose(number.astype(jnp.uint32), best[1]))
         fitness = landscape.packed_fitness(environment, strings)
         # A guess that is not finite replaces none, and any guess replaces it.
-        better = jnp.isfinite(fitness) & ~(jnp.isfinite(best[0]) & (fitness <= best[0]))
-        return (jnp.where(better, fitness, best[0]), jnp.where(better[..., None], strings, best[1])), None
+        better = counts & jnp.isfinite(fitness) & ~(jnp.isfinite(best[0]) & (fitness <= best[0]))
+        return jnp.where(better, fitness, best[0]), jnp.where(better[..., None], strings, best[1])
 
-    def search(unroll: int) -> tuple[Array, Array]:
-        return jax.lax.scan(keep_better, (innate, first), jnp.arange(1, guesses, dtype=jnp.uint32), unroll=unroll)[0]
+    def keep_best_of_several(turn: Array, best: tuple[Array, Array]) -> tuple[Array, Array]:
+        numbers = 1 + turn.astype(jnp.int32) * several + jnp.arange(several, dtype=jnp.int32)
+        return jax.lax.scan(lambda best, i: (keep_better(i, best, i < guesses), None), best, numbers, unroll=True)[0]
+
+    def one_by_one() -> tuple[Array, Array]:
+        return jax.lax.fori_loop(1, guesses, keep_better, (innate, first))
+
+    def several_at_once() -> tuple[Array, Array]:
+        return jax.lax.fori_loop(0, (guesses + several - 2) // several, keep_best_of_several, (innate, first))
 
     first = computed_once(first)
     innate = landscape.packed_fitness(environment, first)
     # On a GPU each turn of a loop is a launch, which outweighs a lookup but not a longer evaluation.
-    unroll = _GUESSES_PER_LAUNCH if landscape.costs()[1] <= 20 else 1
-    fitness, phenotypes = jax.lax.platform_dependent(cpu=lambda: search(1), default=lambda: search(unroll))
-    return Guesses(fitness, phenotypes, innate, jnp.full_like(innate, max(guesses, 1)))
+    several = min(max(guesses - 1, 1), _GUESSES_PER_LAUNCH) if isinstance(guesses, int) else _GUESSES_PER_LAUNCH
+    on_card = several_at_once if landscape.is_lookup else one_by_one
+    fitness, phenotypes = jax.lax.platform_dependent(cpu=one_by_one, default=on_card)
+    return Guesses(fitness, phenotypes, innate, jnp.full_like(innate, jnp.maximum(guesses, 1)))

@@ -12,7 +12,7 @@ from evojax_lab.bits.learner import Learner
 from evojax_lab.evolution.metrics import COMMON_METRICS, Generation, Metric, Metrics
 from evojax_lab.kernels.bitsets import WORD, count_ones, to_words
 from evojax_lab.kernels.division import ratio
-from evojax_lab.kernels.reductions import finite_deviation, finite_mean
+from evojax_lab.kernels.reductions import finite_deviation, finite_mean, in_one_pass
 
 _ON_REQUEST = {
     "correct": "Share of 1 alleles",
@@ -41,7 +41,7 @@ METRICS = {
 def measure(landscape: Landscape, learner: Learner, generation: Generation, recorded: Collection[str]) -> Metrics:
     genomes, lives, n, population = generation.genomes, generation.lives, landscape.n, len(generation.fitness)
     alleles, absent = population * n, jnp.float32(jnp.nan)
-    ones, plastic = (count_ones(words).sum(dtype=jnp.int32) for words in (genomes.ones, genomes.plastic))
+    ones, plastic = in_one_pass([count_ones(genomes.ones), count_ones(genomes.plastic)])
 
     def optimum_distance() -> Array:
         if (optimum := landscape.optimum(generation.environment)) is None:
@@ -60,8 +60,8 @@ def measure(landscape: Landscape, learner: Learner, generation: Generation, reco
         "correct": lambda: ratio(ones, alleles),
         "incorrect": lambda: ratio(alleles - ones - plastic, alleles),
         "strength": lambda: (
-            finite_mean(jax.vmap(finite_mean, 1)(genomes.strengths))
-            if isinstance(learner, BiasedGuessing) and learner.guesses
+            jnp.where(learner.running("guesses") > 0, finite_mean(jax.vmap(finite_mean, 1)(genomes.strengths)), absent)
+            if isinstance(learner, BiasedGuessing)
             else absent
         ),
         "direction_diversity": lambda: diversity_metrics(genomes.ones, n)["diversity"] if biased else absent,
@@ -100,5 +100,7 @@ def _mean_distance(n: int, *carriers: UInt32[Array, "population words"]) -> Arra
 
 
 def _ones_by_locus(words: UInt32[Array, "words population"], n: int) -> Array:
-    places = jnp.arange(min(n, WORD), dtype=jnp.uint32)[None, :, None]
-    return (words[:, None, :] >> places & 1).sum(axis=2, dtype=jnp.uint32).ravel()[:n].astype(jnp.float32)
+    half = -(-min(n, WORD) // 2)
+    places = jnp.arange(half, dtype=jnp.uint32)[None, :, None]
+    halves = in_one_pass([words[:, None, :] >> (first + places) & 1 for first in (0, half)])
+    return jnp.concatenate(halves, axis=1).ravel()[:n].astype(jnp.float32)

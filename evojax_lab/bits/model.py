@@ -16,7 +16,7 @@ from evojax_lab.bits.learner import Guesses, Learner
 from evojax_lab.bits.metrics import METRICS, measure
 from evojax_lab.bits.mutation import AlleleMutation
 from evojax_lab.bits.needle import Needle
-from evojax_lab.bits.nk import NK
+from evojax_lab.bits.nk import LARGEST_TABULATED_N, NK
 from evojax_lab.errors import InputError
 from evojax_lab.evolution.change import Periodic
 from evojax_lab.evolution.crossover import Crossover, OnePointCrossover, OwnCrossover, UniformCrossover
@@ -35,7 +35,7 @@ from evojax_lab.kernels.jitted import jitted
 from evojax_lab.kernels.reductions import MOST_TERMS
 from evojax_lab.parts.own import widened
 from evojax_lab.parts.part import slot
-from evojax_lab.parts.settings import count
+from evojax_lab.parts.settings import Value, count
 
 _MOST_ALLELES = 2**30  # in a population, so that no count or random stream overflows
 
@@ -92,15 +92,29 @@ class Bits(Model):
         unchanging = {} if self.landscape.is_drawn else {"change.every": "landscape.kind"}
         return super().idle_settings() | unchanging
 
+    def stand_ins(self, platform: str) -> dict[str, Value]:
+        stand_ins = super().stand_ins(platform)
+        if self._skips_guesses:  # whose number decides how many coins are drawn
+            del stand_ins["learner.guesses"]
+        # A user's metric can see the wiring's shape, and a search for the optimum goes by it.
+        if any(not isinstance(metric, str) for metric in self.metrics) or (
+            "optimum_distance" in self.metrics and self.landscape.n > LARGEST_TABULATED_N
+        ):
+            stand_ins.pop("landscape.k", None)
+        return stand_ins
+
     def check_start(self, path: str, rows: np.ndarray) -> None:
         if not (sound := np.asarray(self.learner.can_hold(rows))).all():
             raise InputError(f"{path} has {rows[~sound][0].tolist()!s:.100}, but may hold only {self.learner.alleles}")
 
+    @property
+    def _skips_guesses(self) -> bool:
+        return isinstance(self.landscape, Needle) and isinstance(self.learner, Guessing)
+
     def _footprint(self) -> Footprint:
         n, (landscape_bytes, evaluation) = self.landscape.n, self.landscape.costs()
         biased = isinstance(self.learner, BiasedGuessing)
-        searched = isinstance(self.landscape, Needle) and isinstance(self.learner, Guessing)
-        guessing = 1000 if searched else self.learner.evaluations * (evaluation + 80 * (n if biased else 1))
+        guessing = 1000 if self._skips_guesses else self.learner.evaluations * (evaluation + 80 * (n if biased else 1))
         alleles = self.population * n
         working = landscape_bytes * (2 if self.change.every else 1) + 48 * alleles + 400 * self.population
         return Footprint(
@@ -118,9 +132,10 @@ class Bits(Model):
         return self.learner.guess_packed(key, packed.genomes, self.landscape, packed.environment)
 
     def _heritable(self, packed: Packed, lives: Guesses) -> Packed:
-        if not self.learner.lamarckian:
-            return packed
-        return packed._replace(ones=lives.phenotypes, plastic=jnp.zeros_like(packed.plastic))
+        acquired = self.learner.chose("lamarckian")
+        return packed._replace(
+            ones=jnp.where(acquired, lives.phenotypes, packed.ones), plastic=jnp.where(acquired, 0, packed.plastic)
+        )
 
     def _breed(self, key: PRNGKeyArray, parents: Packed) -> Packed:
         crossover_key, mutation_key, mating_key = substreams(key, 3)

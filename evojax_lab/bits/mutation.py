@@ -1,18 +1,18 @@
 """Mutation of alleles."""
 
+import functools
 from typing import ClassVar
 
-import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, PRNGKeyArray, UInt32
 
 from evojax_lab.bits.genomes import Packed, pack_alleles, pack_biases, unpack_alleles, unpack_biases
 from evojax_lab.kernels import draws
-from evojax_lab.kernels.bitsets import WORD, loci_from, to_bits
-from evojax_lab.kernels.hints import computed_once
+from evojax_lab.kernels.bitsets import drawn_words, loci_from, to_bits
+from evojax_lab.kernels.hints import branch, computed_once
 from evojax_lab.parts import settings
 from evojax_lab.parts.part import Part
-from evojax_lab.parts.settings import Rate
+from evojax_lab.parts.settings import Rate, Value
 
 
 class AlleleMutation(Part):
@@ -44,27 +44,32 @@ class AlleleMutation(Part):
         n = genomes.shape[-1]
         return unpack(self.on_packed(key, pack(genomes, n), n, with_plastic), n).astype(genomes.dtype)
 
-    def on_packed(self, key: PRNGKeyArray, genomes: Packed, n: int, with_plastic: bool) -> Packed:
-        mutated = computed_once(self._choose_loci(key, len(genomes.ones), n))
-        heads = computed_once(draws.words(key, mutated.shape, row=1))
+    def stand_ins(self, platform: str) -> dict[str, Value]:
+        return {"mutation.per": "genome"}
+
+    def on_packed(self, key: PRNGKeyArray, genomes: Packed, n: int, with_plastic: ArrayLike) -> Packed:
+        ways = (functools.partial(way, key, len(genomes.ones), n) for way in (self._one_locus, self._each_locus))
+        mutated = computed_once(branch(self.chose("per", "genome"), *ways))
+        heads = draws.stored_words(key, mutated.shape, row=1)
         if genomes.strengths is not None:
-            redrawn = draws.unit(draws.words(key, genomes.strengths.shape, row=2))
+            redrawn = draws.unit(draws.stored_words(key, genomes.strengths.shape, row=2))
             strengths = jnp.where(to_bits(mutated & ~heads, n) == 1, redrawn, genomes.strengths)
             return Packed(genomes.ones ^ mutated & heads, genomes.plastic, strengths)
-        if not with_plastic:
-            return Packed(genomes.ones ^ mutated, genomes.plastic & ~mutated)
         # On heads a fixed allele flips and a ? becomes 1; on tails they become ? and 0.
+        heads = jnp.where(with_plastic, heads, mutated)
         return Packed(
             ones=genomes.ones & ~mutated | mutated & heads & ~genomes.ones,
             plastic=genomes.plastic & ~mutated | mutated & ~heads & ~genomes.plastic,
         )
 
-    def _choose_loci(self, key: PRNGKeyArray, population: int, n: int) -> UInt32[Array, "population words"]:
-        if self.per == "genome":
-            coin, word = draws.words(key, (2, population))
-            locus = draws.below(word, n)
-            return jnp.where(draws.happens(coin, self.rate)[:, None], loci_from(locus, n) ^ loci_from(locus + 1, n), 0)
-        # With the agents on the last axis, where they vectorise.
-        hits = draws.happens(draws.words(key, (n, population)), self.rate).astype(jnp.uint32)
-        hits = jnp.pad(hits, ((0, -n % min(n, WORD)), (0, 0))).reshape(-1, min(n, WORD), population)
-        return (hits << jax.lax.broadcasted_iota(jnp.uint32, hits.shape, 1)).sum(axis=1, dtype=jnp.uint32).T
+    def _one_locus(self, key: PRNGKeyArray, population: int, n: int) -> UInt32[Array, "population words"]:
+        coin, word = draws.stored_words(key, (2, population))
+        locus = computed_once(draws.below(word, n))
+        return jnp.where(draws.happens(coin, self.rate)[:, None], loci_from(locus, n) ^ loci_from(locus + 1, n), 0)
+
+    def _each_locus(self, key: PRNGKeyArray, population: int, n: int) -> UInt32[Array, "population words"]:
+        def is_hit(loci: Array) -> Array:
+            agents = jnp.arange(population, dtype=jnp.uint32)[None]
+            return draws.happens(draws.words_at(key, loci * population + agents), self.rate)
+
+        return drawn_words(is_hit, population, n)

@@ -1,5 +1,6 @@
 """Kauffman's NK landscape."""
 
+import functools
 from typing import ClassVar, NamedTuple
 
 import jax
@@ -14,12 +15,13 @@ from evojax_lab.kernels.bitsets import WORD, to_bits
 from evojax_lab.kernels.division import ratio
 from evojax_lab.kernels.draws import substreams
 from evojax_lab.kernels.jitted import jitted
-from evojax_lab.parts.settings import choice, count, flag
+from evojax_lab.parts.settings import Value, choice, count, flag
 
 LARGEST_TABULATED_N = 24
 _LARGEST_ENUMERATED_N = 30
 _LARGEST_RING_K = 10
 _MOST_KEPT_ENTRIES = 2**21
+_K_STEP = 4
 
 
 class NKTable(NamedTuple):
@@ -65,7 +67,7 @@ class NK(Landscape):
     def draw(self, key: PRNGKeyArray) -> NKTable:
         wiring_key, entry_key = substreams(key, 2)
         loci, seed = self._wire(wiring_key), jax.random.key_data(entry_key)[:2]
-        entries = jax.tree_util.Partial(self._entries, seed)
+        entries = self._entries(seed)
         totals = nk_totals.tabulate(loci, entries, self.n) if self.n <= LARGEST_TABULATED_N else None
         if not self.normalise:
             greatest = jnp.uint32(self.n << self._entry_bits)
@@ -77,12 +79,12 @@ class NK(Landscape):
             greatest = nk_maximum.by_enumeration(loci, entries)
         maximum = ratio(greatest, self.n << self._entry_bits) if self.normalise else jnp.float32(jnp.nan)
         fitness = None if totals is None else ratio(totals, greatest)
-        tables = jax.lax.map(entries, jnp.arange(self.n, dtype=jnp.uint32)) if self._keeps_tables else None
+        tables = self._tables(seed) if self._keeps_tables else None
         return NKTable(loci, seed, greatest.astype(jnp.float32), fitness, maximum, tables)
 
     def optimum(self, environment: NKTable) -> Array | None:
         """A string of the greatest fitness, or None where the exact maximum is out of reach."""
-        entries = jax.tree_util.Partial(self._entries, environment.seed)
+        entries = self._entries(environment.seed)
         if environment.optimum is not None or not (self._is_narrow_ring or self._is_enumerable):
             return environment.optimum
         if environment.fitness is not None:
@@ -96,6 +98,13 @@ class NK(Landscape):
 
     def idle_settings(self) -> dict[str, str]:
         return self._idle_unless(self.k, "k", "wiring")
+
+    def stand_ins(self, platform: str) -> dict[str, Value]:
+        if self.n <= LARGEST_TABULATED_N:
+            return {"landscape.k": self.n - 1, "landscape.wiring": "random"}
+        # A few inputs too many cost little beside a lookup, but would slow a search for the maximum.
+        rounded = max(-(-self.k // _K_STEP), 1) * _K_STEP
+        return {} if self.normalise or not _tables_fit(self.n, rounded) else {"landscape.k": rounded}
 
     def packed_fitness(
         self, environment: NKTable, strings: UInt32[Array, "*agents words"]
@@ -117,18 +126,17 @@ class NK(Landscape):
     @jitted
     def contributions(self, environment: NKTable) -> Float32[Array, "n entries"]:
         """Each locus's table, if k is small enough to hold them. Bit j of an index is the allele at `loci[i, j]`."""
-        entries = jax.vmap(self._entries, (None, 0))(environment.seed, jnp.arange(self.n, dtype=jnp.uint32))
-        return entries.astype(jnp.float32) * 2.0**-self._entry_bits
+        return self._tables(environment.seed).astype(jnp.float32) * 2.0**-self._entry_bits
 
     def costs(self) -> tuple[int, int]:
         if self.n <= LARGEST_TABULATED_N:
-            return 16 * 2**self.n + 56 * 2**self.k, 20
-        search = 0 if not self.normalise else 24 * 4**self.k if self._is_narrow_ring else 2**26 + 56 * 2**self.k
+            return 16 * 2**self.n, 20
+        search = 0 if not self.normalise else 24 * 4**self.k if self._is_narrow_ring else 2**26
         return search + 16 * self.n**2 + 24 * (self.n << self.k) * self._keeps_tables, self.n * (100 + 4 * self.k)
 
     @property
     def _keeps_tables(self) -> bool:
-        return self.n > LARGEST_TABULATED_N and self.n * 2 << self.k <= _MOST_KEPT_ENTRIES
+        return self.n > LARGEST_TABULATED_N and _tables_fit(self.n, self.k)
 
     @property
     def _is_narrow_ring(self) -> bool:
@@ -142,15 +150,29 @@ class NK(Landscape):
     def _entry_bits(self) -> int:
         return 24 - (self.n - 1).bit_length()
 
-    def _entries(self, seed: UInt32[Array, " words"], locus: UInt32[Array, ""]) -> UInt32[Array, " entries"]:
-        return _word(seed, locus, jnp.arange(2 << self.k, dtype=jnp.uint32)) >> (WORD - self._entry_bits)
+    def _entries(self, seed: UInt32[Array, " words"]) -> nk_totals.Entries:
+        read = (jnp.uint32(2) << jnp.minimum(self.running("k"), WORD - 1).astype(jnp.uint32)) - 1
+        return jax.tree_util.Partial(functools.partial(_entry, self._entry_bits), seed, read)
+
+    def _tables(self, seed: UInt32[Array, " words"]) -> UInt32[Array, "n entries"]:
+        loci, indices = jnp.arange(self.n, dtype=jnp.uint32), jnp.arange(2 << self.k, dtype=jnp.uint32)
+        return self._entries(seed)(loci[:, None], indices[None])
 
     def _wire(self, key: PRNGKeyArray) -> Int32[Array, "n inputs"]:
+        """Where a larger k stands in, the inputs past the true one are n, which is no locus."""
         own = jnp.arange(self.n, dtype=jnp.int32)[:, None]
-        steps = jnp.broadcast_to(jnp.arange(1, self.n, dtype=jnp.int32), (self.n, self.n - 1))
-        if self.wiring == "random":
-            _, steps = jax.lax.sort((draws.words(key, steps.shape), steps), num_keys=1)
-        return jnp.concatenate([own, (own + steps[:, : self.k]) % self.n], axis=1)
+        ring = jnp.broadcast_to(jnp.arange(1, self.n, dtype=jnp.int32), (self.n, self.n - 1))
+        shuffled = jax.lax.sort((draws.words(key, ring.shape), ring), num_keys=1)[1]
+        others = (own + jnp.where(self.chose("wiring", "random"), shuffled, ring)) % self.n
+        return jnp.concatenate([own, jnp.where(ring <= self.running("k"), others, self.n)[:, : self.k]], axis=1)
+
+
+def _tables_fit(n: int, k: int) -> bool:
+    return n * 2 << k <= _MOST_KEPT_ENTRIES
+
+
+def _entry(bits: int, seed: Array, read: Array, locus: Array, index: Array) -> Array:
+    return _word(seed, locus, index & read) >> (WORD - bits)
 
 
 def _word(seed: Array, row: Array, column: Array) -> Array:

@@ -5,6 +5,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Int32, UInt32
 
 from evojax_lab.bits.nk_totals import Entries, tabulate
+from evojax_lab.kernels.hints import computed_once
 
 _BLOCK_BITS = 22
 
@@ -34,9 +35,10 @@ def _along_the_ring(n: int, k: int, entries: Entries, beginnings: Array) -> tupl
 
     def add_locus(best: Array, locus: UInt32[Array, ""]) -> tuple[Array, Array]:
         # An entry's index is the window with the next bit on top, and the new window drops its lowest bit.
-        extended = jnp.tile(best, (1, 2)) + entries(locus).astype(jnp.int32)[None, :]
+        extended = jnp.tile(best, (1, 2)) + computed_once(entries(locus, indices)).astype(jnp.int32)[None, :]
         return jnp.maximum(extended[:, 0::2], extended[:, 1::2]), extended[:1, 1::2] > extended[:1, 0::2]
 
+    indices = jnp.arange(2 << k, dtype=jnp.uint32)
     begun = jnp.where(beginnings[:, None] == jnp.arange(1 << k, dtype=jnp.int32)[None], 0, jnp.int32(-(2**30)))
     return jax.lax.scan(add_locus, begun, jnp.arange(n, dtype=jnp.uint32))
 

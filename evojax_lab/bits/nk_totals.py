@@ -15,7 +15,7 @@ from jaxtyping import Array, Int32, UInt32
 from evojax_lab.kernels.bitsets import to_words
 from evojax_lab.kernels.hints import computed_once
 
-Entries: TypeAlias = jax.tree_util.Partial  # from a locus to its table
+Entries: TypeAlias = jax.tree_util.Partial  # from a locus, and indices into its table, to the entries there
 Grid: TypeAlias = UInt32[Array, "rows columns"]
 
 _COLUMN_BITS = 7
@@ -37,47 +37,40 @@ def tabulate(
 
 
 def _by_every_row(entries: Entries, high: UInt32[Array, "n bits"], columns: UInt32[Array, "n columns"]) -> Grid:
-    def add_locus(totals: Grid, table: Array, rows: Array, columns: Array) -> Grid:
-        return totals + _looked_up(table, rows, columns)
+    def add_locus(totals: Grid, locus: Array, rows: Array, columns: Array) -> Grid:
+        return totals + entries(locus, rows[:, None] | columns[None, :])
 
-    return _over_loci(add_locus, entries, _empty_grid(high, columns), _subset_sums(high), columns)
+    return _over_loci(add_locus, _empty_grid(high, columns), _subset_sums(high), columns)
 
 
 @jax.custom_batching.sequential_vmap  # a batched loop of varying length would copy the grid at every turn
 def _by_distinct_rows(entries: Entries, high: UInt32[Array, "n bits"], columns: UInt32[Array, "n columns"]) -> Grid:
-    """Rows that differ only in bits that a locus does not read are alike, and a CPU copies faster than it looks up."""
+    """Rows that differ only in bits that a locus does not read are alike, and a CPU copies faster than it draws."""
     read = high > 0
     distinct = _subset_sums(jnp.take_along_axis(high, jnp.argsort(~read, axis=1), axis=1))  # first, then repeats
     counts = 1 << read.sum(axis=1, dtype=jnp.int32)
     like = _subset_sums(jnp.where(read, 1 << jnp.cumsum(read, axis=1, dtype=jnp.uint32) >> 1, 0))
 
-    def add_locus(grids: tuple[Grid, Grid], table: Array, like: Array, *wanted: Array) -> tuple[Grid, Grid]:
-        rows = _with_first_rows(grids[1], table, *wanted)
-        return grids[0] + rows.at[like].get(mode="promise_in_bounds"), rows
+    size = min(_ROWS_PER_TURN, distinct.shape[1])
 
-    return _over_loci(add_locus, entries, (_empty_grid(high, columns),) * 2, like, distinct, columns, counts)[0]
+    def add_locus(
+        grids: tuple[Grid, Grid], locus: Array, like: Array, rows: Array, columns: Array, count: Array
+    ) -> Any:
+        def with_block(block: Array, grid: Grid) -> Grid:
+            some = jax.lax.dynamic_slice_in_dim(rows, block * size, size)
+            values = computed_once(entries(locus, some[:, None] | columns[None, :]))
+            return jax.lax.dynamic_update_slice_in_dim(grid, values, block * size, axis=0)
 
+        found = jax.lax.fori_loop(jnp.int32(0), -(-count // size), with_block, grids[1])
+        return grids[0] + found.at[like].get(mode="promise_in_bounds"), found
 
-def _with_first_rows(grid: Grid, table: Array, rows: Array, columns: Array, count: Int32[Array, ""]) -> Grid:
-    """The grid with at least its first `count` rows looked up."""
-    size = min(_ROWS_PER_TURN, len(rows))
-
-    def with_block(block: Array, grid: Grid) -> Grid:
-        values = _looked_up(table, jax.lax.dynamic_slice_in_dim(rows, block * size, size), columns)
-        return jax.lax.dynamic_update_slice_in_dim(grid, values, block * size, axis=0)
-
-    return jax.lax.fori_loop(jnp.int32(0), -(-count // size), with_block, grid)
+    return _over_loci(add_locus, (_empty_grid(high, columns),) * 2, like, distinct, columns, counts)[0]
 
 
-def _over_loci(add_locus: Callable[..., Any], entries: Entries, start: Any, *by_locus: Array) -> Any:
-    """Fold `add_locus(so far, its table, its row of each array)` over the loci."""
-
-    # Entries are drawn a turn ahead, or XLA would draw them anew for every string that reads them.
-    def turn(carry: tuple[Any, Array], locus: tuple[Array, ...]) -> tuple[tuple[Any, Array], None]:
-        return (add_locus(*carry, *locus[1:]), entries(locus[0])), None
-
-    following = jnp.arange(1, len(by_locus[0]) + 1, dtype=jnp.uint32)
-    return jax.lax.scan(turn, (start, entries(jnp.uint32(0))), (following, *by_locus))[0][0]
+def _over_loci(add_locus: Callable[..., Any], start: Any, *by_locus: Array) -> Any:
+    """Fold `add_locus(so far, its number, its row of each array)` over the loci."""
+    loci = jnp.arange(len(by_locus[0]), dtype=jnp.uint32)
+    return jax.lax.scan(lambda so_far, locus: (add_locus(so_far, *locus), None), start, (loci, *by_locus))[0]
 
 
 def _subset_sums(worth: UInt32[Array, "n bits"], subsets: Array | None = None) -> UInt32[Array, "n subsets"]:
@@ -85,10 +78,6 @@ def _subset_sums(worth: UInt32[Array, "n bits"], subsets: Array | None = None) -
     subsets = jnp.arange(1 << worth.shape[1], dtype=jnp.uint32) if subsets is None else subsets
     bits = subsets[None, :] >> jnp.arange(worth.shape[1], dtype=jnp.uint32)[:, None] & 1
     return (worth[:, :, None] * bits[None]).sum(axis=1, dtype=jnp.uint32)
-
-
-def _looked_up(table: Array, rows: Array, columns: Array) -> Array:
-    return table.at[rows[:, None] | columns[None, :]].get(mode="promise_in_bounds")
 
 
 def _empty_grid(high: Array, columns: Array) -> Grid:

@@ -7,7 +7,7 @@ from jaxtyping import Array, Int32, PRNGKeyArray, UInt32
 
 from evojax_lab.kernels.draws import as_key
 from evojax_lab.parts.part import Part
-from evojax_lab.parts.settings import count
+from evojax_lab.parts.settings import Value, count
 
 
 class Periodic(Part):
@@ -17,7 +17,10 @@ class Periodic(Part):
     prefix: ClassVar[str] = "change."
     every: int = count(0, "stated", "Generations between fresh environments; 0 is never", low=0, high=10**7)
 
+    def stand_ins(self, platform: str) -> dict[str, Value]:
+        return {"change.every": 1} if self.every else {}  # an environment that never changes is not carried
+
     def key_at(self, seed: UInt32[Array, " words"], generation: Int32[Array, ""]) -> PRNGKeyArray:
         """The key of this generation's environment. The first is the same whatever the interval."""
-        epoch = (generation // self.every if self.every else jnp.int32(0)).astype(jnp.uint32)
+        epoch = (generation // self.running("every") if self.every else jnp.int32(0)).astype(jnp.uint32)
         return as_key(seed[:2].at[1].add(epoch))

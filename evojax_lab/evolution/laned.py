@@ -56,9 +56,8 @@ class LanedModel(Model):
             shortfall = fault and f"the fused kernel is not used, since {fault}"
         return Placed(dataclasses.replace(self, kernel="portable"), "portable", shortfall)
 
-    @property
-    def side_by_side(self) -> int:
-        return max(1, lanes.WIDEST_TILE // self.population)
+    def side_by_side(self, replicates: int) -> int:
+        return lanes.populations_together(self.population, replicates)
 
     def in_chosen_form(self, run: Callable[[lanes.Form], Any]) -> Any:
         """`run(form)`, in the form that a run would take on JAX's default device."""
@@ -97,7 +96,10 @@ def _default_card() -> Any:
 
 
 def _for_trial(structure: Any) -> LanedModel:
-    return jax.tree.unflatten(structure, [np.asarray(_TRIAL_RATE, np.float32)] * structure.num_leaves)
+    def leaf(path: Any, rate: float) -> np.ndarray:
+        return np.asarray(rate, np.int32 if jax.tree_util.GetAttrKey("traced") in path else np.float32)
+
+    return jax.tree.map_with_path(leaf, jax.tree.unflatten(structure, [_TRIAL_RATE] * structure.num_leaves))
 
 
 @functools.lru_cache(256)

@@ -17,22 +17,23 @@ from evojax_lab.evolution.change import Periodic
 from evojax_lab.evolution.metrics import Generation, Metric, Metrics, as_metric, choose_metrics
 from evojax_lab.evolution.runnable import (
     Arrays,
+    ByStructure,
     Footprint,
     Probe,
     Runnable,
     by_path,
-    first_generation,
     from_paths,
     identified,
+    traced_cost,
 )
 from evojax_lab.evolution.selection import Selection
 from evojax_lab.kernels import draws
-from evojax_lab.kernels.cost import cost_of
 from evojax_lab.kernels.draws import substreams
 from evojax_lab.kernels.jitted import jitted
 from evojax_lab.kernels.reductions import finite_max, finite_mean, fittest
 from evojax_lab.parts.own import Code, fixed_keys, scrambled, short_name
 from evojax_lab.parts.part import OwnPart
+from evojax_lab.parts.settings import Value
 
 
 class State(NamedTuple):
@@ -118,6 +119,10 @@ class Model(Runnable):
         kept = from_paths({"genomes": self.unpack(carried.genomes), "teachers": carried.teachers}, arrays)
         return carried._replace(genomes=self.pack(kept["genomes"]), teachers=kept["teachers"])
 
+    def stand_ins(self, platform: str) -> dict[str, Value]:
+        elite = {"selection.elite": self.population - 1} if self.selection.elite else {}
+        return super().stand_ins(platform) | elite
+
     def check_start(self, path: str, rows: np.ndarray) -> None:
         if not np.isfinite(rows).all():
             raise InputError(f"{path} holds {rows[~np.isfinite(rows)][0]}: every gene must be finite")
@@ -166,7 +171,7 @@ class Model(Runnable):
         own, rivals = self._footprint(), self.population * self.selection.draws_for_each_parent()
         working = own.working_bytes + 12 * rivals
         if self.probes():
-            working = max(working, cost_of(first_generation, self).working_bytes)
+            working = max(working, traced_cost(ByStructure(self)).working_bytes)
         return own._replace(working_bytes=working, operations=own.operations + 40 * rivals)
 
     def pack(self, genomes: Any) -> Any:
@@ -197,10 +202,10 @@ class Model(Runnable):
         generation, elite = self._live_and_select(key, state)
         heritable = self._heritable(state.genomes, generation.lives)
         children = self._breed(
-            jax.random.fold_in(key, 2), jax.tree.map(lambda genes: genes[generation.parents], heritable)
+            draws.substream(key, 2), jax.tree.map(lambda genes: genes[generation.parents], heritable)
         )
         if self.selection.elite:
-            children = jax.tree.map(lambda old, new: new.at[: len(elite)].set(old[elite]), heritable, children)
+            children = jax.tree.map(functools.partial(self.selection.with_elite, elite), heritable, children)
 
         record = jax.jit(lambda: self._record(generation))
         if measuring is None:
@@ -213,7 +218,7 @@ class Model(Runnable):
         following, environment = state.generation + 1, state.environment
         if self.change.every:
             environment = jax.lax.cond(
-                following % self.change.every == 0,
+                following % self.change.running("every") == 0,
                 lambda: self._environment_at(state.environment_seed, following),
                 lambda: state.environment,
             )

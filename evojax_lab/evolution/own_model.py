@@ -12,15 +12,16 @@ from evojax_lab.errors import InputError, unknown
 from evojax_lab.evolution.metrics import Metric, Metrics, as_metric
 from evojax_lab.evolution.runnable import (
     Arrays,
+    ByStructure,
     Footprint,
     Probe,
     Runnable,
     by_path,
-    first_generation,
     from_paths,
     identified,
+    traced_cost,
 )
-from evojax_lab.kernels.cost import cost_of, size_in_bytes
+from evojax_lab.kernels.cost import size_in_bytes
 from evojax_lab.parts.own import Code, fixed_keys
 from evojax_lab.parts.part import OwnPart
 
@@ -67,7 +68,7 @@ class OwnModel(OwnPart, Runnable):
         return {path: jnp.asarray(arrays.get(path, array), array.dtype) for path, array in carried.items()}
 
     def footprint(self) -> Footprint:
-        stored, cost = size_in_bytes(self.stored_shapes()), cost_of(first_generation, self)
+        stored, cost = size_in_bytes(self.stored_shapes()), traced_cost(ByStructure(self))
         return Footprint(stored, 5 * stored + cost.working_bytes + 1, cost.operations, cost.widest)
 
     def probes(self) -> dict[str, Probe]:

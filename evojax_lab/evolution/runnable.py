@@ -4,7 +4,7 @@ import abc
 import dataclasses
 import functools
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, ClassVar, NamedTuple, TypeAlias
+from typing import Any, ClassVar, NamedTuple, Self, TypeAlias
 
 import equinox as eqx
 import jax
@@ -14,6 +14,7 @@ from jaxtyping import Array, ArrayLike, PRNGKeyArray
 
 from evojax_lab.errors import InputError
 from evojax_lab.evolution.metrics import Metric, Metrics
+from evojax_lab.kernels.cost import Cost, cost_of
 from evojax_lab.kernels.digest import CALLS_BACK, digest
 from evojax_lab.parts.own import Code, fixed_keys
 from evojax_lab.parts.part import Part
@@ -87,9 +88,12 @@ class Runnable(Part):
             labels |= {dim: range(size) for dim, size in zip(dims, value.shape, strict=True)}
         return metrics, labels
 
-    @property
-    def side_by_side(self) -> int:
-        """How many replicates a CPU should take at a time, so that its vectors are full."""
+    def generic(self, platform: str) -> Self:
+        """The same model, in a structure that it shares with as many others as can share a compilation."""
+        return self.standing_in(self.stand_ins(platform))
+
+    def side_by_side(self, replicates: int) -> int:
+        """How many of its replicates a core should take at a time, so that its vectors are full."""
         return 1
 
     def check_start(self, path: str, rows: np.ndarray) -> None:
@@ -120,6 +124,12 @@ def first_generation(model: Runnable) -> tuple[Any, Metrics]:
     """With fixed keys."""
     birth, life = fixed_keys(2)
     return model.advance(life, *model.begin(birth, 0), jnp.int32(0), None)
+
+
+@functools.lru_cache(256)
+def traced_cost(key: ByStructure) -> Cost:
+    """Of beginning a replicate and one generation."""
+    return cost_of(first_generation, key.model)
 
 
 def identified(model: Runnable) -> dict[str, Code]:

@@ -14,7 +14,7 @@ from evojax_lab.kernels.hints import anywhere, computed_apart, computed_once
 from evojax_lab.kernels.reductions import MOST_TERMS, shares_of_total
 from evojax_lab.parts.own import fixed_keys, scrambled, shaped
 from evojax_lab.parts.part import OwnPart, Part, slot
-from evojax_lab.parts.settings import Rate, Status, count, rate
+from evojax_lab.parts.settings import Rate, Status, Value, count, rate
 
 
 class Selection(Part):
@@ -34,6 +34,11 @@ class Selection(Part):
     ) -> Int32[Array, " parents"]:
         """The indices of `parents` parents, given finite fitness."""
 
+    def with_elite(self, elite: Int32[Array, " elite"], old: Array, new: Array) -> Array:
+        """The new population's genes, with the elite's old ones in the first places."""
+        kept = (jnp.arange(len(elite), dtype=jnp.int32) < self.running("elite")).reshape(-1, *[1] * (new.ndim - 1))
+        return new.at[: len(elite)].set(jnp.where(kept, old[elite], new[: len(elite)]))
+
     def check_population(self, population: int) -> None:
         """Raise an `InputError` if the rule cannot work on a population of this size."""
         if self.elite >= population:
@@ -51,14 +56,14 @@ class Selection(Part):
 
         def with_stand_ins() -> tuple[Int32[Array, " population"], Float32[Array, " population"]]:
             _, finite_first = jax.lax.sort((~finite, agents), num_keys=1)
-            word = draws.words(jax.random.fold_in(key, 1), fitness.shape)
+            word = draws.words(draws.substream(key, 1), fitness.shape)
             drawn = draws.below(word, jnp.maximum(finite.sum(dtype=jnp.int32), 1))
             entrants = jnp.where(finite | ~finite.any(), agents, finite_first[drawn])
             return entrants, jnp.where(finite, fitness, 0)[entrants]
 
         entrants, scores = jax.lax.cond(anywhere(~finite.all()), with_stand_ins, lambda: (agents, fitness))
-        chosen = computed_once(self(jax.random.fold_in(key, 0), scores, parents))
-        elite = best_first(jax.random.fold_in(key, 2), jnp.where(finite, fitness, -jnp.inf))[: self.elite]
+        chosen = computed_once(self(draws.substream(key, 0), scores, parents))
+        elite = best_first(draws.substream(key, 2), jnp.where(finite, fitness, -jnp.inf))[: self.elite]
         return computed_once(entrants[chosen]), entrants[elite]
 
 
@@ -76,7 +81,7 @@ class Ranking(Selection):
         population = len(fitness)
 
         def contests(secret: Array) -> tuple[Array, Array, Array]:
-            words = computed_once(draws.words(as_key(secret), (3, parents)))
+            words = draws.stored_words(as_key(secret), (3, parents))
             first, second = draws.below(words[0], population), draws.below(words[1], population - 1)
             return first, jnp.where(second >= first, second + 1, second), words[2]
 
@@ -98,7 +103,11 @@ class Truncation(Selection):
         self, key: PRNGKeyArray, fitness: Float32[Array, " population"], parents: int
     ) -> Int32[Array, " parents"]:
         self.check_population(len(fitness))
-        return jnp.resize(best_first(key, fitness)[: self.keep or max(1, len(fitness) // 5)], (parents,))
+        keep = self.running("keep") if self.keep else max(1, len(fitness) // 5)
+        return best_first(key, fitness)[jnp.arange(parents, dtype=jnp.int32) % keep]
+
+    def stand_ins(self, platform: str) -> dict[str, Value]:
+        return {"selection.keep": 1} if self.keep else {}
 
     def check_population(self, population: int) -> None:
         super().check_population(population)
@@ -116,11 +125,17 @@ class Tournament(Selection):
     def draws_for_each_parent(self) -> int:
         return self.size
 
+    def stand_ins(self, platform: str) -> dict[str, Value]:
+        return {"selection.size": max(4, 1 << (self.size - 1).bit_length())}
+
     def __call__(
         self, key: PRNGKeyArray, fitness: Float32[Array, " population"], parents: int
     ) -> Int32[Array, " parents"]:
         rivals = draws.below(draws.words(key, (self.size, parents)), len(fitness))
-        return jnp.take_along_axis(rivals, fitness[rivals].argmax(axis=0)[None], axis=0)[0]
+        present = jnp.arange(self.size, dtype=jnp.int32)[:, None] < self.running("size")
+        return jnp.take_along_axis(rivals, jnp.where(present, fitness[rivals], -jnp.inf).argmax(axis=0)[None], axis=0)[
+            0
+        ]
 
 
 class Proportional(Selection):

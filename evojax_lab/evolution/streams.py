@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import ArrayLike, PRNGKeyArray
 
-from evojax_lab.kernels.draws import as_key
+from evojax_lab.kernels.draws import as_key, substream
 from evojax_lab.parts.settings import Setting
 
 SEED = Setting(int, 0, "assumed", "Fixes every random draw of the study", 0, 2**32 - 1)
@@ -13,12 +13,12 @@ SEED = Setting(int, 0, "assumed", "Fixes every random draw of the study", 0, 2**
 
 def init_key(seed: ArrayLike, replicate: ArrayLike) -> PRNGKeyArray:
     """The key that the runner gives `model.init` for this replicate."""
-    return jax.random.fold_in(_replicate_key(seed, replicate), 0)
+    return substream(_replicate_key(seed, replicate), 0)
 
 
 def step_key(seed: ArrayLike, replicate: ArrayLike, generation: ArrayLike) -> PRNGKeyArray:
     """The key that the runner gives `model.step` for this replicate and generation."""
-    return jax.random.fold_in(_replicate_key(seed, replicate), _word("generation", generation) + 1)
+    return substream(_replicate_key(seed, replicate), _word("generation", generation) + 1)
 
 
 def _replicate_key(seed: ArrayLike, replicate: ArrayLike) -> PRNGKeyArray:

@@ -37,6 +37,10 @@ class Learner(Part):
         others = (name.removeprefix(self.prefix) for name in self.settings() if name != "learner.task")
         return self._idle_unless(self.outputs, "task", "kind", *others)
 
+    def stand_ins(self, platform: str) -> dict[str, settings.Value]:
+        # On a card, an animat that forgets has a thread for each world.
+        return {"learner.lamarckian": False} | ({"learner.forget": False} if platform == "cpu" else {})
+
     def fresh_memory(self, weights: Any) -> Any:
         """What the rule carries from step to step, for one animat at birth."""
         return None
@@ -84,6 +88,8 @@ class Backprop(Learner):
         output_steps = _through_logistic(self.rate * miss, prediction)
         blame = net_input([weights.predictor[: len(hidden), unit] for unit in range(len(miss))], output_steps)
         hidden_steps = _through_logistic(blame, hidden)
+        # Waiting for the hidden steps, the predictor is changed in place. Otherwise XLA copies it at every move.
+        output_steps = jnp.where(jnp.isnan(hidden_steps[:1]), jnp.nan, output_steps)
         learned = weights._replace(
             hidden=_stepped(weights.hidden, inputs, hidden_steps),
             predictor=_stepped(weights.predictor, hidden, output_steps),

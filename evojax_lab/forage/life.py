@@ -13,6 +13,7 @@ from evojax_lab.forage.learning import Learner, xor_lesson
 from evojax_lab.forage.senses import Senses
 from evojax_lab.forage.world import LEFT, RIGHT, Scene, World
 from evojax_lab.kernels import draws
+from evojax_lab.kernels.hints import branch
 from evojax_lab.kernels.jitted import jitted
 from evojax_lab.parts import settings
 from evojax_lab.parts.part import Part
@@ -136,7 +137,8 @@ class Lifetime(eqx.Module):
 
         def next_life(mind: Mind, life: tuple[Array, Array, Array]) -> tuple[Mind, Any]:
             world, start, seed = life
-            return live(born if self.lives_are_independent else mind, Lives(worlds[world], start, seed))
+            afresh = self.lives_are_independent or self.learner.chose("forget")
+            return live(branch(afresh, lambda: born, lambda: mind), Lives(worlds[world], start, seed))
 
         world_of_life = jnp.arange(len(starts), dtype=jnp.uint32) // (len(starts) // len(worlds))
         last, outcomes = jax.lax.scan(next_life, born, (world_of_life, starts, seeds))

@@ -14,6 +14,7 @@ from evojax_lab.forage.life import Lifetime, Lives
 from evojax_lab.forage.stimuli import stimulus_metrics
 from evojax_lab.forage.tracing import trace_animat
 from evojax_lab.kernels.division import ratio
+from evojax_lab.kernels.draws import substream
 from evojax_lab.kernels.lanes import on_lanes
 from evojax_lab.kernels.reductions import correlation, finite_deviation, finite_max, finite_mean, fittest
 
@@ -65,7 +66,7 @@ def _innate(model: _Model, generation: Generation) -> Metrics:
 
 def _parents(model: _Model, generation: Generation) -> Metrics:
     # In fresh lives, since those that they were chosen on flatter them.
-    arguments = jax.random.fold_in(generation.key, _PARENTS_STREAM), generation.genomes[generation.parents]
+    arguments = substream(generation.key, _PARENTS_STREAM), generation.genomes[generation.parents]
     learning, innate = (model.forage(*arguments, generation.environment, on).fitness for on in (True, False))
     return {"parent_mean": finite_mean(learning), "parent_innate_mean": finite_mean(innate)}
 

@@ -121,7 +121,7 @@ class Forage(LanedModel):
         starts = jax.vmap(lambda key, food: self.world.draw_starts(key, food, (self.life.count, animats)))(
             substreams(key, len(environment)), environment
         ).reshape(-1, animats)
-        seeds = draws.words(jax.random.fold_in(key, _SEED_STREAM), starts.shape)
+        seeds = draws.words(draws.substream(key, _SEED_STREAM), starts.shape)
         return Lives(jnp.repeat(environment, self.life.count, axis=0), starts, seeds)
 
     @jitted
@@ -141,7 +141,7 @@ class Forage(LanedModel):
 
     def _footprint(self) -> Footprint:
         lives, food = self.population * self.lives, self.world.food
-        per_life = 4 * (3 * food + self.genes // 2 + 30 + 3 * self.genes * self.learner.forget)
+        per_life = 4 * (3 * food + self.genes // 2 + 30 + 3 * self.genes * bool(self.learner.outputs))
         traces = 8 * self.moves * (food + 10) * any(metric.dims == ("angle",) for metric in self.recorded.values())
         worlds = 16 * self.world.count * self.world.side**2
         per_move = 20 * food + 100 + (8 if self.learner.outputs else 4) * self.genes
@@ -167,7 +167,7 @@ class Forage(LanedModel):
         return self.population
 
     def _heritable(self, packed: Array, lives: Foraging) -> Array:
-        return lives.learned if self.learner.lamarckian else packed
+        return jnp.where(self.learner.chose("lamarckian"), lives.learned, packed)
 
     def _breed(self, key: PRNGKeyArray, parents: Array) -> Array:
         return self.mutation(key, parents)

@@ -31,7 +31,7 @@ class OffsetCode:
     """
 
     reach: int  # the farthest that food can be, in cells along either axis
-    flip: bool
+    flip: Any  # a bool, perhaps traced
 
     @property
     def dtype(self) -> Any:
@@ -47,8 +47,8 @@ class OffsetCode:
         """`facing` is the heading as a unit step east and north."""
         (east, north), (field, row, every) = facing, self._fields
         linear = to_east * (north - east * row) + (to_north * (-east - north * row) + field * row)
-        on_left = linear & field != 0
-        return jnp.where(~on_left if self.flip else on_left, linear ^ every, linear)
+        flipped_side = jnp.where(self.flip, 0, field).astype(linear.dtype)  # right or left
+        return jnp.where(linear & field == flipped_side, linear ^ every, linear)
 
     def decode(self, code: Int32[Array, "*animats"], side: int) -> Senses:
         """What an encoded offset, or `nothing`, looks like to the animat."""

@@ -1,12 +1,12 @@
 """The grid world: food, moving, eating and sensing."""
 
 import dataclasses
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Int32, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, Int, Int32, PRNGKeyArray
 
 from evojax_lab.errors import InputError
 from evojax_lab.forage.senses import REACH, OffsetCode, Senses
@@ -23,7 +23,7 @@ class Scene(NamedTuple):
     """An animat in a world. For a tile of animats in one world, all but `food` gain trailing axes."""
 
     food: Int32[Array, "..."]  # [food, 2]: each item's x and y
-    eaten: Int32[Array, "..."]  # [food]: 1 for each item that is gone
+    eaten: Int[Array, "..."]  # [food]: 1 for each item that is gone
     x: Int32[Array, "..."]
     y: Int32[Array, "..."]
     heading: Int32[Array, "..."]  # 0 to 3, clockwise from +y
@@ -78,7 +78,7 @@ class World(Part):
 
     def enter(self, food: Int32[Array, "food 2"], start: Int32[Array, "*animats"]) -> Scene:
         """Start a life at a chosen place, with all the food restored."""
-        return Scene(food, jnp.zeros((len(food), *start.shape), jnp.int32), *self.place(start))
+        return Scene(food, jnp.zeros((len(food), *start.shape), self._integers), *self.place(start))
 
     def place(self, start: Array) -> tuple[Array, Array, Array]:
         """A start's x, y and heading."""
@@ -95,13 +95,13 @@ class World(Part):
             jnp.where(action == RIGHT, scene.heading + 1, jnp.where(action == LEFT, scene.heading - 1, scene.heading))
             & 3
         )
-        here = (_per_animat(scene.food[:, 0], x) == x[None]) & (_per_animat(scene.food[:, 1], y) == y[None])
-        return Scene(scene.food, jnp.where(here, 1, scene.eaten), x, y, heading)
+        here = _per_animat(self._cell(scene.food[:, 0], scene.food[:, 1]), x) == self._cell(x, y)[None]
+        return Scene(scene.food, scene.eaten | here.astype(scene.eaten.dtype), x, y, heading)
 
     @jitted
     def sense(self, scene: Scene) -> Senses:
         """The angle and distance of the nearest food, which must lie within 16,383 cells."""
-        code = OffsetCode(self.reach, flip=self.tie == "greatest_angle")
+        code = OffsetCode(self.reach, flip=self.chose("tie", "greatest_angle"))
         x, y, heading = (value[None].astype(code.dtype) for value in (scene.x, scene.y, scene.heading))
         food_x, food_y = (_per_animat(scene.food[:, axis], scene.x).astype(code.dtype) for axis in (0, 1))
         to_east, to_north = self._offset(food_x - x), self._offset(food_y - y)
@@ -114,9 +114,20 @@ class World(Part):
             sensed = jnp.where(nearest, codes, code.nothing).min(axis=0)
         return code.decode(sensed.astype(jnp.int32), self.side)
 
+    def stand_ins(self, platform: str) -> dict[str, settings.Value]:
+        return {} if self.tie == "first" else {"world.tie": "greatest_angle"}
+
     def for_lives_of(self, moves: int) -> "World":
         """This world for lives no longer than this, in which sensing may take narrower integers."""
         return dataclasses.replace(self, reach=self.side - 1 + moves * (self.edges == "open"))
+
+    def _cell(self, x: Array, y: Array) -> Array:
+        """A number that differs between any two cells within reach of each other."""
+        return ((y << self.reach.bit_length() + 1) + x).astype(self._integers)
+
+    @property
+    def _integers(self) -> Any:
+        return OffsetCode(self.reach, flip=False).dtype
 
     def _confine(self, position: Array) -> Array:
         if self.edges == "walls":

@@ -1,9 +1,14 @@
 """Strings of bits, packed into words: bit i is bit i % 32 of word i // 32."""
 
+import functools
+from collections.abc import Callable
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Int8, Int32, UInt32
+
+from evojax_lab.kernels.hints import computed_once
 
 WORD = 32
 
@@ -16,6 +21,25 @@ def to_words(bits: ArrayLike, n: int) -> UInt32[Array, "... words"]:
     padding = [(0, 0)] * (bits.ndim - 1) + [(0, -n % min(n, WORD))]
     rows = jnp.pad(bits.astype(jnp.uint32), padding).reshape(*bits.shape[:-1], -1, min(n, WORD))
     return (rows << _places(rows.shape)).sum(axis=-1, dtype=jnp.uint32)
+
+
+def drawn_words(bit: Callable[[Array], Array], agents: int, n: int) -> UInt32[Array, "agents words"]:
+    """`to_words(bit(loci).T)`, where `loci` is [n, 1], so that costly bits are worked out in whole vectors."""
+    loci = jnp.arange(n, dtype=jnp.uint32)[:, None]
+    rows = computed_once(jnp.broadcast_to(bit(loci).astype(jnp.uint32) << (loci % WORD), (n, agents)))
+    by_word = jnp.pad(rows, ((0, -n % min(n, WORD)), (0, 0))).reshape(-1, min(n, WORD), agents)
+    return functools.reduce(jnp.bitwise_or, jnp.unstack(by_word, axis=1)).T
+
+
+def nth_one(words: UInt32[Array, "*agents words"], number: Int32[Array, "*agents"]) -> UInt32[Array, "*agents words"]:
+    """Words with only this one of their set bits, counted from 0; or with none, if there are too few."""
+    counts = jax.lax.population_count(words).astype(jnp.int32)
+    left, place = number[..., None] - (jnp.cumsum(counts, axis=-1) - counts), jnp.zeros_like(words)
+    here = (left >= 0) & (left < counts)
+    for half in (16, 8, 4, 2, 1):
+        below = jax.lax.population_count(words >> place & (1 << half) - 1).astype(jnp.int32)
+        left, place = jnp.where(left >= below, left - below, left), jnp.where(left >= below, place + half, place)
+    return jnp.where(here, 1 << place, 0)
 
 
 def to_bits(words: UInt32[Array, "*agents words"], n: int) -> Int8[Array, "*agents n"]:

@@ -10,6 +10,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float32, Int32, PRNGKeyArray, UInt32
 
+from evojax_lab.kernels.hints import computed_once
+
 _ROTATIONS = ((13, 15, 26, 6), (17, 29, 16, 24))
 _KEY_PARITY = 0x1BD11BDA
 
@@ -35,9 +37,15 @@ def threefry_pair(secret: tuple[Array, Array], row: int | Array, column: Array) 
     return x, y
 
 
+def substream(key: PRNGKeyArray, number: int | UInt32[Array, "..."]) -> jax.Array:
+    """`jax.random.fold_in`, for one number or an array of them, as one operation in place of a loop."""
+    first, second = jax.random.key_data(key)[:2]
+    return as_key(computed_once(jnp.stack(threefry_pair((first, second), 0, jnp.uint32(number)), axis=-1)))
+
+
 def substreams(key: PRNGKeyArray, count: int) -> jax.Array:
     """`count` independent keys. Unlike `jax.random.split`, no JAX option changes them."""
-    return jax.vmap(jax.random.fold_in, (None, 0))(key, jnp.arange(count, dtype=jnp.uint32))
+    return substream(key, jnp.arange(count, dtype=jnp.uint32))
 
 
 def as_key(words: jax.Array) -> jax.Array:
@@ -47,8 +55,18 @@ def as_key(words: jax.Array) -> jax.Array:
 
 def words(key: PRNGKeyArray, shape: tuple[int, ...], row: int | UInt32[Array, ""] = 0) -> UInt32[Array, "..."]:
     """Uniform 32-bit words. Each `row` of a key is an independent stream."""
+    return words_at(key, jnp.arange(math.prod(shape), dtype=jnp.uint32).reshape(shape), row)
+
+
+def stored_words(key: PRNGKeyArray, shape: tuple[int, ...], row: int | UInt32[Array, ""] = 0) -> UInt32[Array, "..."]:
+    """`words`, drawn in whole vectors before a use that a CPU could not vectorise with them."""
+    return computed_once(words(key, (math.prod(shape),), row)).reshape(shape)
+
+
+def words_at(key: PRNGKeyArray, places: UInt32[Array, "..."], row: int | UInt32[Array, ""] = 0) -> UInt32[Array, "..."]:
+    """The words at these places of a stream."""
     first, second = jax.random.key_data(key)[:2]
-    return threefry((first, second), row, jnp.arange(math.prod(shape), dtype=jnp.uint32).reshape(shape))
+    return threefry((first, second), row, places)
 
 
 def below(word: UInt32[Array, "*shape"], bound: int | Int32[Array, "..."]) -> Int32[Array, "*shape"]:

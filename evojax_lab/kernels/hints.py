@@ -12,6 +12,11 @@ from jax.experimental.xla_metadata import set_xla_metadata
 Result = TypeVar("Result")
 
 
+def branch(flag: Any, on: Callable[[], Result], off: Callable[[], Result]) -> Result:
+    """`lax.cond`, but a flag that is known leaves the other branch untraced."""
+    return jax.lax.cond(flag, on, off) if isinstance(flag, jax.Array) else on() if flag else off()
+
+
 def computed_once(values: Result) -> Result:
     """On a CPU, stop XLA from fusing a copy of the work behind `values` into each of their users.
 

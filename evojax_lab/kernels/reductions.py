@@ -1,7 +1,10 @@
 """Reductions whose result depends on neither the order of addition nor the batch around them."""
 
+from collections.abc import Callable, Sequence
+
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Bool, Float32, Int, Int32
 
 from evojax_lab.kernels.division import ratio
@@ -9,6 +12,19 @@ from evojax_lab.kernels.division import ratio
 MOST_TERMS = 2**20
 _DIGIT_BITS = 10  # so that MOST_TERMS digits sum without overflow
 _LONGEST_UNROLLED = 32
+
+
+def in_one_pass(arrays: Sequence[Array], ways: Sequence[Callable[..., Array]] = ()) -> Sequence[Array]:
+    """Sum several integer arrays over their last axis, or combine them from 0 in these ways.
+
+    For a CPU, XLA makes one vectorised loop of this, and three slow ones of each lone reduction.
+    """
+
+    def combine(left: Sequence[Array], right: Sequence[Array]) -> tuple[Array, ...]:
+        return tuple(way(*pair) for way, *pair in zip(ways or [jax.lax.add] * len(arrays), left, right, strict=True))
+
+    zeros = tuple(np.zeros((), array.dtype) for array in arrays)
+    return jax.lax.reduce(tuple(arrays), zeros, combine, [arrays[0].ndim - 1])
 
 
 @jax.custom_jvp
@@ -19,14 +35,14 @@ def finite_mean(values: Float32[Array, " terms"]) -> Float32[Array, ""]:
     30-bit fixed-point numbers, scaled to the largest value, as three integer digits.
     """
     finite = jnp.isfinite(values)
-    fixed, unit = _fixed_point(jnp.where(finite, values, 0), 3 * _DIGIT_BITS)
-    digit = 2**_DIGIT_BITS - 1
-    high, middle, low = (
-        digits.sum(dtype=jnp.int32).astype(jnp.float32)
-        for digits in (fixed >> 2 * _DIGIT_BITS, fixed >> _DIGIT_BITS & digit, fixed & digit)
-    )
+    values = jnp.where(finite, values, 0)
+    peak, count = in_one_pass((_magnitudes(values), finite.astype(jnp.int32)), (jax.lax.max, jax.lax.add))
+    exponent, digit = _exponent_above(peak) - 3 * _DIGIT_BITS, 2**_DIGIT_BITS - 1
+    fixed = jnp.round(values * _power_of_two(-exponent)).astype(jnp.int32)
+    digits = fixed >> 2 * _DIGIT_BITS, fixed >> _DIGIT_BITS & digit, fixed & digit
+    high, middle, low = (total.astype(jnp.float32) for total in in_one_pass(digits))
     total = (high * 2.0**_DIGIT_BITS + middle) * 2.0**_DIGIT_BITS + low
-    return ratio(total, finite.sum(dtype=jnp.int32)) * unit
+    return ratio(total, count) * _power_of_two(exponent)
 
 
 @finite_mean.defjvp
@@ -50,12 +66,6 @@ def shares_of_total(values: Float32[Array, " terms"]) -> Int32[Array, " terms"]:
     scaled = values * _power_of_two(-jnp.minimum(_exponent(values), 126))
     total = finite_mean(scaled)[None] * len(values)
     return jnp.round(scaled * _power_of_two(30 - _exponent(total))).astype(jnp.int32)
-
-
-def _fixed_point(values: Float32[Array, " terms"], bits: int) -> tuple[Int32[Array, " terms"], Float32[Array, ""]]:
-    """Finite values as whole multiples of a power of two, none above 2^`bits`; and that power of two."""
-    exponent = _exponent(values)
-    return jnp.round(values * _power_of_two(bits - exponent)).astype(jnp.int32), _power_of_two(exponent - bits)
 
 
 def correlation(x: Float32[Array, " terms"], y: Float32[Array, " terms"]) -> Float32[Array, ""]:
@@ -90,7 +100,16 @@ def _mean_square(values: Array, counted: Array) -> Array:
 
 def _exponent(values: Array) -> Array:
     """Of a power of two above every value."""
-    return jnp.maximum(jax.lax.bitcast_convert_type(jnp.abs(values), jnp.int32).max() >> 23, 30) - 126
+    return _exponent_above(_magnitudes(values).max())
+
+
+def _magnitudes(values: Array) -> Array:
+    """Integers that order as the values' sizes do."""
+    return jax.lax.bitcast_convert_type(jnp.abs(values), jnp.int32)
+
+
+def _exponent_above(magnitude: Array) -> Array:
+    return jnp.maximum(magnitude >> 23, 30) - 126
 
 
 def _power_of_two(exponent: Int32[Array, ""]) -> Float32[Array, ""]:

@@ -20,6 +20,7 @@ class Part(eqx.Module):
 
     kind: ClassVar[str]
     prefix: ClassVar[str]  # of its settings' dotted names
+    traced: dict[str, Any] = eqx.field(default_factory=dict, kw_only=True, repr=False)  # see `standing_in`
 
     def __post_init__(self) -> None:
         for name, setting in self._field_settings().items():
@@ -65,6 +66,29 @@ class Part(eqx.Module):
     def idle_settings(self) -> dict[str, str]:
         """The settings that have no effect, each with the one that idles it. Of a rate, only being 0 may matter."""
         return {idle: by for name in self.slots() for idle, by in getattr(self, name).idle_settings().items()}
+
+    def stand_ins(self, platform: str) -> dict[str, Value]:
+        """For each count or switch that need not be compiled in, the value that gives its program's shapes."""
+        return {n: value for name in self.slots() for n, value in getattr(self, name).stand_ins(platform).items()}
+
+    def standing_in(self, stand_ins: Mapping[str, Value]) -> Self:
+        """With these values in its fields and the true ones as leaves, which only `running` and `chose` give."""
+        fields = {
+            name: stand_ins[dotted] for name in self._field_settings() if (dotted := self.prefix + name) in stand_ins
+        }
+        parts = {name: getattr(self, name).standing_in(stand_ins) for name in self.slots()}
+        traced = {name: np.asarray(self.running(name), np.int32) for name in fields}
+        return dataclasses.replace(self, **fields, **parts, traced=traced) if fields or parts else self
+
+    def running(self, name: str) -> Any:
+        """A count, a flag or the number of a choice: a Python integer, or a traced one where a field stands in."""
+        value, choices = getattr(self, name), self._field_settings()[name].choices
+        return self.traced.get(name, choices.index(value) if choices else int(value or 0))
+
+    def chose(self, name: str, choice: str | bool = True) -> Any:
+        """Whether a choice or a flag has this value: a Python bool, or a traced one."""
+        choices = self._field_settings()[name].choices
+        return self.running(name) == (choices.index(str(choice)) if choices else int(choice))
 
     def faults_in_use(self, model: Any) -> list[str]:
         """What is wrong with it that only running it shows."""

@@ -63,10 +63,12 @@ class Adoption:
         )
 
     def _evidence(self, known: dict[str, list[Evidence]]) -> dict[str, Evidence]:
+        alike: dict[str, Evidence] = {}  # by digest, since many groups put the code to the same use
         for group in self._plan.groups if self._identify_code else ():
             taken = self.code.setdefault(group, {})
             found = (evidence.witnesses(self._plan.study, template, known) for template in reversed(group.templates))
             for key, witness in {key: witness for some in found for key, witness in some.items()}.items():
                 if key not in taken or taken[key][0].rates != witness.rates:
-                    taken[key] = witness, witness.testify(like=known.get(key, ()))
+                    seen = witness.testify(like=[*known.get(key, ()), *alike.values()])
+                    taken[key], alike[seen.digest] = (witness, seen), seen
         return {key: seen for taken in self.code.values() for key, (_, seen) in taken.items()}

@@ -6,10 +6,11 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+import equinox as eqx
 import jax
 import numpy as np
 
-from evojax_lab.evolution.laned import placed
+from evojax_lab.evolution.laned import Placed, placed
 from evojax_lab.evolution.runnable import Runnable
 from evojax_lab.store.manifest import Evidence
 from evojax_lab.store.pieces import Piece
@@ -41,11 +42,13 @@ class Chunk:
     seconds: float  # after which it is handed back, finished or not
     record_every: int = 1
     code: Mapping[str, tuple[Witness, Evidence]] = dataclasses.field(default_factory=dict)  # the user's, by key
+    together: int = 1  # replicates that a core takes at a time
 
     @staticmethod
     def of(model: Runnable, replicates: int, generations: int) -> "Chunk":
         """One model's first replicates at seed 0, for measurements."""
-        return Chunk((Order("", model, range(replicates), None),), 0, generations, replicates, np.inf)
+        orders = (Order("", model, range(replicates), None),)
+        return Chunk(orders, 0, generations, replicates, np.inf, together=model.side_by_side(replicates))
 
     @property
     def size(self) -> int:
@@ -61,13 +64,19 @@ class Chunk:
         orders = (order._replace(begun=piece) for order, piece in zip(self.orders, pieces, strict=True))
         return dataclasses.replace(self, orders=tuple(orders))
 
+    def on(self, device: Any) -> Placed:
+        """An order's model as this device runs it."""
+        return placed(self.orders[0].model.generic(device.platform), device)
+
     def batch(self, like: Runnable) -> Batch:
         """`like` is an order's model as its device runs it."""
         sizes = [len(order.replicates) for order in self.orders]
         rates = zip(*(jax.tree.leaves(order.model) for order in self.orders), strict=True)
         stacked = [self.padded(np.repeat(np.stack(rate), sizes, axis=0)) for rate in rates]
+        form, counts = eqx.partition(like, eqx.is_inexact_array)
         return Batch(
-            models=jax.tree.unflatten(jax.tree.structure(like), stacked),
+            rates=jax.tree.unflatten(jax.tree.structure(form), stacked),
+            counts=counts,
             seed=np.uint32(self.seed),
             replicates=self.padded(np.concatenate([np.array(order.replicates, np.uint32) for order in self.orders])),
             live=np.int32(self.size),
@@ -76,6 +85,14 @@ class Chunk:
 
     def padded(self, rows: np.ndarray) -> np.ndarray:
         return np.concatenate([rows, np.repeat(rows[-1:], self.width - len(rows), axis=0)])
+
+
+def compile_ahead(chunk: Chunk, device: Any) -> None:
+    """The longer compilation first, since the chunk's own thread begins with the other."""
+    model = chunk.on(device).model
+    programs, batch = programs_for(model, device.platform, chunk.generations, chunk.together), chunk.batch(like=model)
+    programs.compiled("advance", batch, device)
+    programs.compiled("start", batch, device)
 
 
 def evolve(chunk: Chunk, device: Any, carry_on: Callable[[int], bool] = lambda generations: True) -> list[Piece]:
@@ -92,23 +109,25 @@ def evolve(chunk: Chunk, device: Any, carry_on: Callable[[int], bool] = lambda g
 
 
 def _evolve(chunk: Chunk, device: Any, carry_on: Callable[[int], bool]) -> list[Piece]:
-    model, kernel, shortfall = placed(chunk.orders[0].model, device)
-    programs = programs_for(model, device.platform, chunk.generations)
-    batch, generation = jax.device_put(chunk.batch(like=model), device), chunk.generation
-    fixed, carried = jax.block_until_ready(programs.start(batch, np.int32(generation)))
+    model, kernel, shortfall = chunk.on(device)
+    programs = programs_for(model, device.platform, chunk.generations, chunk.together)
+    batch, generation = chunk.batch(like=model), chunk.generation
+    counts, batch = tuple(map(int, jax.tree.leaves(batch.counts))), jax.device_put(batch, device)
+    start, advance = programs.compiled("start", batch, device), programs.compiled("advance", batch, device)
+    fixed, carried = jax.block_until_ready(start(batch, np.int32(generation)))
     if begun := [order.begun for order in chunk.orders if order.begun]:
         stored = {path: chunk.padded(np.concatenate([piece.state[path] for piece in begun])) for path in begun[0].state}
         carried = programs.restore(batch, carried, stored)
     history = History(begun, chunk.size, chunk.record_every, chunk.generations)
     deadline = time.perf_counter() + chunk.seconds
     while True:
-        pace = programs.seconds_per_generation
+        pace = programs.seconds_per_generation.get(counts)
         affordable = int(min(_BLOCK_SECONDS, chunk.seconds) / (pace * chunk.size)) if pace else 1
         count = max(1, min(affordable, programs.block, chunk.generations - generation))
         started = time.perf_counter()
-        block = programs.advance(batch, fixed, carried, np.int32(generation), np.int32(count))
+        block = advance(batch, fixed, carried, np.int32(generation), np.int32(count))
         history.add(generation, {name: np.asarray(rows)[: chunk.size, :count] for name, rows in block.metrics.items()})
-        programs.seconds_per_generation = (time.perf_counter() - started) / (count * chunk.size)
+        programs.seconds_per_generation[counts] = (time.perf_counter() - started) / (count * chunk.size)
         carried, generation = block.carried, generation + count
         if not carry_on(count) or generation == chunk.generations or time.perf_counter() > deadline:
             break

@@ -109,6 +109,9 @@ class ClusterPool:
         remote.add_done_callback(finish)
         return outcome
 
+    def expect(self, chunk: Chunk) -> None:
+        """Which worker will get them is not yet known."""
+
     def call(self, function: Callable[..., Any], *args: Any) -> Any:
         with self._explained():
             return self._send(function, *args).result()

@@ -74,6 +74,8 @@ class Dispatcher:
         workers = fitted(self._pool.capacity(), self._schedule.plan).workers
         while len(self._running) < workers and (work := self._schedule.take(g for g, _ in self._running.values())):
             self._submit(*work, advance)
+        for chunk in self._schedule.coming():
+            self._pool.expect(chunk)
 
     def _submit(self, group: Group, chunk: Chunk, advance: Callable[[float], None]) -> None:
         operations = group.footprint.operations * chunk.size

@@ -7,11 +7,10 @@ import jax
 import numpy as np
 
 from evojax_lab.errors import InputError
-from evojax_lab.evolution.laned import placed
 from evojax_lab.store.folder import Folder
 from evojax_lab.store.pieces import DamagedPieceError
 from evojax_lab.study.study import Study
-from evojax_lab.sweep import sizing
+from evojax_lab.sweep import host, sizing
 from evojax_lab.sweep.adoption import Adoption
 from evojax_lab.sweep.devices import in_bytes, local_capacity
 from evojax_lab.sweep.runner import Options, planned
@@ -31,31 +30,32 @@ def estimate(study: Study, out: Path, options: Options) -> dict[str, str]:
     groups = sorted(schedule.sizes, key=lambda group: group.footprint.operations)
     spread = np.unique(np.linspace(0, len(groups) - 1, min(len(groups), _GROUPS_TIMED)).round()).astype(int)
     try:
-        timings = {index: time_chunk(next(schedule.chunks(groups[index]))) for index in spread}
+        samples = {index: next(schedule.chunks(groups[index])) for index in spread}
     except DamagedPieceError as error:
         raise InputError(f"{error}; a real run will compute it again") from None
+    timings = {index: time_chunk(chunk) for index, chunk in samples.items()}
 
-    compiling = computing = memory = replicates = 0.0
+    compiling = max((timing.compiling for timing in timings.values()), default=0) * len(schedule.compilations)
+    computing = memory = replicates = 0.0
     for index, group in enumerate(groups):
         nearest = min(timings, key=lambda timed: abs(timed - index))
         timing, scale = timings[nearest], group.footprint.operations / groups[nearest].footprint.operations
         unfinished = sum(len(run.replicates) for run in plan.unfinished(group, shard))
-        compiling += timing.compiling
         computing += unfinished * timing.starting + plan.generations_left(group, shard) * timing.generation * scale
         memory = max(memory, schedule.sizes[group].width * sizing.replicate_bytes(group, study.generations))
         replicates += unfinished
-    on_device = (placed(schedule.model_of(groups[index].cells[0]), jax.local_devices()[0]) for index in timings)
+    on_device = (chunk.on(jax.local_devices()[0]) for chunk in samples.values())
     kernels = {shortfall or f"{name} kernel" for _, name, shortfall in on_device}
     workers = max(1, min(capacity.workers, replicates))
-    seconds = compiling / max(1, min(workers, len(groups))) + computing / workers
+    seconds = compiling / max(1, min(host.cores(), len(schedule.compilations))) + computing / workers
     return {
         "cells": f"{math.prod(study.shape):,}, of which {len(plan.cells):,} distinct",
         "replicates to run": f"{replicates:,.0f}",
-        "compilations": f"{len(groups):,}",
+        "compilations": f"{len(schedule.compilations):,}",
         "device": "\n".join([capacity.name, *sorted(kernels)]),
         "memory": f"about {in_bytes(memory)} for each of {capacity.workers} chunks at a time, beside JAX's own",
         "disk": in_bytes(plan.disk_bytes()),
-        "time": f"about {_in_words(seconds)}, from timing {len(timings)} of the compilations",
+        "time": f"about {_in_words(seconds)}, from timing {len(timings)} of the cells",
     }
 
 

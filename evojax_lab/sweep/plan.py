@@ -1,4 +1,4 @@
-"""The plan of a sweep: its distinct cells, which of them share a compilation, and what is left to do."""
+"""The plan of a sweep: its distinct cells, which of them share a batch, and what is left to do."""
 
 import dataclasses
 import functools
@@ -53,7 +53,7 @@ class Cell(NamedTuple):
 
 @dataclasses.dataclass(eq=False)
 class Group:
-    """Cells that differ only in traced values, and so share a compilation and a batch."""
+    """Cells that differ only in rates, and so share a batch. Groups that differ in counts may share a compilation."""
 
     templates: list[Template]  # more than one where a rate of 0 idles a setting
     footprint: Footprint
@@ -148,21 +148,22 @@ class Plan:
         return self.cells[name]
 
     def _new_group(self, template: Template) -> Group:
-        metrics, labels, footprint = _examined(ByStructure(template.model))
+        generic = template.model.generic("cuda")
+        metrics, labels = _examined(ByStructure(generic))
         for name, metric in metrics.items():
             if self._metrics.setdefault(name, metric).dims != metric.dims:
                 raise InputError(f"the metric {name} must have equally many axes in every cell")
         for dim, values in labels.items():
             self._labels[dim] = max(self._labels.get(dim, ()), values, key=len)
         values_each = sum(math.prod(len(labels[dim]) for dim in metric.dims) for metric in metrics.values())
-        return Group([], footprint, 4 * values_each, [])
+        return Group([], generic.footprint(), 4 * values_each, [])
 
 
 @functools.lru_cache(256)
-def _examined(key: ByStructure) -> tuple[dict[str, Metric], dict[str, Sequence[float]], Footprint]:
+def _examined(key: ByStructure) -> tuple[dict[str, Metric], dict[str, Sequence[float]]]:
     """With a user's code in it, a model must be traced for these."""
     model = key.model
     if model.probes() and (found := problems(model)):
         names = dict.fromkeys(probe.code.name for probe in model.probes().values())
         raise InputError(f"{', '.join(names)} cannot be used: {'; '.join(found)}")
-    return *model.measured(), model.footprint()
+    return model.measured()

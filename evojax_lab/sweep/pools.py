@@ -10,10 +10,12 @@ from typing import Any, Protocol
 import jax
 
 from evojax_lab.store.pieces import Piece
-from evojax_lab.sweep.chunks import Chunk, evolve
+from evojax_lab.sweep import host
+from evojax_lab.sweep.chunks import Chunk, compile_ahead, evolve
 from evojax_lab.sweep.devices import Capacity, local_capacity
 
 _GRACE_SECONDS = 7.0  # within the 10 that container runtimes allow, and Slurm's 30
+_MOST_COMPILERS = 8
 
 
 class Pool(Protocol):
@@ -22,6 +24,9 @@ class Pool(Protocol):
 
     def submit(self, chunk: Chunk, on_progress: Callable[[int], None]) -> Future[list[Piece]]:
         """Evolve a chunk. `on_progress` is told of its generations as they are done."""
+
+    def expect(self, chunk: Chunk) -> None:
+        """Chunks of this form will come, so spare cores may compile for them."""
 
     def call(self, function: Callable[..., Any], *args: Any) -> Any:
         """Call a function beside one of the pool's devices."""
@@ -36,6 +41,7 @@ class LocalPool:
     def __init__(self) -> None:
         self._capacity = local_capacity()
         self._threads = concurrent.futures.ThreadPoolExecutor(self._capacity.workers)
+        self._compilers = concurrent.futures.ThreadPoolExecutor(min(host.cores(), _MOST_COMPILERS))
         self._stopping = threading.Event()
         self._idle: queue.SimpleQueue[Any] = queue.SimpleQueue()
         devices = jax.local_devices()
@@ -59,10 +65,15 @@ class LocalPool:
 
         return self._threads.submit(on_idle_device)
 
+    def expect(self, chunk: Chunk) -> None:
+        # Any fault is met again by the chunk itself. Other cards find the result in JAX's cache, if that is on.
+        self._compilers.submit(compile_ahead, chunk, jax.local_devices()[0])
+
     def call(self, function: Callable[..., Any], *args: Any) -> Any:
         return function(*args)
 
     def wind_down(self) -> float:
         self._stopping.set()
-        self._threads.shutdown(wait=False, cancel_futures=True)
+        for threads in (self._threads, self._compilers):
+            threads.shutdown(wait=False, cancel_futures=True)
         return _GRACE_SECONDS

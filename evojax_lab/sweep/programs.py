@@ -1,11 +1,14 @@
 """The compiled programs that evolve a batch of replicates."""
 
 import functools
+import threading
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, ArrayLike
 
 from evojax_lab.evolution import init_key, step_key
@@ -15,16 +18,21 @@ from evojax_lab.evolution.runnable import Arrays, Runnable
 _COMPILER_OPTIONS: dict[str, dict[str, Any]] = {"cpu": {"xla_cpu_prefer_vector_width": 512}}
 _LONGEST_BLOCK = 512
 _PROGRAMS_KEPT = 16
+_ONE_AT_A_TIME = threading.Lock()
 
 
 class Batch(NamedTuple):
     """Replicates side by side, on a device. Those from `live` on are padding, which keeps the shapes fixed."""
 
-    models: Runnable  # stacked
+    rates: Runnable  # stacked
+    counts: Runnable  # the rest of the models' leaves, which they all share
     seed: ArrayLike
     replicates: ArrayLike
     live: ArrayLike
     thinning: tuple[ArrayLike, ArrayLike] | None  # `record_every` and the last generation, unless all are recorded
+
+    def model(self, rates: Runnable) -> Runnable:
+        return eqx.combine(rates, self.counts)
 
 
 class Block(NamedTuple):
@@ -41,26 +49,44 @@ class Programs:
 
     def __init__(self, platform: str, block: int, side_by_side: int = 1) -> None:
         self.block = block  # the most generations in one call
-        self.seconds_per_generation: float | None = None  # of one replicate, as last measured
+        self.seconds_per_generation: dict[object, float] = {}  # of one replicate, as last measured with some counts
         self._map = functools.partial(_in_turn, side_by_side) if platform == "cpu" else _all_at_once
         compiled = functools.partial(jax.jit, compiler_options=_COMPILER_OPTIONS.get(platform))
         self.start, self.restore, self.advance = map(compiled, (self._start, self._restore, self._advance))
+        self._turns: dict[object, threading.Lock] = {}
+        self._compiled: dict[object, jax.stages.Compiled] = {}
+
+    def compiled(self, name: Literal["start", "advance"], batch: Batch, device: Any) -> jax.stages.Compiled:
+        """For batches of this form. It is compiled once, however many threads ask."""
+        key = name, device, np.shape(batch.replicates), batch.thinning is None
+        with self._turns.setdefault(key, threading.Lock()):
+            if key not in self._compiled:
+                shapes = functools.partial(_shapes_on, jax.sharding.SingleDeviceSharding(device))
+                batch, number = shapes((batch, np.int32(0)))
+                state = shapes(self.start.eval_shape(batch, number))
+                program, rest = (self.start, ()) if name == "start" else (self.advance, (*state, number))
+                self._compiled[key] = program.lower(batch, *rest, number).compile()
+            return self._compiled[key]
 
     def _start(self, batch: Batch, generation: ArrayLike) -> tuple[Any, Any]:
         """What is fixed, and what is carried."""
 
-        def start(model: Runnable, replicate: Array) -> Any:
-            return model.begin(init_key(batch.seed, replicate), generation)
+        def start(rates: Runnable, replicate: Array) -> Any:
+            return batch.model(rates).begin(init_key(batch.seed, replicate), generation)
 
-        return self._map(start, batch.live, batch.models, batch.replicates)
+        return self._map(start, batch.live, batch.rates, batch.replicates)
 
     def _restore(self, batch: Batch, carried: Any, stored: Arrays) -> Any:
-        return self._map(lambda model, *state: model.restored(*state), batch.live, batch.models, carried, stored)
+        return self._map(
+            lambda rates, *state: batch.model(rates).restored(*state), batch.live, batch.rates, carried, stored
+        )
 
     def _advance(self, batch: Batch, fixed: Any, carried: Any, first: Array, count: Array) -> Block:
         """Run generations `first` to `first + count - 1`. On a card, each turn of this loop waits for the host."""
 
-        def advance(model: Runnable, replicate: Array, fixed: Any, carried: Any) -> Block:
+        def advance(rates: Runnable, replicate: Array, fixed: Any, carried: Any) -> Block:
+            model = batch.model(rates)
+
             @jax.jit
             def step(carried: Any, number: Array) -> tuple[Any, Metrics]:
                 measuring = batch.thinning and (number % batch.thinning[0] == 0) | (number == batch.thinning[1])
@@ -74,12 +100,13 @@ class Programs:
             before, after, history = jax.lax.fori_loop(jnp.int32(0), count, generation, (carried, carried, history))
             return Block(after, model.stored(after), model.stored(before), history)
 
-        return self._map(advance, batch.live, batch.models, batch.replicates, fixed, carried)
+        return self._map(advance, batch.live, batch.rates, batch.replicates, fixed, carried)
 
 
-def programs_for(model: Runnable, platform: str, generations: int) -> Programs:
+def programs_for(model: Runnable, platform: str, generations: int, together: int) -> Programs:
     """The programs of this model's structure. Only recent ones are kept, so memory is flat in a sweep's cells."""
-    return _programs(jax.tree.structure(model), platform, block_length(generations), model.side_by_side)
+    with _ONE_AT_A_TIME:
+        return _programs(jax.tree.structure(model), platform, block_length(generations), together)
 
 
 def block_length(generations: int) -> int:
@@ -90,6 +117,10 @@ def block_length(generations: int) -> int:
 @functools.lru_cache(_PROGRAMS_KEPT)
 def _programs(structure: object, platform: str, block: int, side_by_side: int) -> Programs:
     return Programs(platform, block, side_by_side)
+
+
+def _shapes_on(sharding: jax.sharding.Sharding, arrays: Any) -> Any:
+    return jax.tree.map(lambda a: jax.ShapeDtypeStruct(a.shape, a.dtype, sharding=sharding), arrays)
 
 
 def _all_at_once(function: Callable[..., Any], live: ArrayLike, *args: Any) -> Any:

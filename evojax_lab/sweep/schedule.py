@@ -17,6 +17,7 @@ from evojax_lab.sweep.plan import Cell, Group, Plan, Shard
 from evojax_lab.sweep.sizing import ChunkSize, chunk_size
 
 CHECKPOINT_SECONDS = 30.0
+_COMPILED_AHEAD = 8  # fewer than the programs that are kept
 
 
 class Schedule:
@@ -27,10 +28,16 @@ class Schedule:
         left = {group: sum(len(run.replicates) for run in plan.unfinished(group, shard)) for group in plan.groups}
         work = {group: replicates * group.footprint.operations for group, replicates in left.items() if replicates}
         total = sum(work.values())
-        self.sizes: dict[Group, ChunkSize] = {}
+        sharing: dict[object, dict[Group, ChunkSize]] = {}
         for group in work:
             fitting = chunk_size(group, plan.study, left[group], capacity, work[group] / total)
-            self.sizes[group] = ChunkSize(*[min(chunk, left[group])] * 2) if chunk else fitting
+            size = fitting.cut_to(min(chunk, left[group])) if chunk else fitting
+            program = ByStructure(group.templates[0].model.generic(capacity.platform)), size.width, size.together
+            sharing.setdefault(program, {})[group] = size
+        self.compilations = [list(groups) for groups in sharing.values()]  # the groups that each one serves
+        self.sizes = {group: size for groups in sharing.values() for group, size in groups.items()}
+        self._compilation_of = {group: number for number, groups in enumerate(self.compilations) for group in groups}
+        self._reached = self._announced = 0
         self.restart()
 
     def model_of(self, cell: Cell) -> Runnable:
@@ -44,15 +51,15 @@ class Schedule:
     def shrink(self, group: Group, failed: Chunk) -> int:
         """Halve a group's chunks after one ran out of memory. Returns the new size."""
         size = max(1, min(self.sizes[group].replicates, failed.size // 2))
-        self.sizes[group] = ChunkSize(size, size)
+        self.sizes[group] = self.sizes[group].cut_to(size)
         return size
 
     def take(self, running: Iterable[Group]) -> tuple[Group, Chunk] | None:
-        """The next chunk. Workers keep to different groups while they can, so none waits for another's compilation."""
+        """The next chunk. Workers keep to different groups while they can, so that fewer wait for one compilation."""
         busy = Counter(running)
         while True:
             if all(busy[group] for group in self._open) and (fresh := next(self._waiting, None)):
-                self._open[fresh] = self.chunks(fresh)
+                self._open[fresh], self._reached = self.chunks(fresh), self._compilation_of[fresh]
             if not self._open:
                 return None
             group = min(self._open, key=lambda group: busy[group])
@@ -60,18 +67,20 @@ class Schedule:
                 return group, chunk
             del self._open[group]
 
+    def coming(self) -> Iterator[Chunk]:
+        """A chunk of the form that each of the next few compilations is for, unless it was given before."""
+        for group, *_ in self.compilations[self._announced : self._reached + _COMPILED_AHEAD]:
+            self._announced += 1
+            yield self._chunk(group, [Order("", self.model_of(group.cells[0]), range(1), None)])
+
+    def _chunk(self, group: Group, orders: list[Order]) -> Chunk:
+        study, size = self.plan.study, self.sizes[group]
+        width = max(size.width, sum(len(order.replicates) for order in orders))
+        sizes = study.generations, width, CHECKPOINT_SECONDS, study.record_every
+        return Chunk(tuple(orders), study.seed, *sizes, self._code.get(group, {}), size.together)
+
     def chunks(self, group: Group) -> Iterator[Chunk]:
-        study = self.plan.study
         orders: list[Order] = []
-
-        def close() -> Chunk:
-            width, code = max(self.sizes[group].width, filled), self._code.get(group, {})
-            chunk = Chunk(
-                tuple(orders), study.seed, study.generations, width, CHECKPOINT_SECONDS, study.record_every, code
-            )
-            orders.clear()
-            return chunk
-
         filled, generation = 0, 0
         for cell, left, file in self.plan.unfinished(group, self.shard):
             model = self.model_of(cell)
@@ -84,13 +93,13 @@ class Schedule:
                 if orders and (
                     filled >= self.sizes[group].replicates or generation != (begun.generation if begun else 0)
                 ):
-                    yield close()
-                    filled = 0
+                    yield self._chunk(group, orders)
+                    orders, filled = [], 0
                 taken = left[: self.sizes[group].replicates - filled]
                 orders.append(Order(cell.name, model, taken, begun.part(taken) if begun else None))
                 left, filled, generation = left[len(taken) :], filled + len(taken), begun.generation if begun else 0
         if orders:
-            yield close()
+            yield self._chunk(group, orders)
 
 
 def _fitting(piece: Piece, model: Runnable, folder: Path) -> Piece:

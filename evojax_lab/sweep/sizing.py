@@ -22,6 +22,10 @@ _SHARE_OF_MEMORY = 0.6
 class ChunkSize(NamedTuple):
     replicates: int
     width: int  # of the compiled batch. On a CPU it follows from the model alone, and padding costs no time.
+    together: int = 1  # replicates that a core takes at a time
+
+    def cut_to(self, replicates: int) -> "ChunkSize":
+        return ChunkSize(replicates, replicates, min(replicates, self.together))
 
 
 def replicate_bytes(group: Group, generations: int) -> int:
@@ -37,12 +41,10 @@ def chunk_size(group: Group, study: Study, replicates: int, capacity: Capacity, 
     if capacity.platform == "cpu":
         width = max(1, min(_WIDEST_CPU_BATCH, _CPU_CHUNK_BYTES // on_device))
         brief = math.ceil(_CPU_CHUNK_OPERATIONS / (group.footprint.operations * generations))
-        most, together = (
-            min(width, brief, _CPU_CHUNK_BYTES // on_host),
-            min(width, group.templates[0].model.side_by_side),
-        )
+        most = min(width, brief, _CPU_CHUNK_BYTES // on_host)
+        together = min(width, group.templates[0].model.side_by_side(math.ceil(replicates / capacity.workers)))
         turns = _even_size(math.ceil(replicates / together), most // together, capacity.workers)
-        return ChunkSize(turns * together, width)
+        return ChunkSize(turns * together, width, together)
     most = min(int(_SHARE_OF_MEMORY * capacity.memory) // on_device, _HOST_CHUNK_BYTES // on_host)
     # Each further card compiles the group again, and a card that is not full is no quicker for having less to do.
     cards = min(round(share * capacity.workers), replicates * group.footprint.threads // _THREADS_TO_FILL_A_CARD)

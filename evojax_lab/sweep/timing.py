@@ -7,7 +7,6 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
-from evojax_lab.evolution.laned import placed
 from evojax_lab.sweep.chunks import Chunk
 from evojax_lab.sweep.programs import programs_for
 
@@ -24,13 +23,12 @@ class Timing(NamedTuple):
 def time_chunk(chunk: Chunk, seconds: float = 1.0, repeats: int = 1) -> Timing:
     """Medians over `repeats` trials, each of the chunk's first generations, as many as fit in about `seconds`."""
     device = jax.local_devices()[0]
-    model = placed(chunk.orders[0].model, device).model
-    programs = programs_for(model, device.platform, chunk.generations)
+    model = chunk.on(device).model
+    programs = programs_for(model, device.platform, chunk.generations, chunk.together)
     batch, zero = jax.device_put(chunk.batch(like=model), device), np.int32(0)
 
     began = time.perf_counter()
-    start = programs.start.lower(batch, zero).compile()
-    advance = programs.advance.lower(batch, *jax.eval_shape(programs.start, batch, zero), zero, zero).compile()
+    start, advance = programs.compiled("start", batch, device), programs.compiled("advance", batch, device)
     compiling = time.perf_counter() - began
 
     def trial(generations: int) -> tuple[float, float]:

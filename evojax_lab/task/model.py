@@ -17,7 +17,7 @@ from evojax_lab.evolution.laned import LanedModel
 from evojax_lab.evolution.metrics import COMMON_METRICS, Generation, Metric, Metrics, choose_metrics
 from evojax_lab.evolution.model import State
 from evojax_lab.evolution.mutation import OwnMutation, WeightMutation
-from evojax_lab.evolution.runnable import ByStructure, Footprint, by_path, first_generation
+from evojax_lab.evolution.runnable import ByStructure, Footprint, by_path, traced_cost
 from evojax_lab.evolution.selection import (
     Ranking,
     Selection,
@@ -25,7 +25,7 @@ from evojax_lab.evolution.selection import (
     selection_slot,
 )
 from evojax_lab.kernels import draws, lanes
-from evojax_lab.kernels.cost import cost_of, size_in_bytes
+from evojax_lab.kernels.cost import size_in_bytes
 from evojax_lab.kernels.draws import substreams
 from evojax_lab.kernels.jitted import jitted
 from evojax_lab.kernels.reductions import MOST_TERMS, finite_deviation, finite_mean, fittest
@@ -173,13 +173,13 @@ class Task(LanedModel):
     def _agents(self, key: PRNGKeyArray, genomes: Any, environment: Any, teachers: Any, taught: Any) -> tuple[Any, Any]:
         """The life of one agent, and its arguments for all of them."""
         agents = len(jax.tree.leaves(genomes)[0])
-        words = draws.words(jax.random.fold_in(key, 1), (agents,))
+        words = draws.words(draws.substream(key, 1), (agents,))
         own = jax.tree.map(lambda rows: rows[draws.below(words, len(rows))], teachers)
 
         def live(key: PRNGKeyArray, genes: Any, teacher: Any) -> Outcome:
             return self.task.live(key, genes, environment, teacher, taught)
 
-        return live, (substreams(jax.random.fold_in(key, 0), agents), genomes, own)
+        return live, (substreams(draws.substream(key, 0), agents), genomes, own)
 
     def _lives(
         self, key: PRNGKeyArray, genomes: Any, environment: Any, teachers: Any, taught: Any, form: lanes.Form
@@ -188,7 +188,7 @@ class Task(LanedModel):
         return lanes.on_lanes(live, form)(*agents)
 
     def _footprint(self) -> Footprint:
-        stored, cost = size_in_bytes(self.stored_shapes()), cost_of(first_generation, self)
+        stored, cost = size_in_bytes(self.stored_shapes()), traced_cost(ByStructure(self))
         return Footprint(stored, 12 * stored + cost.working_bytes, cost.operations, self.population)
 
     def _draw_environment(self, key: PRNGKeyArray) -> Any:
@@ -208,7 +208,7 @@ class Task(LanedModel):
         if not self.culture.teachers:
             return None
         sound = jnp.isfinite(generation.fitness)
-        order = best_first(jax.random.fold_in(generation.key, 2), jnp.where(sound, generation.fitness, -jnp.inf))
+        order = best_first(draws.substream(generation.key, 2), jnp.where(sound, generation.fitness, -jnp.inf))
         # Where too few have a finite fitness, those teach twice.
         best = order[jnp.arange(self.culture.teachers, dtype=jnp.int32) % jnp.maximum(sound.sum(dtype=jnp.int32), 1)]
         return jax.tree.map(lambda rows: rows[best], generation.lives.learned)

@@ -1,6 +1,6 @@
 """Lanes: a function of one agent, compiled for many. See docs/architecture.md."""
 
 from evojax_lab.kernels.lanes.mapping import Form, obstacle, on_lanes, on_this_device
-from evojax_lab.kernels.lanes.tiles import WIDEST_TILE
+from evojax_lab.kernels.lanes.tiles import populations_together
 
-__all__ = ["WIDEST_TILE", "Form", "obstacle", "on_lanes", "on_this_device"]
+__all__ = ["Form", "obstacle", "on_lanes", "on_this_device", "populations_together"]

@@ -28,10 +28,7 @@ _COSTLY = dict.fromkeys(("div", "rem", "sqrt", "rsqrt"), 6) | dict.fromkeys(
     ),
     20,
 )
-_PER_ELEMENT, _PER_LOOP = (
-    1,
-    2,
-)  # what storing costs, in operations
+_PER_ELEMENT, _PER_LOOP = 1, 2  # what storing costs, in operations
 _MOST_FUSED = 200  # operations behind one element
 
 

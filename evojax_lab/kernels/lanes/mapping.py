@@ -14,10 +14,11 @@ from evojax_lab.kernels.lanes.arrays import OnArrays
 from evojax_lab.kernels.lanes.program import NotOnLanesError, Program
 from evojax_lab.kernels.lanes.random_keys import is_key
 from evojax_lab.kernels.lanes.reading import read
-from evojax_lab.kernels.lanes.tiles import in_tiles
+from evojax_lab.kernels.lanes.tiles import WIDEST_TILE, in_tiles
 
 # In tiles for a CPU; all at once, by XLA; with each loop as a Mosaic GPU kernel; that, under Pallas's interpreter.
 Form: TypeAlias = Literal["tiles", "arrays", "threads", "interpreted"]
+_MOST_COPIED = 256  # numbers that agents share, which joining a batch copies for each of them
 
 
 def on_lanes(function: Callable[..., Any], form: Form) -> Callable[..., Any]:
@@ -89,7 +90,10 @@ def _vmapped(jaxpr: Any, varying: Sequence[bool]) -> Callable[..., list[Array]]:
 
 
 def _batchable(jaxpr: Any, varying: Sequence[bool], form: Form) -> Callable[..., list[Array]]:
-    """Under `vmap` the batch joins the agents, so that small populations fill vectors and blocks together."""
+    """Under `vmap` the batch joins the agents, so that small populations fill vectors and blocks together.
+
+    A CPU takes large populations, and those that share much, in turn.
+    """
 
     @jax.custom_batching.custom_vmap
     def run(*arguments: Array) -> list[Array]:
@@ -118,6 +122,17 @@ def _batchable(jaxpr: Any, varying: Sequence[bool], form: Form) -> Callable[...,
             array = jnp.expand_dims(array, [axis for axis, has in enumerate((is_batched, varies)) if not has])
             return jnp.broadcast_to(array, (size, agents, *array.shape[2:])).reshape(size * agents, *array.shape[2:])
 
+        def in_turn(rows: list[Array | None]) -> list[Array]:
+            return run(*(array if row is None else row for array, row in zip(arguments, rows, strict=True)))
+
+        copied = (
+            a for a, varies, is_batched in zip(arguments, varying, batched, strict=True) if is_batched and not varies
+        )
+        if form == "tiles" and (agents >= WIDEST_TILE or any(a.size > size * _MOST_COPIED for a in copied)):
+            outputs = jax.lax.map(
+                in_turn, [a if is_batched else None for a, is_batched in zip(arguments, batched, strict=True)]
+            )
+            return outputs, [True] * len(outputs)
         wider = [varies or is_batched for varies, is_batched in zip(varying, batched, strict=True)]
         outputs = _batchable(jaxpr, wider, form)(*map(joined, arguments, varying, batched))
         return [array.reshape(size, agents, *array.shape[1:]) for array in outputs], [True] * len(outputs)

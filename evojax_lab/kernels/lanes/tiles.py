@@ -14,6 +14,8 @@ from evojax_lab.kernels.lanes.trigonometry import sine
 
 VECTOR = 16  # agents in a SIMD register
 WIDEST_TILE = 128  # agents whose state fits the first-level cache
+_NARROWEST_TILE = 64  # LLVM does not vectorise narrower loops well
+_LANES_PER_TILE = 4  # what a further tile costs
 
 
 class _OnTile(OnArrays):
@@ -30,8 +32,7 @@ class _OnTile(OnArrays):
 
 def in_tiles(program: Program, arguments: Sequence[Array], agents: int) -> list[Array]:
     """The outputs, with a lane for each agent."""
-    tiles = -(-agents // WIDEST_TILE)
-    width = -(-agents // (tiles * VECTOR)) * VECTOR
+    _, tiles, width = _tiling(agents)
     runner = _OnTile(width, worth_storing(program))
 
     def tiled(array: Array) -> Array:
@@ -48,6 +49,20 @@ def in_tiles(program: Program, arguments: Sequence[Array], agents: int) -> list[
 
     own = [tiled(array) if value.varies else None for array, value in zip(arguments, program.inputs, strict=True)]
     return list(map(untiled, jax.lax.map(run_tile, own)))
+
+
+def populations_together(population: int, count: int) -> int:
+    """How many of these populations to take at a time, so that they leave the fewest lanes empty."""
+    filling = max(1, WIDEST_TILE // population)
+    choices = (filling, 4 * filling) if population < WIDEST_TILE else (1,)
+    return min(choices, key=lambda together: -(-count // together) * _tiling(together * population)[0])
+
+
+def _tiling(agents: int) -> tuple[int, int, int]:
+    """The least cost, and the number and width of the tiles that have it."""
+    fewest = -(-agents // WIDEST_TILE)
+    widths = {tiles: max(_NARROWEST_TILE, -(-agents // (tiles * VECTOR)) * VECTOR) for tiles in (fewest, fewest + 1)}
+    return min((tiles * (width + _LANES_PER_TILE), tiles, width) for tiles, width in widths.items())
 
 
 def padded(array: Array, lanes: int) -> Array:
