@@ -10,32 +10,13 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
-import numpy as np
 
-import evojax_lab as lab
 from benchmarks.racing import Contender, race
+from benchmarks.timed import through_own_jit, through_run
 from benchmarks.workloads import model_of, study_of
 
 REPLICATES = 4
 BESIDE = {"own": "multi-layer", "own-learning": "learning", "sgd": "learning", "deep-adam": "learning"}
-
-
-def through_run(workload: str, generations: int) -> Callable[[], object]:
-    study = study_of(workload, replicates=REPLICATES, generations=generations)
-    return lambda: lab.run(study, quiet=True)
-
-
-def through_own_jit(workload: str, generations: int) -> Callable[[], object]:
-    model = model_of(workload)
-
-    def evolve(replicate: jax.Array) -> Any:
-        def step(state: Any, generation: jax.Array) -> Any:
-            return model.step(lab.step_key(0, replicate, generation), state)
-
-        return jax.lax.scan(step, model.init(lab.init_key(0, replicate)), np.arange(generations))[1]
-
-    batch = jax.jit(jax.vmap(evolve))
-    return lambda: jax.block_until_ready(batch(np.arange(REPLICATES)))
 
 
 def networks(rounds: int) -> None:
@@ -44,7 +25,9 @@ def networks(rounds: int) -> None:
         generations = 4 if workload == "deep-adam" else 30
         work = REPLICATES * generations * 100 * model_of(workload).moves
         for way in (through_run, through_own_jit):
-            contenders[f"{workload} {way.__name__}"] = Contender(way(workload, generations), work)
+            contenders[f"{workload} {way.__name__}"] = Contender(
+                way(study_of(workload, replicates=REPLICATES, generations=generations)), work
+            )
         began = time.perf_counter()
         contenders[f"{workload} through_run"].run()
         cold[workload] = time.perf_counter() - began

@@ -23,7 +23,7 @@ from benchmarks.workloads import ALL_WORKLOADS, model_of
 from evojax_lab.evolution import Model
 from evojax_lab.evolution.laned import LanedModel, with_kernel
 from evojax_lab.sweep.chunks import Chunk
-from evojax_lab.sweep.programs import Programs
+from evojax_lab.sweep.programs import Programs, shapes_on
 
 BATCH = 256
 INSTRUCTIONS_A_SECOND = 132 * 4 * 32 * 1.98e9  # multiprocessors, schedulers, threads of a warp, and the clock
@@ -59,7 +59,8 @@ def described_card(major: int, minor: int) -> Any:
 def compiled_for(device: Any, model: Model) -> tuple[jax.stages.Compiled, jax.stages.Compiled]:
     """The runner's two programs."""
     programs, batch = Programs("gpu", 64), Chunk.of(model, BATCH, 64).batch(like=model.generic("gpu"))
-    return programs.compiled("start", batch, device), programs.compiled("advance", batch, device)
+    batch = shapes_on(jax.sharding.SingleDeviceSharding(device), batch)
+    return programs.compiled("start", batch), programs.compiled("advance", batch)
 
 
 def launches(computations: dict[str, str], name: str) -> int:

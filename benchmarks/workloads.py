@@ -2,40 +2,38 @@
 
 from typing import Any
 
-import equinox as eqx
-import jax
-import jax.numpy as jnp
-
 import evojax_lab as lab
 from evojax_lab.bench.workloads import WORKLOADS
-from experiments.cart_pole import CartPole
 
-
-def mlp(key: jax.Array, outputs: int) -> eqx.nn.MLP:
-    """The paper's network."""
-    return eqx.nn.MLP(4, outputs, 7, depth=1, activation=jax.nn.sigmoid, key=key)
-
-
-def deep(key: jax.Array, outputs: int) -> eqx.nn.MLP:
-    return eqx.nn.MLP(4, outputs, 8, depth=2, activation=jnp.tanh, key=key)
-
-
+_MLP, _DEEP = "benchmarks.users_parts:mlp", "benchmarks.users_parts:deep"
+_UNSCALED = {"landscape.normalise": False}
 _LEARNS = {"learner.task": "predict"}
 _ADAM = _LEARNS | {"learner.kind": "optax:adam", "learner.rate": 0.01}
 ALL_WORKLOADS = WORKLOADS | {
-    "own": ("forage-learning", {"network.kind": mlp}),
-    "own-learning": ("forage-learning", _LEARNS | {"network.kind": mlp}),
+    "own": ("forage-learning", {"network.kind": _MLP}),
+    "own-learning": ("forage-learning", _LEARNS | {"network.kind": _MLP}),
     "sgd": ("forage-learning", _LEARNS | {"learner.kind": "optax:sgd"}),
     "rmsprop": ("forage-learning", _LEARNS | {"learner.kind": "optax:rmsprop", "learner.rate": 0.01}),
     "small-adam": ("forage-learning", _ADAM | {"network.hidden": 4}),
-    "cart-pole": ("task", {"task.kind": CartPole}),
-    "deep-adam": ("forage-learning", _ADAM | {"network.kind": deep}),
+    "cart-pole": ("task", {"task.kind": "experiments.cart_pole:CartPole"}),
+    "deep-adam": ("forage-learning", _ADAM | {"network.kind": _DEEP}),
+}
+
+
+OTHER_WORKLOADS = {
+    "nk-32": ("nk-diversity", _UNSCALED | {"landscape.n": 32, "landscape.k": 4}),
+    "nk-96": ("nk-diversity", _UNSCALED | {"landscape.n": 96, "landscape.k": 8}),
+    "nk-400": ("nk-diversity", _UNSCALED | {"landscape.n": 400, "landscape.k": 4}),
+    "nk-bias": ("nk-diversity", {"learner.kind": "bias"}),
+    "own-learner": ("nk-diversity", {"learner.kind": "benchmarks.users_parts:guess"}),
+    "own-landscape": ("nk-diversity", {"landscape.kind": "benchmarks.users_parts:spin_glass"}),
+    "many-foods": ("forage-learning", {"world.side": 30, "world.food": 90}),
 }
 
 
 def study_of(workload: str, **settings: Any) -> lab.Study:
     """The workload as a study of one cell."""
-    base, cell = ALL_WORKLOADS[workload]
+    base, cell = (ALL_WORKLOADS | OTHER_WORKLOADS)[workload]
     study = lab.load(base, settings=cell | settings)
     return lab.load(study, settings={axis: study.declared[axis].default for axis in study.sweep})
 

@@ -90,9 +90,10 @@ class Chunk:
 def compile_ahead(chunk: Chunk, device: Any) -> None:
     """The longer compilation first, since the chunk's own thread begins with the other."""
     model = chunk.on(device).model
-    programs, batch = programs_for(model, device.platform, chunk.generations, chunk.together), chunk.batch(like=model)
-    programs.compiled("advance", batch, device)
-    programs.compiled("start", batch, device)
+    programs = programs_for(model, device.platform, chunk.generations, chunk.together)
+    batch = jax.device_put(chunk.batch(like=model), device)
+    programs.compiled("advance", batch)
+    programs.compiled("start", batch)
 
 
 def evolve(chunk: Chunk, device: Any, carry_on: Callable[[int], bool] = lambda generations: True) -> list[Piece]:
@@ -113,7 +114,7 @@ def _evolve(chunk: Chunk, device: Any, carry_on: Callable[[int], bool]) -> list[
     programs = programs_for(model, device.platform, chunk.generations, chunk.together)
     batch, generation = chunk.batch(like=model), chunk.generation
     counts, batch = tuple(map(int, jax.tree.leaves(batch.counts))), jax.device_put(batch, device)
-    start, advance = programs.compiled("start", batch, device), programs.compiled("advance", batch, device)
+    start, advance = programs.compiled("start", batch), programs.compiled("advance", batch)
     fixed, carried = jax.block_until_ready(start(batch, np.int32(generation)))
     if begun := [order.begun for order in chunk.orders if order.begun]:
         stored = {path: chunk.padded(np.concatenate([piece.state[path] for piece in begun])) for path in begun[0].state}

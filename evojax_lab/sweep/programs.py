@@ -56,14 +56,14 @@ class Programs:
         self._turns: dict[object, threading.Lock] = {}
         self._compiled: dict[object, jax.stages.Compiled] = {}
 
-    def compiled(self, name: Literal["start", "advance"], batch: Batch, device: Any) -> jax.stages.Compiled:
-        """For batches of this form. It is compiled once, however many threads ask."""
-        key = name, device, np.shape(batch.replicates), batch.thinning is None
+    def compiled(self, name: Literal["start", "advance"], batch: Batch) -> jax.stages.Compiled:
+        """For batches of this form on this one's device. It is compiled once, however many threads ask."""
+        replicates: Any = batch.replicates
+        key = name, replicates.sharding, replicates.shape, batch.thinning is None
         with self._turns.setdefault(key, threading.Lock()):
             if key not in self._compiled:
-                shapes = functools.partial(_shapes_on, jax.sharding.SingleDeviceSharding(device))
-                batch, number = shapes((batch, np.int32(0)))
-                state = shapes(self.start.eval_shape(batch, number))
+                batch, number = shapes_on(replicates.sharding, (batch, np.int32(0)))
+                state = shapes_on(replicates.sharding, self.start.eval_shape(batch, number))
                 program, rest = (self.start, ()) if name == "start" else (self.advance, (*state, number))
                 self._compiled[key] = program.lower(batch, *rest, number).compile()
             return self._compiled[key]
@@ -119,7 +119,7 @@ def _programs(structure: object, platform: str, block: int, side_by_side: int) -
     return Programs(platform, block, side_by_side)
 
 
-def _shapes_on(sharding: jax.sharding.Sharding, arrays: Any) -> Any:
+def shapes_on(sharding: jax.sharding.Sharding, arrays: Any) -> Any:
     return jax.tree.map(lambda a: jax.ShapeDtypeStruct(a.shape, a.dtype, sharding=sharding), arrays)
 
 

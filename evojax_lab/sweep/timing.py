@@ -28,7 +28,7 @@ def time_chunk(chunk: Chunk, seconds: float = 1.0, repeats: int = 1) -> Timing:
     batch, zero = jax.device_put(chunk.batch(like=model), device), np.int32(0)
 
     began = time.perf_counter()
-    start, advance = programs.compiled("start", batch, device), programs.compiled("advance", batch, device)
+    start, advance = programs.compiled("start", batch), programs.compiled("advance", batch)
     compiling = time.perf_counter() - began
 
     def trial(generations: int) -> tuple[float, float]:

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
-from evojax_lab.kernels.lanes.program import ELEMENTWISE, Loop, Program, Step, Value, rearranged
+from evojax_lab.kernels.lanes.program import ELEMENTWISE, EXTREMES, Loop, Program, Step, Value, rearranged
 
 
 class OnArrays:
@@ -54,6 +54,8 @@ class OnArrays:
             full = (*shape, max(array.shape[-1] for array in inputs))
             result = step.primitive.bind(*(jnp.broadcast_to(array, full) for array in inputs), **step.params)
             return jax.lax.convert_element_type(result, step.output.dtype)  # never weakly typed
+        if step.name in EXTREMES:
+            return step.primitive.bind(*inputs, **step.params)
         if step.name == "iota":
             return jax.lax.broadcasted_iota(step.output.dtype, (*shape, 1), step.params["dimension"])
         if step.name == "pick" and step.inputs[1].varies:

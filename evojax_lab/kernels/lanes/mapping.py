@@ -13,12 +13,12 @@ from evojax_lab.kernels.lanes import mosaic
 from evojax_lab.kernels.lanes.arrays import OnArrays
 from evojax_lab.kernels.lanes.program import NotOnLanesError, Program
 from evojax_lab.kernels.lanes.random_keys import is_key
-from evojax_lab.kernels.lanes.reading import read
-from evojax_lab.kernels.lanes.tiles import WIDEST_TILE, in_tiles
+from evojax_lab.kernels.lanes.reading import LONGEST_SEARCHED, read
+from evojax_lab.kernels.lanes.tiles import in_tiles
 
 # In tiles for a CPU; all at once, by XLA; with each loop as a Mosaic GPU kernel; that, under Pallas's interpreter.
 Form: TypeAlias = Literal["tiles", "arrays", "threads", "interpreted"]
-_MOST_COPIED = 256  # numbers that agents share, which joining a batch copies for each of them
+_MOST_COPIED = 2**15  # numbers for a population, where joining a batch gives each agent its own of what they share
 
 
 def on_lanes(function: Callable[..., Any], form: Form) -> Callable[..., Any]:
@@ -92,7 +92,7 @@ def _vmapped(jaxpr: Any, varying: Sequence[bool]) -> Callable[..., list[Array]]:
 def _batchable(jaxpr: Any, varying: Sequence[bool], form: Form) -> Callable[..., list[Array]]:
     """Under `vmap` the batch joins the agents, so that small populations fill vectors and blocks together.
 
-    A CPU takes large populations, and those that share much, in turn.
+    A CPU takes populations that share much in turn.
     """
 
     @jax.custom_batching.custom_vmap
@@ -125,10 +125,9 @@ def _batchable(jaxpr: Any, varying: Sequence[bool], form: Form) -> Callable[...,
         def in_turn(rows: list[Array | None]) -> list[Array]:
             return run(*(array if row is None else row for array, row in zip(arguments, rows, strict=True)))
 
-        copied = (
-            a for a, varies, is_batched in zip(arguments, varying, batched, strict=True) if is_batched and not varies
-        )
-        if form == "tiles" and (agents >= WIDEST_TILE or any(a.size > size * _MOST_COPIED for a in copied)):
+        copied = [a for a, varies, has in zip(arguments, varying, batched, strict=True) if has and not varies]
+        tables = any(array.ndim > 1 and array.shape[1] > LONGEST_SEARCHED for array in copied)
+        if form == "tiles" and (tables or agents * sum(array.size for array in copied) > size * _MOST_COPIED):
             outputs = jax.lax.map(
                 in_turn, [a if is_batched else None for a, is_batched in zip(arguments, batched, strict=True)]
             )

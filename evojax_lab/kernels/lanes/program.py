@@ -12,7 +12,6 @@ ELEMENTWISE = frozenset(
         *("add", "sub", "mul", "div", "rem", "neg", "abs", "sign", "max", "min", "floor", "ceil", "round"),
         *("exp", "exp2", "expm1", "log", "log1p", "pow", "integer_pow", "square", "sqrt", "rsqrt"),
         *("logistic", "tanh", "sin", "cos", "atan2", "erf", "erfc", "erf_inv", "is_finite"),
-        *("population_count", "clz"),
         *("eq", "ne", "lt", "le", "gt", "ge", "select_n", "and", "or", "xor", "not"),
         *(
             "shift_left",
@@ -23,6 +22,7 @@ ELEMENTWISE = frozenset(
         ),
     }
 )
+EXTREMES = frozenset({"reduce_min", "reduce_max"})  # which only a program for a CPU may hold
 REARRANGING = frozenset({"broadcast_in_dim", "reshape", "squeeze", "transpose", "slice", "concatenate", "rev"})
 
 

@@ -9,7 +9,16 @@ import jax.numpy as jnp
 import numpy as np
 from jax.extend import core
 
-from evojax_lab.kernels.lanes.program import ELEMENTWISE, REARRANGING, Loop, NotOnLanesError, Program, Step, Value
+from evojax_lab.kernels.lanes.program import (
+    ELEMENTWISE,
+    EXTREMES,
+    REARRANGING,
+    Loop,
+    NotOnLanesError,
+    Program,
+    Step,
+    Value,
+)
 from evojax_lab.kernels.lanes.random_keys import KEY_REWRITES, is_key, wordwise
 from evojax_lab.kernels.lanes.rewrites import PICK, REWRITES, select_row
 
@@ -17,7 +26,7 @@ _CALLS = ("jit", "closed_call", "custom_jvp_call", "custom_vjp_call", "custom_vm
 _IDENTITIES = ("copy", "name", "optimization_barrier", "stop_gradient", "random_wrap", "random_unwrap", "random_clone")
 _IDLE_IF_ALIKE = ("broadcast_in_dim", "convert_element_type", "slice")
 _MOVING_KEYS = ("dynamic_slice", "select_n", "split", "stack", "unstack")
-_LONGEST_SEARCHED = 64
+LONGEST_SEARCHED = 64
 _MOST_STEPS = 10_000  # beyond which compiling takes minutes
 
 
@@ -77,7 +86,9 @@ class _Reader:
             raise NotOnLanesError(f"it gives random keys to {name}")
         if name == "bitcast_convert_type" and inputs[0].shape != outputs[0].shape:
             raise NotOnLanesError("it takes bits as numbers of another width")
-        if name in ELEMENTWISE or name in REARRANGING or name == "iota":
+        # An extreme is the same in any order, and a CPU has a quicker loop for a long one than can be written out.
+        whole = self.platform == "cpu" and name in EXTREMES and inputs[0].size > LONGEST_SEARCHED * outputs[0].size
+        if whole or name in ELEMENTWISE or name in REARRANGING or name == "iota":
             return [self.step(name, equation.primitive, params, inputs, *outputs)]
         if name in REWRITES:
             if any(not value.size for value in inputs):
@@ -110,7 +121,7 @@ class _Reader:
 
     def pick(self, rows: Value, index: Value, aval: Any) -> list[Value]:
         """Only a long table that all agents share is looked up lane by lane."""
-        if index.varies and (rows.varies or rows.shape[0] <= _LONGEST_SEARCHED):
+        if index.varies and (rows.varies or rows.shape[0] <= LONGEST_SEARCHED):
             return self.traced(select_row, [rows, index])
         return [self.step("pick", None, {}, [rows, index], aval)]
 

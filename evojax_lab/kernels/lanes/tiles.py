@@ -12,9 +12,8 @@ from evojax_lab.kernels.lanes.fusion import worth_storing
 from evojax_lab.kernels.lanes.program import Program, Step, Value
 from evojax_lab.kernels.lanes.trigonometry import sine
 
-VECTOR = 16  # agents in a SIMD register
-WIDEST_TILE = 128  # agents whose state fits the first-level cache
-_NARROWEST_TILE = 64  # LLVM does not vectorise narrower loops well
+_WIDTHS = (64, 80, 96, 112)  # LLVM vectorises narrower loops badly, and wider tiles outgrow the first-level cache
+WIDEST_TILE = _WIDTHS[-1]
 _LANES_PER_TILE = 4  # what a further tile costs
 
 
@@ -53,16 +52,14 @@ def in_tiles(program: Program, arguments: Sequence[Array], agents: int) -> list[
 
 def populations_together(population: int, count: int) -> int:
     """How many of these populations to take at a time, so that they leave the fewest lanes empty."""
-    filling = max(1, WIDEST_TILE // population)
+    filling = max(1, _WIDTHS[1] // population)
     choices = (filling, 4 * filling) if population < WIDEST_TILE else (1,)
     return min(choices, key=lambda together: -(-count // together) * _tiling(together * population)[0])
 
 
 def _tiling(agents: int) -> tuple[int, int, int]:
     """The least cost, and the number and width of the tiles that have it."""
-    fewest = -(-agents // WIDEST_TILE)
-    widths = {tiles: max(_NARROWEST_TILE, -(-agents // (tiles * VECTOR)) * VECTOR) for tiles in (fewest, fewest + 1)}
-    return min((tiles * (width + _LANES_PER_TILE), tiles, width) for tiles, width in widths.items())
+    return min(((tiles := -(-agents // width)) * (width + _LANES_PER_TILE), tiles, width) for width in _WIDTHS)
 
 
 def padded(array: Array, lanes: int) -> Array:
