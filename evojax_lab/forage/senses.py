@@ -5,10 +5,13 @@ Every function is elementwise over trailing axes, so one call serves one animat 
 
 import dataclasses
 import math
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple, TypeAlias
 
 import jax.numpy as jnp
-from jaxtyping import Array, Float32, Int, Int32
+from jaxtyping import Array, Float32, Int32
+
+Pair: TypeAlias = Sequence[Any]  # east and north
 
 REACH = 2**14 - 1  # the farthest that a code of 32 bits can tell
 # A minimax fit of arctan(q) / (2 pi q) in powers of q^2, on [0, 1].
@@ -43,10 +46,12 @@ class OffsetCode:
         """Loses every minimum."""
         return int(jnp.iinfo(self.dtype).max)
 
-    def encode(self, to_east: Int[Array, "..."], to_north: Int[Array, "..."], facing: tuple[Array, Array]) -> Array:
-        """`facing` is the heading as a unit step east and north."""
+    def encode(self, place: Pair, origin: Pair, facing: Pair) -> Array:
+        """Of the offset from `origin` to `place`. `facing` is the heading as a unit step."""
         (east, north), (field, row, every) = facing, self._fields
-        linear = to_east * (north - east * row) + (to_north * (-east - north * row) + field * row)
+        per_east, per_north = north - east * row, -east - north * row
+        at_zero = field * row - origin[0] * per_east - origin[1] * per_north
+        linear = place[0] * per_east + (place[1] * per_north + at_zero)
         flipped_side = jnp.where(self.flip, 0, field).astype(linear.dtype)  # right or left
         return jnp.where(linear & field == flipped_side, linear ^ every, linear)
 

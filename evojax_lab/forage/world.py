@@ -1,7 +1,7 @@
 """The grid world: food, moving, eating and sensing."""
 
 import dataclasses
-from typing import Any, ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple
 
 import equinox as eqx
 import jax
@@ -78,7 +78,8 @@ class World(Part):
 
     def enter(self, food: Int32[Array, "food 2"], start: Int32[Array, "*animats"]) -> Scene:
         """Start a life at a chosen place, with all the food restored."""
-        return Scene(food, jnp.zeros((len(food), *start.shape), self._integers), *self.place(start))
+        flags = jnp.int32 if self.reach == REACH else jnp.int8  # which take less of a CPU's cache
+        return Scene(food, jnp.zeros((len(food), *start.shape), flags), *self.place(start))
 
     def place(self, start: Array) -> tuple[Array, Array, Array]:
         """A start's x, y and heading."""
@@ -96,7 +97,7 @@ class World(Part):
             & 3
         )
         here = _per_animat(self._cell(scene.food[:, 0], scene.food[:, 1]), x) == self._cell(x, y)[None]
-        return Scene(scene.food, scene.eaten | here.astype(scene.eaten.dtype), x, y, heading)
+        return Scene(scene.food, jnp.where(here, 1, scene.eaten), x, y, heading)
 
     @jitted
     def sense(self, scene: Scene) -> Senses:
@@ -105,7 +106,8 @@ class World(Part):
         x, y, heading = (value[None].astype(code.dtype) for value in (scene.x, scene.y, scene.heading))
         food_x, food_y = (_per_animat(scene.food[:, axis], scene.x).astype(code.dtype) for axis in (0, 1))
         to_east, to_north = self._offset(food_x - x), self._offset(food_y - y)
-        codes = code.encode(to_east, to_north, _facing(heading))
+        places = ((to_east, to_north), (0, 0)) if self.edges == "torus" else ((food_x, food_y), (x, y))
+        codes = code.encode(*places, _facing(heading))
         squares = jnp.where(scene.eaten == 0, to_east * to_east + to_north * to_north, code.nothing)
         nearest = squares == jnp.minimum(squares.min(axis=0), code.nothing - 1)[None]
         if self.tie == "first":
@@ -123,11 +125,7 @@ class World(Part):
 
     def _cell(self, x: Array, y: Array) -> Array:
         """A number that differs between any two cells within reach of each other."""
-        return ((y << self.reach.bit_length() + 1) + x).astype(self._integers)
-
-    @property
-    def _integers(self) -> Any:
-        return OffsetCode(self.reach, flip=False).dtype
+        return ((y << self.reach.bit_length() + 1) + x).astype(OffsetCode(self.reach, flip=False).dtype)
 
     def _confine(self, position: Array) -> Array:
         if self.edges == "walls":

@@ -20,7 +20,7 @@ class Part(eqx.Module):
 
     kind: ClassVar[str]
     prefix: ClassVar[str]  # of its settings' dotted names
-    traced: dict[str, Any] = eqx.field(default_factory=dict, kw_only=True, repr=False)  # see `standing_in`
+    traced: dict[str, Any] | None = eqx.field(default=None, kw_only=True, repr=False)  # see `standing_in`
 
     def __post_init__(self) -> None:
         for name, setting in self._field_settings().items():
@@ -78,12 +78,12 @@ class Part(eqx.Module):
         }
         parts = {name: getattr(self, name).standing_in(stand_ins) for name in self.slots()}
         traced = {name: np.asarray(self.running(name), np.int32) for name in fields}
-        return dataclasses.replace(self, **fields, **parts, traced=traced) if fields or parts else self
+        return dataclasses.replace(self, **fields, **parts, traced=traced or None) if fields or parts else self
 
     def running(self, name: str) -> Any:
         """A count, a flag or the number of a choice: a Python integer, or a traced one where a field stands in."""
         value, choices = getattr(self, name), self._field_settings()[name].choices
-        return self.traced.get(name, choices.index(value) if choices else int(value or 0))
+        return (self.traced or {}).get(name, choices.index(value) if choices else int(value or 0))
 
     def chose(self, name: str, choice: str | bool = True) -> Any:
         """Whether a choice or a flag has this value: a Python bool, or a traced one."""

@@ -14,7 +14,7 @@ KEY = jax.random.key(0)
 
 def entries_of(landscape, table):
     whole = jnp.asarray(np.asarray(landscape.contributions(table)) * 2**landscape._entry_bits, jnp.uint32)
-    return jax.tree_util.Partial(lambda tables, locus: tables[locus], whole)
+    return jax.tree_util.Partial(lambda tables, locus, index: tables[locus][index], whole)
 
 
 @pytest.mark.parametrize(

@@ -30,7 +30,6 @@ _COSTLY = dict.fromkeys(("div", "rem", "sqrt", "rsqrt"), 6) | dict.fromkeys(
 )
 _PER_ELEMENT, _PER_LOOP = 1, 2  # what storing costs, in operations
 _MOST_FUSED = 200  # operations behind one element
-_MOST_FUSED_BY_ROW = 30  # of a value whose rows are read one by one, as XLA writes each out
 
 
 def worth_storing(program: Program) -> set[Value]:
@@ -39,7 +38,6 @@ def worth_storing(program: Program) -> set[Value]:
     loops = [step for step in program.steps if isinstance(step, Loop)]
     ends = {*program.outputs, *(value for loop in loops for value in loop.inputs)}
     repeats, stored = _repeats(steps, ends), set()
-    sliced = {step.inputs[0] for step in steps if step.name == "slice"}
     work: dict[Value, dict[Value, float]] = defaultdict(dict)  # for one element, by the step that does it
     for step in steps:
         value = step.output
@@ -50,8 +48,7 @@ def worth_storing(program: Program) -> set[Value]:
             behind[value] = _COSTLY.get(step.name, 1)
         cost = sum(behind.values())
         price = 0 if value in ends else _PER_ELEMENT * value.size + _PER_LOOP
-        most = _MOST_FUSED_BY_ROW if value in sliced else _MOST_FUSED
-        if repeats.get(value, 0) * cost > price or (cost > most and step.name in ELEMENTWISE):
+        if repeats.get(value, 0) * cost > price or (cost > _MOST_FUSED and step.name in ELEMENTWISE):
             stored.add(value)
         else:
             work[value] = behind
