@@ -6,8 +6,9 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float32, Int8, UInt32
 
 from evojax_lab.evolution.crossover import exchanged
-from evojax_lab.kernels.bitsets import to_bits, to_words
+from evojax_lab.kernels.bitsets import placed_bits, to_bits, to_words
 from evojax_lab.kernels.hints import computed_once
+from evojax_lab.kernels.reductions import in_one_pass
 
 PLASTIC = 2  # the ? allele
 
@@ -21,7 +22,7 @@ class Packed(NamedTuple):
 
 
 def pack_alleles(genomes: ArrayLike, n: int) -> Packed:
-    return Packed(to_words(genomes == 1, n), to_words(genomes == PLASTIC, n))
+    return Packed(*in_one_pass([placed_bits(genomes == allele, n) for allele in (1, PLASTIC)]))
 
 
 def unpack_alleles(packed: Packed, n: int) -> Int8[Array, "*agents n"]:

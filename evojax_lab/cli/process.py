@@ -1,6 +1,7 @@
 """JAX's global configuration, which only the command line may change."""
 
 import contextlib
+import gc
 import os
 import re
 import sys
@@ -13,12 +14,14 @@ import platformdirs
 import typer
 
 _CACHE_BYTES = 2**31
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000  # importing and tracing make many, and little garbage
 _BROKEN_ENTRY = "Error reading persistent compilation cache entry"
 
 
 def configure_jax() -> None:
     """Share the GPU with other users, and keep compilations between runs. The environment overrides both."""
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     import jax
 
     _replace_broken_compilations()

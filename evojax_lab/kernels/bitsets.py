@@ -15,12 +15,17 @@ WORD = 32
 
 def to_words(bits: ArrayLike, n: int) -> UInt32[Array, "... words"]:
     """Strings of n bits, on the last axis, as words."""
+    return placed_bits(bits, n).sum(axis=-1, dtype=jnp.uint32)
+
+
+def placed_bits(bits: ArrayLike, n: int) -> UInt32[Array, "... words places"]:
+    """What each bit adds to its word."""
     bits = jnp.asarray(bits)
     if bits.shape[-1:] != (n,):
         raise ValueError(f"expected {n} loci on the last axis, but the shape is {bits.shape}")
     padding = [(0, 0)] * (bits.ndim - 1) + [(0, -n % min(n, WORD))]
     rows = jnp.pad(bits.astype(jnp.uint32), padding).reshape(*bits.shape[:-1], -1, min(n, WORD))
-    return (rows << _places(rows.shape)).sum(axis=-1, dtype=jnp.uint32)
+    return rows << _places(rows.shape)
 
 
 def drawn_words(bit: Callable[[Array], Array], agents: int, n: int) -> UInt32[Array, "agents words"]:

@@ -16,22 +16,26 @@ from evojax_lab.store.pieces import DamagedPieceError, Piece
 from evojax_lab.store.shelf import Shelf
 from evojax_lab.study.record import ARM
 
+_MOST_HELD = 2**25  # bytes
+
 
 def assemble(manifest: Manifest, shelf: Shelf, path: Path, partial: bool = False) -> int:
     """Write the results. If `partial`, what is not yet there is NaN.
 
     Returns how many replicates had a diverged agent.
     """
-    study, origins, diverged, measured = manifest.study, dict[str, dict[str, str]](), 0, 0
+    study, origins, diverged, measured = manifest.study, dict[Any, dict[str, str]](), 0, 0
     positions = collections.defaultdict(list)
     for position, cell in zip(study.grid.positions(), manifest.cells, strict=True):
         positions[cell].append(position)
     _write_skeleton(manifest, path)
     # Through a Python file, so that a full disk is an ordinary OSError.
     with path.open("rb+") as raw, h5py.File(raw, "r+") as file:
-        variables = {name: file[name] for name in manifest.metrics}
+        # Each write to HDF5 has a price, which small results pay only once.
+        small = sum(file[name].nbytes for name in manifest.metrics) <= _MOST_HELD
+        variables = {name: file[name][...] if small else file[name] for name in manifest.metrics}
         for piece in (piece for cell in positions for piece in _pieces(shelf, cell, partial)):
-            origins |= {json.dumps(origin, sort_keys=True): origin for origin in piece.origins}
+            origins |= {tuple(sorted(origin.items())): origin for origin in piece.origins}
             diverged += int(piece.metrics["diverged"].any(axis=1).sum()) if "diverged" in piece.metrics else 0
             measured += len(piece.replicates) * piece.measured
             for name, values in piece.metrics.items():
@@ -40,6 +44,8 @@ def assemble(manifest: Manifest, shelf: Shelf, path: Path, partial: bool = False
                 slab = slice(piece.replicates.start, piece.replicates.stop), *map(slice, values.shape[1:])
                 for position in positions[piece.cell]:
                     variables[name][*position, *slab] = values
+        for name in variables if small else ():
+            file[name][...] = variables[name]
         complete = measured / (len(positions) * study.replicates * study.generations)
         for fact in ("device", "kernel"):
             file.attrs[fact] = ", ".join(sorted({origin[fact] for origin in origins.values()}))

@@ -5,6 +5,7 @@ import io
 import json
 import os
 import re
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -33,25 +34,44 @@ class Piece:
     origins: list[dict[str, str]]  # each device, kernel and set of versions that has worked on it
     code: dict[str, str]  # the digest of each piece of a user's code, by its key in the manifest
 
+    @property
+    def bytes(self) -> int:
+        return sum(array.nbytes for array in (*self.state.values(), *self.metrics.values()))
+
     def part(self, replicates: range) -> Self:
         """Some of the piece's replicates."""
-        rows = slice(replicates.start - self.replicates.start, replicates.stop - self.replicates.start)
+        first = replicates.start - self.replicates.start
+        return self if replicates == self.replicates else self._rows(first, self.cell, replicates)
+
+    def split(self, members: Iterable[tuple[str, range]]) -> Iterator[Self]:
+        """Its rows in turn, as these replicates of these cells."""
+        first = 0
+        for cell, replicates in members:
+            yield self._rows(first, cell, replicates)
+            first += len(replicates)
+
+    def _rows(self, first: int, cell: str, replicates: range) -> Self:
+        rows = slice(first, first + len(replicates))
         state, metrics = (
             {name: values[rows] for name, values in arrays.items()} for arrays in (self.state, self.metrics)
         )
-        return dataclasses.replace(self, replicates=replicates, state=state, metrics=metrics, spent=self.spent[rows])
+        spent = self.spent[rows]
+        return dataclasses.replace(self, cell=cell, replicates=replicates, state=state, metrics=metrics, spent=spent)
 
 
 class PieceFile(NamedTuple):
     """A stored piece, as its path describes it."""
 
-    folder: Path  # named after the cell
+    folder: Path  # named after the cell, unless it is bundled
     replicates: range
     measured: int
     checkpoint: bool
+    bundled: tuple[str, int] | None = None  # the name of a file that it shares, and its number there
 
     @property
     def path(self) -> Path:
+        if self.bundled:
+            return self.folder / self.bundled[0]
         ending = ".checkpoint.npz" if self.checkpoint else ".npz"
         return self.folder / f"{self.replicates.start}-{self.replicates.stop - 1}_{self.measured}{ending}"
 
@@ -61,47 +81,53 @@ class PieceFile(NamedTuple):
 
     @classmethod
     def all_in(cls, folder: Path) -> list["PieceFile"]:
-        try:
-            names = map(_NAME.fullmatch, os.listdir(folder))  # noqa: PTH208, as `glob` takes any error for no files
-        except FileNotFoundError:
-            return []
+        names = map(_NAME.fullmatch, names_in(folder))
         return [
             cls(folder, range(int(name[1]), int(name[2]) + 1), int(name[3]), bool(name[4])) for name in names if name
         ]
 
-    def write(self, piece: Piece, owner: dict[str, Any], scratch: Path) -> None:
-        header = {name: getattr(piece, name) for name in ("cell", "measured", "generation", "origins", "code")}
-        header |= {
-            "first": piece.replicates.start,
-            "owner": owner,
-            "metrics": list(piece.metrics),
-            "state": list(piece.state),
-        }
-        arrays = {f"metric.{name}": values for name, values in piece.metrics.items()}
-        arrays |= {f"state.{path}": values for path, values in piece.state.items()}
-        self.folder.mkdir(parents=True, exist_ok=True)
-        with replacing(self.path, scratch) as temporary, temporary.open("wb") as file:
-            np.savez(file, header=np.array(json.dumps(header).encode()), spent=piece.spent, **arrays)  # type: ignore[arg-type]
-
     def read(self) -> tuple[Piece, dict[str, Any] | None]:
-        """The piece, checked against the CRC of each array and against its own name; and whose it says it is."""
-        try:
-            data = self.path.read_bytes()  # any other error of the disk is no sign of damage
-        except FileNotFoundError:
-            raise DamagedPieceError(f"{self.path} has gone") from None
-        try:
-            with np.load(io.BytesIO(data), allow_pickle=False) as arrays:
-                if arrays.zip.testzip():
-                    raise ValueError("a checksum is wrong")
-                header = json.loads(arrays["header"].item())
-                piece = _parsed(header, arrays)
-        except MemoryError:
-            raise
-        except Exception:  # damage reaches the zip and array readers in many forms
-            raise DamagedPieceError(f"{self.path} is damaged") from None
+        """The piece, checked against its own name; and whose it says it is."""
+        piece, header = read_piece(self.path)
         if PieceFile.of(piece, self.folder) != self or piece.cell != self.folder.name.partition("-")[0]:
             raise DamagedPieceError(f"{self.path} is damaged (it holds another piece)")
         return piece, header.get("owner")
+
+
+def write_piece(path: Path, piece: Piece, scratch: Path, **facts: Any) -> None:
+    header = {name: getattr(piece, name) for name in ("cell", "measured", "generation", "origins", "code")}
+    header |= {"first": piece.replicates.start, "metrics": list(piece.metrics), "state": list(piece.state), **facts}
+    arrays = {f"metric.{name}": values for name, values in piece.metrics.items()}
+    arrays |= {f"state.{path}": values for path, values in piece.state.items()}
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with replacing(path, scratch) as temporary, temporary.open("wb") as file:
+        np.savez(file, header=np.array(json.dumps(header).encode()), spent=piece.spent, **arrays)  # type: ignore[arg-type]
+
+
+def read_piece(path: Path) -> tuple[Piece, dict[str, Any]]:
+    """The piece, checked against the CRC of each array; and its header."""
+    try:
+        data = path.read_bytes()  # any other error of the disk is no sign of damage
+    except FileNotFoundError:
+        raise DamagedPieceError(f"{path} has gone") from None
+    try:
+        with np.load(io.BytesIO(data), allow_pickle=False) as arrays:
+            if arrays.zip.testzip():
+                raise ValueError("a checksum is wrong")
+            header = json.loads(arrays["header"].item())
+            return _parsed(header, arrays), header
+    except MemoryError:
+        raise
+    except Exception:  # damage reaches the zip and array readers in many forms
+        raise DamagedPieceError(f"{path} is damaged") from None
+
+
+def names_in(folder: str | Path) -> list[str]:
+    """Unlike `glob`, it takes no error but a missing folder for no files."""
+    try:
+        return os.listdir(folder)  # noqa: PTH208
+    except FileNotFoundError:
+        return []
 
 
 def _parsed(header: dict[str, Any], arrays: Any) -> Piece:
@@ -121,6 +147,8 @@ def furthest(files: list[PieceFile], replicates: range) -> list[tuple[range, Pie
     if not replicates:
         return []
     ranked = sorted(files, key=lambda file: (file.measured, len(file.replicates), file.replicates.start))
+    if not ranked or (replicates[0] in ranked[-1].replicates and replicates[-1] in ranked[-1].replicates):
+        return [(replicates, ranked[-1] if ranked else None)]
     owners = np.full(len(replicates), -1, np.int32)
     for rank, file in enumerate(ranked):
         owners[max(file.replicates.start - replicates.start, 0) : max(file.replicates.stop - replicates.start, 0)] = (

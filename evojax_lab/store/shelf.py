@@ -1,59 +1,77 @@
 """The pieces of one study in a folder."""
 
 import shutil
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from evojax_lab.store import manifest
+from evojax_lab.store.bundles import Bundles
 from evojax_lab.store.manifest import Contents, Evidence
-from evojax_lab.store.pieces import DamagedPieceError, Piece, PieceFile, furthest
+from evojax_lab.store.pieces import DamagedPieceError, Piece, PieceFile, furthest, write_piece
 
 
 class Shelf:
     """Pieces are written whole, and any two that share a replicate agree. So runs need not take turns."""
 
     def __init__(self, folder: Path, contents: Contents) -> None:
-        self.folder, self.study = folder, contents.study
+        self.folder, self.study, self._pieces = folder, contents.study, folder / "pieces"
         self.cells = list(dict.fromkeys(contents.cells))
         self._suffix, self._owner = contents.suffix, contents.owner if contents.format_version > 1 else None
+        self._bundles = Bundles(self._home("bundles"))
         self._code: Mapping[str, Sequence[Evidence]] = {}
+
+    def look_again(self) -> None:
+        """Bundles are listed when first needed, and then only on this call, since each serves many cells."""
+        self._bundles.look()
 
     def files(self, cell: str) -> list[PieceFile]:
         """A cell's pieces that lead to the study's length. An abandoned extension may have left longer ones."""
-        return [f for f in PieceFile.all_in(self._home(cell)) if f.measured + f.checkpoint <= self.study.generations]
+        files = (*PieceFile.all_in(self._home(cell)), *self._bundles.files(cell))
+        return [file for file in files if file.measured + file.checkpoint <= self.study.generations]
 
     def furthest(self, cell: str, replicates: range | None = None) -> list[tuple[range, PieceFile | None]]:
         return furthest(self.files(cell), range(self.study.replicates) if replicates is None else replicates)
 
     def read(self, file: PieceFile) -> Piece:
         """Raises `DamagedPieceError` also if the piece is of another study, or of code that this one never had."""
-        piece, owner = file.read()
+        piece, owner = self._bundles.read(*file.bundled) if file.bundled else file.read()
         if not self._knows(piece):  # a run beside this one may have added to the manifest
             self._code = manifest.read(self.folder).code
         if owner != self._owner or not self._knows(piece):
             raise DamagedPieceError(f"{file.path} is damaged (it belongs to another study, or to other code)")
         return piece
 
-    def save(self, piece: Piece, scratch: Path, replaces: Piece | None = None) -> None:
+    def save(self, pieces: Sequence[Piece], scratch: Path, replacing: Iterable[Piece] = ()) -> None:
+        """Pieces that were computed together."""
         assert self._owner is not None
-        PieceFile.of(piece, self._home(piece.cell)).write(piece, self._owner, scratch)
+        for piece in self._bundles.write(pieces, self._owner, scratch):
+            write_piece(PieceFile.of(piece, self._home(piece.cell)).path, piece, scratch, owner=self._owner)
         # A finished piece stays until the results are written, in case the extension is abandoned.
-        if replaces is not None and (earlier := PieceFile.of(replaces, self._home(piece.cell))).checkpoint:
-            earlier.path.unlink(missing_ok=True)
+        for piece in replacing:
+            if (earlier := PieceFile.of(piece, self._home(piece.cell))).checkpoint:
+                earlier.path.unlink(missing_ok=True)
 
     def prune(self) -> None:
         """Delete the pieces whose replicates have all gone further in others."""
+        self.look_again()
+        needless = self._bundles.up_to(self.study.generations)
         for files in map(self.files, self.cells):
             replicates = range(max((file.replicates.stop for file in files), default=0))
-            for file in set(files) - {file for _, file in furthest(files, replicates)}:
-                file.path.unlink(missing_ok=True)
+            needed = {file for _, file in furthest(files, replicates) if file}
+            needless -= {file.bundled[0] for file in needed if file.bundled}
+            for file in set(files) - needed:
+                if not file.bundled:
+                    file.path.unlink(missing_ok=True)
+        for name in needless:
+            (self._bundles.folder / name).unlink(missing_ok=True)
 
     def remove(self) -> None:
-        for cell in self.cells:
-            shutil.rmtree(self._home(cell), ignore_errors=True)
+        for home in (*map(self._home, self.cells), self._bundles.folder):
+            shutil.rmtree(home, ignore_errors=True)
 
     def damaged(self) -> Iterator[tuple[PieceFile, DamagedPieceError]]:
         """Read every piece, and give those that fail."""
+        self.look_again()
         for file in (file for cell in self.cells for file in self.files(cell)):
             try:
                 self.read(file)
@@ -65,4 +83,4 @@ class Shelf:
         return all(any(e.digest == digest for e in self._code.get(key, ())) for key, digest in piece.code.items())
 
     def _home(self, cell: str) -> Path:
-        return self.folder / "pieces" / (cell + self._suffix)
+        return self._pieces / (cell + self._suffix)

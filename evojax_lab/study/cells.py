@@ -4,6 +4,9 @@ import math
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
+import jax
+import numpy as np
+
 from evojax_lab.errors import InputError
 from evojax_lab.evolution.runnable import Runnable
 from evojax_lab.parts.own import Code
@@ -17,6 +20,13 @@ class Template(NamedTuple):
 
     model: Runnable
     effective: dict[str, Any]  # the settings that can change a result
+    rates: list[str]  # the name of each of the model's leaves
+
+    def model_with(self, values: Mapping[str, Any]) -> Runnable:
+        """Of one of its cells. Their values have been checked, so nothing is built anew."""
+        leaves, structure = jax.tree.flatten(self.model)
+        rates = (np.asarray(values.get(name, leaf), np.float32) for name, leaf in zip(self.rates, leaves, strict=True))
+        return jax.tree.unflatten(structure, rates)
 
     def effective_with(self, values: Mapping[str, Any]) -> dict[str, Any]:
         return {name: values.get(name, value) for name, value in self.effective.items()}
@@ -35,8 +45,16 @@ class Templates:
             model = self._study.build(values)
             idle, settings = model.idle_settings(), model.settings()
             effective = {n: v.name if isinstance(v, Code) else v for n, v in settings.items() if n not in idle}
-            self._built[key] = Template(model, effective)
+            self._built[key] = Template(model, effective, _names_of_leaves(model))
         return self._built[key]
+
+
+def _names_of_leaves(model: Runnable) -> list[str]:
+    """The settings that follow when the leaves are numbered anew."""
+    structure = jax.tree.structure(model)
+    numbers = np.arange(structure.num_leaves, dtype=np.float32)
+    first, second = (jax.tree.unflatten(structure, leaves).settings() for leaves in (numbers, numbers + 1))
+    return sorted((name for name in first if first[name] != second[name]), key=first.get)
 
 
 def checked(study: Study) -> Study:

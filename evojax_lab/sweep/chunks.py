@@ -1,7 +1,6 @@
 """Chunks: replicates that one device evolves for a while, and then hands back as pieces."""
 
 import dataclasses
-import itertools
 import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -140,16 +139,9 @@ def _evolve(chunk: Chunk, device: Any, carry_on: Callable[[int], bool]) -> list[
     whole = Piece(
         "", range(chunk.size), generation, generation - finished, state, history.metrics(), history.spent, [], code
     )
-    stops = itertools.accumulate(len(order.replicates) for order in chunk.orders)
+    pieces = whole.split((order.cell, order.replicates) for order in chunk.orders)
+    earlier = (order.begun.origins if order.begun else () for order in chunk.orders)
     return [
-        dataclasses.replace(
-            whole.part(range(stop - len(order.replicates), stop)),
-            cell=order.cell,
-            replicates=order.replicates,
-            origins=[
-                *(earlier for earlier in (order.begun.origins if order.begun else ()) if earlier != made_by),
-                made_by,
-            ],
-        )
-        for order, stop in zip(chunk.orders, stops, strict=True)
+        dataclasses.replace(piece, origins=[*(other for other in others if other != made_by), made_by])
+        for piece, others in zip(pieces, earlier, strict=True)
     ]

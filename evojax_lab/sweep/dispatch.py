@@ -102,8 +102,7 @@ class Dispatcher:
         )
 
     def _save(self, chunk: Chunk, pieces: list[Piece]) -> None:
-        for order, piece in zip(chunk.orders, pieces, strict=True):
-            self._schedule.plan.shelf.save(piece, self._scratch, replaces=order.begun)
+        self._schedule.plan.shelf.save(pieces, self._scratch, [order.begun for order in chunk.orders if order.begun])
 
     def _save_running(self) -> None:
         done, _ = concurrent.futures.wait(self._running, self._pool.wind_down())

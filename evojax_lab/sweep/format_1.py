@@ -45,7 +45,7 @@ def copy_pieces(stored: Manifest, today: Manifest, plan: Plan, scratch: Path) ->
     for name, cell in dict(zip(stored.cells, today.cells, strict=True)).items():
         for file in old.files(name):
             with contextlib.suppress(DamagedPieceError):  # and so computed again
-                new.save(dataclasses.replace(_mended(old.read(file)), cell=cell), scratch)
+                new.save([dataclasses.replace(_mended(old.read(file)), cell=cell)], scratch)
 
 
 def _changed_numbers(study: StudyRecord) -> str | None:

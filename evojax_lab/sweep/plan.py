@@ -103,7 +103,8 @@ class Plan:
         return short_hash(self.templates(values).effective_with(values))
 
     def model_of(self, cell: Cell) -> Runnable:
-        return self.study.build(self.study.grid.values(cell.position))
+        values = self.study.grid.values(cell.position)
+        return self.templates(values).model_with(values)
 
     def unfinished(self, group: Group, shard: Shard) -> Iterator[Unfinished]:
         """What this shard has yet to finish in a group."""
@@ -118,6 +119,7 @@ class Plan:
         )
 
     def is_finished(self) -> bool:
+        self.shelf.look_again()
         return not any(any(self.unfinished(group, Shard())) for group in self.groups)
 
     def disk_bytes(self) -> int:

@@ -25,6 +25,7 @@ class Schedule:
 
     def __init__(self, plan: Plan, shard: Shard, capacity: Capacity, chunk: int | None, adoption: Adoption) -> None:
         self.plan, self.shard, self.kernel, self._code = plan, shard, adoption.manifest.kernel, adoption.code
+        plan.shelf.look_again()
         left = {group: sum(len(run.replicates) for run in plan.unfinished(group, shard)) for group in plan.groups}
         work = {group: replicates * group.footprint.operations for group, replicates in left.items() if replicates}
         total = sum(work.values())
@@ -45,6 +46,7 @@ class Schedule:
 
     def restart(self) -> None:
         """Look afresh at what the folder lacks. No chunk may be running."""
+        self.plan.shelf.look_again()
         self._waiting = iter(self.sizes)
         self._open: dict[Group, Iterator[Chunk]] = {}
 
