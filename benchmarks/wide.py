@@ -6,9 +6,11 @@ Times are CPU seconds on one core, of whole processes where they are cold. The w
 """
 
 import argparse
+import compileall
 import json
 import os
 import resource
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -56,7 +58,8 @@ class Version:
     def __init__(self, checkout: Path, parent: str) -> None:
         self._folder = Path(tempfile.mkdtemp(dir=parent))
         for package in (checkout.resolve() / "evojax_lab", ROOT / "benchmarks", ROOT / "experiments"):
-            (self._folder / package.name).symlink_to(package)
+            shutil.copytree(package, self._folder / package.name)
+        compileall.compile_dir(self._folder, quiet=1)  # as installing does
 
     def command(self, *arguments: str) -> float:
         before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])

@@ -35,7 +35,7 @@ class _AlleleLearner(Learner):
     def draw_genomes(self, key: PRNGKeyArray, population: int, n: int) -> Int8[Array, "population n"]:
         coins, chances = draws.stored_words(key, (2, population, n))
         plastic = draws.happens(chances, jnp.where(self.uses_plastic, self.initial_plastic, 0))
-        return jnp.where(plastic, PLASTIC, (coins & 1).astype(jnp.int8))
+        return computed_once(jnp.where(plastic, PLASTIC, (coins & 1).astype(jnp.int8)))
 
 
 class _CountedGuesses(_AlleleLearner):

@@ -108,6 +108,10 @@ class Bits(Model):
             raise InputError(f"{path} has {rows[~sound][0].tolist()!s:.100}, but may hold only {self.learner.alleles}")
 
     @property
+    def _may_diverge(self) -> bool:
+        return bool(self.probes())
+
+    @property
     def _skips_guesses(self) -> bool:
         return isinstance(self.landscape, Needle) and isinstance(self.learner, Guessing)
 

@@ -5,6 +5,7 @@ from typing import ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float32, Int32, PRNGKeyArray, UInt32
 
 from evojax_lab.bits import nk_maximum, nk_totals
@@ -14,6 +15,7 @@ from evojax_lab.kernels import draws
 from evojax_lab.kernels.bitsets import WORD, to_bits
 from evojax_lab.kernels.division import ratio
 from evojax_lab.kernels.draws import substreams
+from evojax_lab.kernels.hints import computed_once
 from evojax_lab.kernels.jitted import jitted
 from evojax_lab.parts.settings import Value, choice, count, flag
 
@@ -163,8 +165,9 @@ class NK(Landscape):
         own = jnp.arange(self.n, dtype=jnp.int32)[:, None]
         ring = jnp.broadcast_to(jnp.arange(1, self.n, dtype=jnp.int32), (self.n, self.n - 1))
         shuffled = jax.lax.sort((draws.words(key, ring.shape), ring), num_keys=1)[1]
-        others = (own + jnp.where(self.chose("wiring", "random"), shuffled, ring)) % self.n
-        return jnp.concatenate([own, jnp.where(ring <= self.running("k"), others, self.n)[:, : self.k]], axis=1)
+        steps = computed_once(jnp.where(self.chose("wiring", "random"), shuffled, ring)[:, : self.k])
+        loci = jax.lax.rem(own + jnp.pad(steps, ((0, 0), (1, 0))), np.int32(self.n))
+        return jnp.where(jax.lax.broadcasted_iota(jnp.int32, loci.shape, 1) <= self.running("k"), loci, self.n)
 
 
 def _tables_fit(n: int, k: int) -> bool:

@@ -47,9 +47,12 @@ def _by_every_row(entries: Entries, high: UInt32[Array, "n bits"], columns: UInt
 def _by_distinct_rows(entries: Entries, high: UInt32[Array, "n bits"], columns: UInt32[Array, "n columns"]) -> Grid:
     """Rows that differ only in bits that a locus does not read are alike, and a CPU copies faster than it draws."""
     read = high > 0
-    distinct = _subset_sums(jnp.take_along_axis(high, jnp.argsort(~read, axis=1), axis=1))  # first, then repeats
-    counts = 1 << read.sum(axis=1, dtype=jnp.int32)
-    like = _subset_sums(jnp.where(read, 1 << jnp.cumsum(read, axis=1, dtype=jnp.uint32) >> 1, 0))
+    places = 1 << jnp.arange(high.shape[1], dtype=jnp.uint32)
+    reads = jnp.where(read, places[None], 0).sum(axis=1, dtype=jnp.uint32)
+    packed = computed_once(jnp.where(read, 1 << jax.lax.population_count(reads[:, None] & places[None] - 1), 0))
+    gathered = jnp.where(packed[:, None] == places[None, :, None], high[:, None], 0).sum(axis=2, dtype=jnp.uint32)
+    like, distinct = _subset_sums(jnp.concatenate([packed, gathered])).reshape(2, len(high), -1)
+    counts = 1 << jax.lax.population_count(reads).astype(jnp.int32)
 
     size = min(_ROWS_PER_TURN, distinct.shape[1])
 

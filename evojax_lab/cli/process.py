@@ -1,5 +1,6 @@
 """JAX's global configuration, which only the command line may change."""
 
+import atexit
 import contextlib
 import gc
 import os
@@ -22,6 +23,7 @@ def configure_jax() -> None:
     """Share the GPU with other users, and keep compilations between runs. The environment overrides both."""
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)  # or Python would collect it all once more
     import jax
 
     _replace_broken_compilations()

@@ -107,7 +107,7 @@ class Model(Runnable):
         # The generation is not taken from the state, so that `vmap` knows it to be the same for all.
         environment = carried.environment if self.change.every else fixed
         state, metrics = self._step_packed(
-            key, carried._replace(environment=environment, generation=generation), measuring
+            key, carried._replace(environment=environment, generation=generation), measuring, self._may_diverge
         )
         return state if self.change.every else state._replace(environment=None), metrics
 
@@ -191,15 +191,17 @@ class Model(Runnable):
         state = self.init(birth)
         return life, state._replace(genomes=self.pack(state.genomes))
 
-    def _live_and_select(self, key: PRNGKeyArray, state: State) -> tuple[Generation, Array]:
+    def _live_and_select(self, key: PRNGKeyArray, state: State, may_diverge: bool = True) -> tuple[Generation, Array]:
         """And the elite."""
         life_key, selection_key = substreams(key, 2)
         lives = self._live(life_key, state)
-        parents, elite = self.selection.choose(selection_key, lives.fitness, self._parent_count)
+        parents, elite = self.selection.choose(selection_key, lives.fitness, self._parent_count, may_diverge)
         return Generation(state.generation, life_key, state.genomes, state.environment, lives, parents), elite
 
-    def _step_packed(self, key: PRNGKeyArray, state: State, measuring: Array | None) -> tuple[State, Metrics]:
-        generation, elite = self._live_and_select(key, state)
+    def _step_packed(
+        self, key: PRNGKeyArray, state: State, measuring: Array | None, may_diverge: bool = True
+    ) -> tuple[State, Metrics]:
+        generation, elite = self._live_and_select(key, state, may_diverge)
         heritable = self._heritable(state.genomes, generation.lives)
         children = self._breed(
             draws.substream(key, 2), jax.tree.map(lambda genes: genes[generation.parents], heritable)
@@ -256,6 +258,11 @@ class Model(Runnable):
 
     def _teachers(self, generation: Generation) -> Any:
         return None
+
+    @property
+    def _may_diverge(self) -> bool:
+        """Whether a run, whose first genomes are checked, can meet a fitness that is not finite."""
+        return True
 
     @property
     def _parent_count(self) -> int:

@@ -10,7 +10,7 @@ from jaxtyping import Array, Float32, Int32, PRNGKeyArray
 from evojax_lab.errors import InputError
 from evojax_lab.kernels import draws
 from evojax_lab.kernels.draws import as_key
-from evojax_lab.kernels.hints import anywhere, computed_apart, computed_once
+from evojax_lab.kernels.hints import anywhere, branch, computed_apart, computed_once
 from evojax_lab.kernels.reductions import MOST_TERMS, shares_of_total
 from evojax_lab.parts.own import fixed_keys, scrambled, shaped
 from evojax_lab.parts.part import OwnPart, Part, slot
@@ -45,7 +45,7 @@ class Selection(Part):
             raise InputError(f"selection.elite = {self.elite}: must be from 0 to {population - 1}, below population")
 
     def choose(
-        self, key: PRNGKeyArray, fitness: Float32[Array, " population"], parents: int
+        self, key: PRNGKeyArray, fitness: Float32[Array, " population"], parents: int, may_diverge: bool = True
     ) -> tuple[Int32[Array, " parents"], Int32[Array, " elite"]]:
         """The parents and the elite, such that a NaN or infinite fitness never wins, whatever the rule.
 
@@ -61,10 +61,10 @@ class Selection(Part):
             entrants = jnp.where(finite | ~finite.any(), agents, finite_first[drawn])
             return entrants, jnp.where(finite, fitness, 0)[entrants]
 
-        entrants, scores = jax.lax.cond(anywhere(~finite.all()), with_stand_ins, lambda: (agents, fitness))
+        entrants, scores = branch(may_diverge and anywhere(~finite.all()), with_stand_ins, lambda: (agents, fitness))
         chosen = computed_once(self(draws.substream(key, 0), scores, parents))
         elite = best_first(draws.substream(key, 2), jnp.where(finite, fitness, -jnp.inf))[: self.elite]
-        return computed_once(entrants[chosen]), entrants[elite]
+        return (computed_once(entrants[chosen]), entrants[elite]) if may_diverge else (chosen, elite)
 
 
 class Ranking(Selection):

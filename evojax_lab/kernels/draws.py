@@ -8,6 +8,8 @@ import math
 
 import jax
 import jax.numpy as jnp
+import numpy as np
+from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Float32, Int32, PRNGKeyArray, UInt32
 
 from evojax_lab.kernels.hints import computed_once
@@ -27,12 +29,17 @@ def threefry(
 
 def threefry_pair(secret: tuple[Array, Array], row: int | Array, column: Array) -> tuple[Array, Array]:
     """Both words of the cipher."""
-    schedule = (*secret, secret[0] ^ secret[1] ^ _KEY_PARITY)
-    x, y = jnp.broadcast_arrays(secret[0] + row, secret[1] + column)
+    return _encrypted(*secret, *jnp.broadcast_arrays(secret[0] + row, secret[1] + column))
+
+
+@jax.jit  # so that it is traced once for each shape
+def _encrypted(first: Array, second: Array, x: Array, y: Array) -> tuple[Array, Array]:
+    schedule = first, second, first ^ second ^ _KEY_PARITY
     for group in range(1, 6):
         for rotation in _ROTATIONS[(group - 1) % 2]:
-            x = x + y
-            y = x ^ (y << rotation | y >> (32 - rotation))
+            x = lax.add(x, y)
+            turned = lax.shift_left(y, np.uint32(rotation)), lax.shift_right_logical(y, np.uint32(32 - rotation))
+            y = lax.bitwise_xor(x, lax.bitwise_or(*turned))
         x, y = x + schedule[group % 3], y + (schedule[(group + 1) % 3] + group)
     return x, y
 
@@ -71,7 +78,7 @@ def words_at(key: PRNGKeyArray, places: UInt32[Array, "..."], row: int | UInt32[
 
 def below(word: UInt32[Array, "*shape"], bound: int | Int32[Array, "..."]) -> Int32[Array, "*shape"]:
     """Whole numbers from 0 to `bound` - 1, each with a chance within 2^-32 of 1 / `bound`."""
-    return jax.lax.rem(word, jnp.asarray(bound, jnp.uint32)).astype(jnp.int32)
+    return lax.rem(word, jnp.asarray(bound, jnp.uint32)).astype(jnp.int32)
 
 
 def scaled(word: UInt32[Array, "*shape"], bound: UInt32[Array, ""]) -> UInt32[Array, "*shape"]:

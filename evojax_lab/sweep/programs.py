@@ -53,6 +53,7 @@ class Programs:
         self._map = functools.partial(_in_turn, side_by_side) if platform == "cpu" else _all_at_once
         compiled = functools.partial(jax.jit, compiler_options=_COMPILER_OPTIONS.get(platform))
         self.start, self.restore, self.advance = map(compiled, (self._start, self._restore, self._advance))
+        self._tracing = threading.Lock()
         self._turns: dict[object, threading.Lock] = {}
         self._compiled: dict[object, jax.stages.Compiled] = {}
 
@@ -63,7 +64,8 @@ class Programs:
         with self._turns.setdefault(key, threading.Lock()):
             if key not in self._compiled:
                 batch, number = shapes_on(replicates.sharding, (batch, np.int32(0)))
-                state = shapes_on(replicates.sharding, self.start.eval_shape(batch, number))
+                with self._tracing:  # JAX then knows the trace
+                    state = shapes_on(replicates.sharding, self.start.eval_shape(batch, number))
                 program, rest = (self.start, ()) if name == "start" else (self.advance, (*state, number))
                 self._compiled[key] = program.lower(batch, *rest, number).compile()
             return self._compiled[key]
