@@ -2,6 +2,7 @@
 
 import dataclasses
 import enum
+import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
@@ -9,10 +10,11 @@ import numpy as np
 import xarray as xr
 
 from evojax_lab.analysis.samples import NotInResultsError, Sample, cells, in_order
-from evojax_lab.analysis.statistics import Interval, mean_interval
+from evojax_lab.analysis.statistics import Interval, mean_interval, replicates_needed
 
 MARGIN = 0.05  # of the control's, the final or the published value
 _MOST_READINGS = 32
+_MOST_REPLICATES_TRIED = 10**5
 
 
 class Verdict(enum.StrEnum):
@@ -55,6 +57,8 @@ class Finding(NamedTuple):
     interval: Interval
     needs: str
     verdict: Verdict
+    leans_to_fail: bool = False  # the estimate lies outside the range that the claim needs
+    replicates_needed: int | None = None  # to resolve it, as for a `Judgement`
 
 
 class Judgement(NamedTuple):
@@ -68,6 +72,21 @@ class Judgement(NamedTuple):
     def verdict(self) -> Verdict:
         verdicts = {finding.verdict for finding in self.findings}
         return next(v for v in (Verdict.FAILS, Verdict.UNRESOLVED, Verdict.HOLDS) if v in verdicts)
+
+    @property
+    def replicates_needed(self) -> int | None:
+        """Roughly how many replicates in all would resolve the claim four times in five, were its estimates true.
+
+        None if it is resolved, or if the data cannot say: with one replicate, or an estimate on its range's edge.
+        """
+        if self.verdict != Verdict.UNRESOLVED:
+            return None
+        unresolved = [finding for finding in self.findings if finding.verdict == Verdict.UNRESOLVED]
+        # One check is enough to fail a claim, but all must hold.
+        if failing := [f.replicates_needed for f in unresolved if f.leans_to_fail and f.replicates_needed]:
+            return min(failing)
+        counts = [finding.replicates_needed for finding in unresolved if finding.replicates_needed]
+        return max(counts) if len(counts) == len(unresolved) else None
 
 
 def judge_claims(claims: Iterable[Claim], results: xr.Dataset) -> list[Judgement]:
@@ -105,14 +124,30 @@ def verdict_on(interval: Interval, low: float, high: float) -> Verdict:
 def _find(check: Check, values: np.ndarray | None, controls: np.ndarray | None) -> Finding:
     values = np.asarray(values, np.float64)
     if callable(check.control):
-        interval, centre = check.interval(values - controls), 0.0
+        values, centre = values - controls, 0.0
         margin = MARGIN * abs(mean_interval(np.asarray(controls)).estimate)
     else:
-        interval, centre, margin = check.interval(values), check.control, MARGIN * abs(check.control)
+        centre, margin = check.control, MARGIN * abs(check.control)
     low, high, needs = {
         Rule.ABOVE: (centre, np.inf, f"above {centre:.4g}"),
         Rule.BELOW: (-np.inf, centre, f"below {centre:.4g}"),
         Rule.SAME: (centre - margin, centre + margin, f"{centre - margin:.3g} to {centre + margin:.3g}"),
         Rule.NOT_ABOVE: (-np.inf, centre + margin, f"below {centre + margin:.3g}"),
     }[check.rule]
-    return Finding(check.label, interval, needs, verdict_on(interval, low, high))
+    interval = check.interval(values)
+    verdict = verdict_on(interval, low, high)
+    needed = _replicates_to_resolve(check, values, low, high) if verdict == Verdict.UNRESOLVED else None
+    return Finding(check.label, interval, needs, verdict, not low < interval.estimate < high, needed)
+
+
+def _replicates_to_resolve(check: Check, values: np.ndarray, low: float, high: float) -> int | None:
+    known, estimate = values[np.isfinite(values)], check.interval(values).estimate
+    to_nearer_edge = min(abs(estimate - low), abs(estimate - high))
+    if not np.isfinite(needed := float(replicates_needed(known, to_nearer_edge))):
+        return None
+    # That count is for a t interval. A share's exact one is wider, even when all runs agree.
+    while needed < _MOST_REPLICATES_TRIED and (
+        verdict_on(check.interval(np.resize(known, int(needed))), low, high) == Verdict.UNRESOLVED
+    ):
+        needed = math.ceil(1.05 * needed)
+    return math.ceil(needed * len(values) / len(known))

@@ -5,10 +5,10 @@ import pytest
 import scipy.stats
 import xarray as xr
 
-import evojax_lab as lab
 from evojax_lab.analysis.claims import Check, Claim, Rule, judge_claims
-from evojax_lab.analysis.samples import at
+from evojax_lab.analysis.samples import at, part
 from evojax_lab.analysis.statistics import mean_interval, share_interval
+from tests.support import assert_share
 
 NOISE = np.array([-1, 1] * 8)  # its mean's interval is +-0.55
 
@@ -59,37 +59,60 @@ def test_intervals_match_scipy_and_tables():
     assert share_interval([1] * 16) == pytest.approx((1, 0.025 ** (1 / 16), 1))
 
 
-def invented(name, **metrics):
-    """Results shaped as a bundled study's, with each metric a function of the coordinates."""
-    study = lab.load(name)
-    coords = {
-        **{k: list(v) for k, v in study.sweep.items()},
-        "replicate": range(8),
-        "generation": range(study.generations),
-    }
-    results = xr.Dataset(coords=coords, attrs={"study": json.dumps(study.resolved())})
-    zeros = xr.DataArray(np.zeros([*results.sizes.values()]), results.coords, list(results.sizes))
-    return results.assign({metric: zeros + value(results) for metric, value in metrics.items()})
+def against_numbers(*checks):
+    """The judgement on a claim with a check for each of these: values, a rule, a number and perhaps an interval."""
+    results = xr.Dataset({str(n): ("replicate", values) for n, (values, *_) in enumerate(checks)})
+    [judgement] = judge_claims([Claim("", [Check("", at(str(n)), *c[1:]) for n, c in enumerate(checks)])], results)
+    return judgement
 
 
-def test_each_reading_gets_its_own_verdict_from_the_data():
-    def fitness(r):
-        return 1 + r["learner.guesses"] * xr.where(r["mutation.per"] == "genome", 1, -1) * (r["generation"] == 399)
-
-    verdicts = {(j.statement, j.reading): j.verdict for j in lab.judge(invented("nk-diversity", fitness_mean=fitness))}
-    assert verdicts["Learning ends fitter", "mutation.per = genome"] == "holds"
-    assert verdicts["Learning ends fitter", "mutation.per = locus"] == "fails"
-    assert verdicts["Learners start fitter", "mutation.per = genome"] == "fails"
-    assert not [statement for statement, _ in verdicts if "iversity" in statement]
+HOLDING, FAILING = ((mean + NOISE, Rule.ABOVE, 0.0) for mean in (5, -5))
 
 
-def test_forgetting_is_a_reading_of_the_learning_claims_alone():
-    def peak(r):
-        return 8.8 + ((r["learner.task"] == "predict") & r["learner.forget"])
+def leaning(mean):
+    return mean + NOISE, Rule.ABOVE, 0.0
 
-    judged = lab.judge(invented("forage-learning", fitness_best=peak).sel({"world.tie": "greatest_angle"}))
-    assert [(j.statement, j.reading, j.verdict) for j in judged] == [
-        ("The peak levels off near 8.8", "", "holds"),
-        ("Learning does not raise the peak", "learner.forget = false", "holds"),
-        ("Learning does not raise the peak", "learner.forget = true", "fails"),
-    ]
+
+def test_a_claim_holds_if_all_its_checks_do_and_fails_if_any_does():
+    assert against_numbers(HOLDING, HOLDING).verdict == "holds"
+    assert against_numbers(HOLDING, leaning(0.1)).verdict == "unresolved"
+    assert against_numbers(HOLDING, leaning(0.1), FAILING).verdict == "fails"
+
+
+@pytest.mark.parametrize(
+    ("mean", "rule", "number", "outcome"),
+    [(0.4, Rule.ABOVE, 0.0, "holds"), (0.4, Rule.BELOW, 0.0, "fails"), (20.6, Rule.SAME, 20.0, "holds")],
+)
+def test_the_replicates_needed_resolve_a_claim_four_times_in_five(mean, rule, number, outcome):
+    needed = against_numbers((mean + NOISE, rule, number)).replicates_needed
+    draws = np.random.default_rng(0).normal(mean, NOISE.std(ddof=1), (1000, needed))
+    results = xr.Dataset({"m": (("trial", "replicate"), draws)})
+    claims = [Claim("", [Check("", part(at("m"), trial=trial), rule, number)]) for trial in range(1000)]
+    assert_share([judgement.verdict == outcome for judgement in judge_claims(claims, results)], 0.8)
+
+
+def test_a_claim_needs_the_replicates_of_its_hardest_check_or_of_its_first_to_fail():
+    easy, hard = (against_numbers(leaning(mean)).replicates_needed for mean in (0.4, 0.1))
+    assert easy < hard
+    assert against_numbers(HOLDING, leaning(0.4), leaning(0.1)).replicates_needed == hard
+    assert against_numbers(leaning(0.05), leaning(-0.4), leaning(-0.1)).replicates_needed == easy
+    assert against_numbers(leaning(0.4), leaning(-0.1)).replicates_needed == hard
+
+
+def test_replicates_without_a_value_count_toward_those_needed():
+    half_known = np.concatenate([0.4 + NOISE, np.nan * NOISE]), Rule.ABOVE, 0.0
+    assert against_numbers(half_known).replicates_needed == 2 * against_numbers(leaning(0.4)).replicates_needed
+
+
+def test_a_share_needs_more_runs_even_if_all_agree():
+    # With no success in n, the upper bound is 1 - 0.025^(1/n), which falls below 0.05 at 72.
+    assert 72 <= against_numbers((np.zeros(20), Rule.BELOW, 0.05, share_interval)).replicates_needed <= 76
+
+
+@pytest.mark.parametrize(
+    "checks",
+    [[HOLDING], [FAILING, leaning(0.1)], [leaning(0), leaning(0.1)], [([1.0], Rule.ABOVE, 0.0)], [leaning(np.nan)]],
+    ids=["holds", "fails", "on the edge", "one replicate", "no values"],
+)
+def test_no_count_of_replicates_is_given_if_none_is_needed_or_known(checks):
+    assert against_numbers(*checks).replicates_needed is None
