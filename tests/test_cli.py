@@ -9,8 +9,9 @@ import pytest
 import xarray as xr
 
 import evojax_lab as lab
+from evojax_lab.analysis.statistics import Interval
 from evojax_lab.bench.workloads import WORKLOADS
-from evojax_lab.cli import main
+from evojax_lab.cli import app, main
 from evojax_lab.study.bundled import bundled
 from evojax_lab.study.show import as_toml
 from tests.support import SMALL_BITS, SMALL_FORAGE, assert_same_results, finish, python
@@ -152,15 +153,29 @@ def test_a_users_text_stays_text(cli, tmp_path, bits_results):
     assert not re.search("<b>|<script", page)
 
 
-def test_a_report_has_every_metric_and_stands_alone(cli, tmp_path):
+def test_a_report_prints_its_effects_and_stands_alone(cli, tmp_path, bits_results):
     cli("run", "small.toml", "--out", "run")
-    cli("report", "run")
-    page, metrics = (tmp_path / "run/report.html").read_text(), set(SMALL_BITS.metrics) - {"diverged", "evaluations"}
-    for suffix in ("png", "pdf"):
-        assert metrics <= {path.stem for path in tmp_path.glob(f"run/figures/*.{suffix}")}
-    assert page.count("data:image/png") >= len(metrics)
-    assert not re.search(r'(src|href)="(?!data:|#)', page)
+    said = cli("report", "run", "--metric", "diversity,", "--against", "mutation.rate=0.5")
+    [effect] = lab.compare(bits_results, "diversity", {"mutation.rate": 0.5})[["difference", "low", "high"]].values
+    assert re.search(r"mutation\.rate: 0\.5 → 0\.02 +" + re.escape(str(Interval(*effect))), said)
+    assert said.count("\n") < 10
+    assert {path.name for path in tmp_path.glob("run/figures/*")} == {
+        f"{name}.{kind}" for name in ("diversity", "other-metrics") for kind in ("png", "pdf")
+    }
+    page = (tmp_path / "run/report.html").read_text(encoding="utf-8")
+    assert not re.search(r'(src|srcset|href)="(?!data:|#)', page)
     assert re.search(r"mutation\.per</td><td>genome</td><td>inferred", page)
+
+
+def test_a_long_export_or_report_shows_its_progress(cli, capsys, monkeypatch):
+    lab.run(SMALL_BITS, out="run", quiet=True)
+    monkeypatch.setattr("evojax_lab.sweep.progress._LOG_SECONDS", 0)
+    monkeypatch.setattr("evojax_lab.store.export._ROWS_AT_A_TIME", 9 * 12)
+    for words in (["export", "run", "--csv", "table.csv"], ["report", "run"]):
+        app(words, standalone_mode=False)
+        assert re.findall(r"(\d+)% after", capsys.readouterr().err) == ["50", "100"]
+    app(["export", "run", "--csv", "table.csv", "--quiet"], standalone_mode=False)
+    assert not capsys.readouterr().err
 
 
 def test_compare_prints_the_table_that_python_gives(cli, bits_results):
@@ -180,6 +195,10 @@ def test_compare_prints_the_table_that_python_gives(cli, bits_results):
     [row] = lab.compare(bits_results, "diversity", {"mutation.rate": 0.02}, window=(2, 11)).itertuples()
     assert "diversity over generations 2 to 11" in said
     assert re.search(rf"0\.5 +9 +{row.mean:.4g} +{row.control:.4g} .* yes", said)
+    said = cli("compare", "run", "--metric", "diversity", "--against", "mutation.rate=0.02", "--effect", "0.001")
+    [needed] = lab.compare(bits_results, "diversity", {"mutation.rate": 0.02}, effect=0.001).replicates_needed
+    assert needed > 10_000
+    assert said.split()[-1] == str(needed)
 
 
 @pytest.mark.slow

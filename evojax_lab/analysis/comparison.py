@@ -1,6 +1,6 @@
 """Tables of a sweep's cells: their means, and paired comparisons between them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ import xarray as xr
 from evojax_lab.analysis import statistics
 from evojax_lab.analysis.claims import Verdict, verdict_on
 from evojax_lab.analysis.measures import measured
-from evojax_lab.analysis.samples import along_arms, axes_of, history_of
+from evojax_lab.analysis.samples import SLAB, along_arms, axes_of, history_of, labels_of, plain
 from evojax_lab.errors import InputError
 from evojax_lab.parts.settings import Setting
 from evojax_lab.study.given import Named, flattened
@@ -19,31 +19,46 @@ from evojax_lab.study.record import ARM, place_of
 _SIZE = Setting(float, None, "assumed", "")
 _RESULTS = (
     *("replicates", "pairs", "mean", "control", "difference", "low", "high", "p", "p_holm", "replicates_needed"),
-    *("equivalent", "reached", "control_reached", "same_run"),
+    *("equivalent", "reached", "control_reached", "same_run", "metric"),
 )
 _EQUIVALENCE = {Verdict.HOLDS: "yes", Verdict.FAILS: "no", Verdict.UNRESOLVED: "unresolved"}
 
 
-def summary(results: xr.Dataset, metric: str = "fitness_mean", **measure: Any) -> pd.DataFrame:
-    """A row for each cell, with its mean over replicates and the 95% interval.
+def summary(
+    results: xr.Dataset, metric: str | Sequence[str] = "fitness_mean", *, text: bool = False, **measure: Any
+) -> pd.DataFrame:
+    r"""A row for each cell, with its mean over replicates and the 95% interval.
 
     Args:
         results: Any dataset with the dimensions `replicate` and `generation`.
-        metric: The variable to summarise.
+        metric: The variable to summarise. A list gives the rows of each in turn, with a column `metric`.
+        text: Give a table to print: a column "mean [low, high]" for each metric, rounded to suit the interval.
         measure: One of `compare`'s `generation`, `window`, `budget`, `above` and `below`.
 
     >>> made = xr.Dataset({"height": (("replicate", "generation"), [[0, 1], [0, 2], [0, 3]])})
     >>> summary(made, "height").round(2).to_dict("records")
     [{'replicates': 3, 'mean': 2.0, 'low': -0.48, 'high': 4.48}]
+    >>> summary(made, "height", text=True).to_latex(index=False, escape=True).splitlines()[2:5]
+    ['height \\\\', '\\midrule', '2.0 [-0.5, 4.5] \\\\']
     """
     for name in measure.keys() - {"generation", "window", "budget", "above", "below"}:
         raise TypeError(f"summary() got an unexpected keyword argument {name!r}")
-    description, values, _ = measured(results, metric, **measure)
-    values = _by_replicate(values)
-    interval = dict(zip(("mean", "low", "high"), statistics.mean_interval(values), strict=True))
-    table = _cells(history_of(results, metric)).assign(replicates=np.isfinite(values).sum(axis=0), **interval)
-    table.attrs["measure"] = _described(results, description)
-    return table
+    names = [metric] if isinstance(metric, str) else metric
+    tables = {name: _means(results, name, measure) for name in names}
+    if len({tuple(table.columns) for table in tables.values()}) != 1:
+        raise InputError(f"metric = {list(names)}: must be one or more metrics that have the same dimensions")
+    if text:
+        bounds = {name: table[["mean", "low", "high"]].to_numpy() for name, table in tables.items()}
+        whole = _cells(history_of(results, names[0])).astype(object).map(plain)
+        whole = whole.assign(
+            **{name: [str(statistics.Interval(*row)) for row in rows] for name, rows in bounds.items()}
+        )
+    elif isinstance(metric, str):
+        whole = tables[metric]
+    else:
+        whole = pd.concat(tables, names=["metric"]).reset_index("metric").reset_index(drop=True)
+    whole.attrs["measure"] = "; ".join(table.attrs["measure"] for table in tables.values())
+    return whole
 
 
 def compare(
@@ -76,11 +91,17 @@ def compare(
         below: Likewise, for this or less.
         margin: Also say whether the interval lies within this distance of 0.
         effect: The effect for which `replicates_needed` is computed, in place of the observed one.
+
+    >>> heights = [[[1.0], [2.0], [3.0]], [[2.0], [4.0], [6.0]]]
+    >>> made = xr.Dataset({"height": (("dose", "replicate", "generation"), heights)}, {"dose": [0, 5]})
+    >>> compare(made, "height", {"dose": 0})[["dose", "difference", "low", "high", "replicates_needed"]].round(2)
+       dose  difference   low  high  replicates_needed
+    0     5         2.0 -0.48  4.48                  5
     """
     ways = {"generation": generation, "window": window, "budget": budget, "above": above, "below": below}
     description, values, reached = measured(results, metric, **ways)
     margin, effect, history = _SIZE.check("margin", margin), _SIZE.check("effect", effect), history_of(results, metric)
-    axes = {axis: history[axis].values.tolist() for axis in axes_of(history)}
+    axes = labels_of(history)
     control = place_of(axes, flattened(against), along_arms(history))
     numbers = np.arange(values[..., 0].size).reshape(values.shape[:-1])
     controls = np.broadcast_to(
@@ -97,6 +118,7 @@ def compare(
     same = ~np.where(paired, differences, 0).any(axis=0) & paired.any(axis=0)
     same[same] = _are_same_runs(results, list(axes), cells[same], controls[same])
     tested = np.where(same, np.nan, differences)
+    needed = statistics.replicates_needed(tested, effect)
     table = _cells(history).iloc[cells].reset_index(drop=True)
     table = table.assign(
         pairs=paired.sum(axis=0),
@@ -107,7 +129,7 @@ def compare(
         high=np.where(same, np.nan, interval.high),
         p=(p := statistics.p_value(tested)),
         p_holm=statistics.holm(p),
-        replicates_needed=statistics.replicates_needed(tested, effect),
+        replicates_needed=pd.array(np.where(needed < 2**53, needed, np.nan), "Int64"),
     )
     if margin is not None:
         verdicts = (verdict_on(statistics.Interval(*row), -margin, margin) for row in zip(*interval, strict=True))
@@ -117,6 +139,15 @@ def compare(
         table = table.assign(reached=share[cells], control_reached=share[controls])
     if same.any():
         table["same_run"] = same
+    table.attrs["measure"] = _described(results, description)
+    return table
+
+
+def _means(results: xr.Dataset, metric: str, measure: Mapping[str, Any]) -> pd.DataFrame:
+    description, values, _ = measured(results, metric, **measure)
+    values = _by_replicate(values)
+    interval = dict(zip(("mean", "low", "high"), statistics.mean_interval(values), strict=True))
+    table = _cells(history_of(results, metric)).assign(replicates=np.isfinite(values).sum(axis=0), **interval)
     table.attrs["measure"] = _described(results, description)
     return table
 
@@ -140,18 +171,20 @@ def _cells(history: xr.DataArray) -> pd.DataFrame:
     return pd.DataFrame(columns, index=range(int(np.prod(history.shape[:-2]))))
 
 
-def _are_same_runs(results: xr.Dataset, axes: list[str], cells: np.ndarray, controls: np.ndarray) -> list[bool]:
+def _are_same_runs(results: xr.Dataset, axes: list[str], cells: np.ndarray, controls: np.ndarray) -> np.ndarray:
     """Whether each of these cells agrees with its control in every number of every metric."""
-    shape = [results.sizes[axis] for axis in axes]
-
-    def agree(values: xr.DataArray, *pair: int) -> bool:
-        places = (dict(zip(axes, np.unravel_index(number, shape), strict=True)) for number in pair)
-        first, second = (values.variable.isel(place, missing_dims="ignore") for place in places)
-        return bool(first.equals(second))
-
-    return [
-        all(agree(values, *pair) for values in results.data_vars.values()) for pair in zip(cells, controls, strict=True)
-    ]
+    shape, same = [results.sizes[axis] for axis in axes], np.ones(len(cells), bool)
+    places: dict[Any, np.ndarray] = dict(zip(axes, np.unravel_index(np.stack([cells, controls]), shape), strict=True))
+    for values in (values.variable for values in results.data_vars.values() if same.any()):
+        # A read costs a millisecond, however small, so what fits is read at once.
+        numbers = values.values if values.size <= SLAB else values
+        for pair in np.flatnonzero(same):
+            cell, control = (
+                np.asarray(numbers[tuple(places[d][side, pair] if d in places else slice(None) for d in values.dims)])
+                for side in (0, 1)
+            )
+            same[pair] = ((cell == control) | (pd.isna(cell) & pd.isna(control))).all()
+    return same
 
 
 def _described(results: xr.Dataset, description: str) -> str:

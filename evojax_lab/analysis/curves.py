@@ -1,24 +1,24 @@
-"""Curves with interval bands, in a grid of panels."""
+"""Curves with their spread over replicates, in a grid of panels."""
 
 import contextlib
 import itertools
-import math
 import textwrap
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-import matplotlib as mpl
 import numpy as np
+import pandas as pd
 import xarray as xr
 from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from matplotlib.ticker import FixedLocator, MaxNLocator
 
-from evojax_lab.analysis.samples import NotInResultsError, Sample, cells, in_order
-from evojax_lab.analysis.statistics import mean_and_margin
+from evojax_lab.analysis.layout import MOST_FACETS, WIDE, facet_grid, legend_below, literal, palette, panel_title
+from evojax_lab.analysis.samples import NotInResultsError, Sample, cells, in_order, spaced
+from evojax_lab.analysis.statistics import mean_interval
+from evojax_lab.errors import InputError
 
-MOST_FACETS = 24
-_COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")  # Okabe & Ito's
 _MOST_IN_LEGEND = 12
 
 
@@ -36,32 +36,44 @@ class Chart(NamedTuple):
     name: str  # of its files
     caption: str
     panels: Sequence[Panel]
+    colours: Mapping[str, Any] = {}  # by a line's label. By default each label has its own, in every panel.
+    runs: int = 0  # how many replicates are also drawn singly
+    quantiles: tuple[float, float] | None = None  # a band around the median, in place of the mean's interval
 
 
-def draw(chart: Chart, results: xr.Dataset) -> Figure:
-    """A row for each panel and a column for each facet. Lines that the results lack are left out."""
+def draw(chart: Chart, results: xr.Dataset, across: int = WIDE, into: Sequence[Axes] = ()) -> Figure:
+    """A row for each panel and a column for each facet, in a new figure or `into` these axes.
+
+    Lines that the results lack are left out.
+    """
     rows = [(panel, lines) for panel in chart.panels if (lines := _available(panel, results))]
     if not rows:
         raise NotInResultsError(chart.name)
     dims = {dim for panel, lines in rows for values in lines.values() for dim in values.dims if dim != panel.x}
     axes = in_order(results, dims)
     facets = list(itertools.islice(cells(results, axes), MOST_FACETS))
-    figure, grid = facet_grid(len(rows), len(facets))
+    if into and len(into) != len(facets):
+        cure = f", one for each value of {' and '.join(axes)}; give as many, or select one value" * bool(axes)
+        raise InputError(f"ax has {len(into)} axes, but the plot needs {len(facets)}{cure}")
+    figure, grid = (_root(into[0]), [list(into)]) if into else facet_grid(len(rows), len(facets), across)
+    labels = dict.fromkeys(label for panel in chart.panels for label in panel.lines)
+    chart = chart._replace(colours=chart.colours or dict(zip(labels, palette(len(labels)), strict=False)))
     for (panel, lines), row in zip(rows, grid, strict=True):
         for (title, place), plot in zip(facets, row, strict=True):
-            _draw_panel(plot, panel, {k: v.isel(place, missing_dims="ignore") for k, v in lines.items()})
-            plot.set_title(literal(title.replace(", ", "\n")), fontsize=9)
-            if plot is not row[0]:
+            here = {label: values.isel(place, missing_dims="ignore") for label, values in lines.items()}
+            _draw_panel(plot, chart, panel, here)
+            if title:
+                plot.set_title(panel_title(title), fontsize=9)
+            if plot is not row[0] and not into:
                 plot.sharey(row[0])
-        row[0].autoscale(axis="y")
-    legends = [dict(zip(*row[0].get_legend_handles_labels()[::-1], strict=True)) for row in grid]
-    handles = legends[0]
-    if any(legend.keys() != handles.keys() for legend in legends):
-        for row in (row for row, legend in zip(grid, legends, strict=True) if len(legend) > 1):
-            row[0].legend(frameon=False, fontsize=8)
-    elif len(handles) > 1:
-        columns = max(1, min(len(handles), int(figure.get_figwidth() * 11 / (6 + max(map(len, handles))))))
-        figure.legend(handles.values(), handles, loc="outside lower center", ncols=columns, frameon=False, fontsize=9)
+        if not into:
+            row[0].autoscale(axis="y")
+    legends = (dict(zip(*row[0].get_legend_handles_labels()[::-1], strict=True)) for row in grid)
+    every = {label: handle for legend in legends if len(legend) > 1 for label, handle in legend.items()}
+    if every and into:
+        into[0].legend(every.values(), every, fontsize=8, edgecolor="none", handlelength=1.2)
+    elif every:
+        legend_below(figure, every)
     return figure
 
 
@@ -71,20 +83,9 @@ def line_count(chart: Chart, results: xr.Dataset) -> int:
     return sum(found) if all(n >= min(2, len(p.lines)) for n, p in zip(found, chart.panels, strict=True)) else 0
 
 
-def facet_grid(panels: int, facets: int) -> tuple[Figure, list[list[Axes]]]:
-    """A figure, and its axes by panel and facet. Long rows wrap."""
-    count = panels * facets
-    columns = min(3, count) if facets == 1 else math.ceil(facets / math.ceil(facets / 4))
-    stride = 1 if facets == 1 else math.ceil(facets / columns) * columns
-    rows = math.ceil(panels * stride / columns)
-    figure = Figure(figsize=(max(6.4, 1 + 3.5 * columns), 0.7 + 3.1 * rows), layout="constrained")
-    grid = [[figure.add_subplot(rows, columns, 1 + p * stride + f) for f in range(facets)] for p in range(panels)]
-    return figure, grid
-
-
-def literal(text: str) -> str:
-    """Text that matplotlib will not read as mathematics."""
-    return text.replace("$", r"\$")
+def _root(plot: Axes) -> Any:
+    """The whole figure, though the axes may be in a subfigure."""
+    return plot.figure.figure
 
 
 def _available(panel: Panel, results: xr.Dataset) -> dict[str, xr.DataArray]:
@@ -95,24 +96,28 @@ def _available(panel: Panel, results: xr.Dataset) -> dict[str, xr.DataArray]:
     return lines
 
 
-def _draw_panel(plot: Axes, panel: Panel, lines: Mapping[str, xr.DataArray]) -> None:
-    order, labelled = list(panel.lines), math.ceil(len(panel.lines) / _MOST_IN_LEGEND)
-    colours: Any = (
-        _COLOURS if len(order) <= len(_COLOURS) else mpl.colormaps["viridis"](np.linspace(0, 0.9, len(order)))
-    )
-    for label, values in lines.items():
-        index, x = order.index(label), values[panel.x].values
-        mean, margin = mean_and_margin(values.transpose("replicate", panel.x).values)
-        style = {"color": colours[index], "marker": "o" if len(x) <= 16 else None, "markersize": 3}
-        plot.plot(x, mean, linewidth=1.5, label=literal(label) if index % labelled == 0 else None, **style)
-        plot.fill_between(x, mean - margin, mean + margin, color=colours[index], alpha=0.2, linewidth=0)
+def _draw_panel(plot: Axes, chart: Chart, panel: Panel, lines: Mapping[str, xr.DataArray]) -> None:
+    x, named = next(iter(lines.values()))[panel.x].values, spaced(len(lines), _MOST_IN_LEGEND)
+    for index, (label, values) in enumerate(lines.items()):
+        runs, colour = values.transpose("replicate", panel.x).values, chart.colours[label]
+        if chart.quantiles:
+            centre, low, high = pd.DataFrame(runs).quantile([0.5, *chart.quantiles]).to_numpy()
+        else:
+            centre, low, high = mean_interval(runs)
+        style = {"color": colour, "marker": "o" if len(x) <= 16 else None, "markersize": 3}
+        plot.plot(x, centre, linewidth=1.5, label=literal(label) if index in named else None, **style)
+        if chart.runs:
+            paths = [np.column_stack([x, run]) for run in runs[: chart.runs]]
+            plot.add_collection(LineCollection(paths, color=colour, linewidth=0.6, alpha=0.35))
+        if chart.quantiles or not chart.runs:
+            plot.fill_between(x, low, high, color=colour, alpha=min(0.2, 0.6 / len(lines)), linewidth=0)
     for (label, level), dashes in zip(panel.marks.items(), itertools.cycle(("--", ":")), strict=False):
-        plot.axhline(level, color="0.35", linestyle=dashes, linewidth=1, label=label)
-    plot.set(xlabel=panel.x_label or panel.x.capitalize(), ylabel=literal(textwrap.fill(panel.y_label, 36)))
+        plot.axhline(level, color="0.35", linestyle=dashes, linewidth=1, label=literal(label))
+    plot.set_xlabel(literal(panel.x_label or panel.x.capitalize()))
+    plot.set_ylabel(literal(textwrap.fill(panel.y_label, 28)))
     plot.spines[["top", "right"]].set_visible(False)
     plot.grid(alpha=0.25, linewidth=0.5)
-    plot.margins(x=0.01)
-    ticks = next(iter(lines.values()))[panel.x].values.tolist()
+    plot.margins(x=0.02)
     plot.xaxis.set_major_locator(
-        FixedLocator(ticks) if len(ticks) <= 8 else MaxNLocator(6, integer=True, steps=[1, 2, 5, 10])
+        FixedLocator(x.tolist()) if len(x) <= 8 else MaxNLocator(6, integer=True, steps=[1, 2, 5, 10])
     )

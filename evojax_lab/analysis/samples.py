@@ -13,7 +13,7 @@ from evojax_lab.parts.settings import spell
 from evojax_lab.study.record import ARM, StudyRecord
 
 _OF_EVERY_RUN = ("replicate", "generation")
-_SLAB = 2**23  # numbers read at a time
+SLAB = 2**23  # numbers read at a time
 ANY = object()  # in place of a value: the setting has no effect here, so any of its values will do
 
 # Keeps the replicates, and the swept settings that it does not pin.
@@ -47,6 +47,17 @@ def settings_of(results: xr.Dataset) -> dict[str, list[Any]]:
 def axes_of(values: xr.Dataset | xr.DataArray) -> list[str]:
     """The dimensions that tell cells apart."""
     return [str(dim) for dim in values.dims if dim not in _OF_EVERY_RUN]
+
+
+def labels_of(values: xr.DataArray) -> dict[str, list[Any]]:
+    """The values along each axis."""
+    return {axis: values[axis].values.tolist() for axis in axes_of(values)}
+
+
+def own_dims(results: xr.Dataset, metric: str) -> list[str]:
+    """Those that a metric adds, such as `life`, which a run names in an attribute. Format 1 had only two."""
+    added = results.attrs.get("metric_dims", "life angle" if study_of(results) else "").split()
+    return [str(dim) for dim in results[metric].dims if dim in added]
 
 
 def in_order(results: xr.Dataset, dims: Collection[Any]) -> list[str]:
@@ -116,13 +127,18 @@ def cells(results: xr.Dataset, axes: Sequence[str]) -> Iterator[tuple[str, dict[
 
 def in_slabs(values: xr.DataArray, reduce: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
     """`reduce` takes away the last axis. Slabs go through it in turn, so that a large sweep is never all in memory."""
-    if values.size <= _SLAB or values.ndim < 3:
+    if values.size <= SLAB or values.ndim < 3:
         return reduce(values.values)
-    if (rows := _SLAB * len(values) // values.size) < 2:
+    if (rows := SLAB * len(values) // values.size) < 2:
         return np.stack([in_slabs(row, reduce) for row in values])
     return np.concatenate(
         [reduce(values[first : min(first + rows, len(values))].values) for first in range(0, len(values), rows)]
     )
+
+
+def spaced(count: int, most: int) -> list[int]:
+    """At most so many of `count` indices, evenly spaced from the first to the last."""
+    return np.linspace(0, count - 1, min(count, most)).round().astype(int).tolist()
 
 
 def plain(value: object) -> str:

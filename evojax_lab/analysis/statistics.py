@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-import scipy.stats
+import scipy.special  # scipy.stats takes a second to import, so it loads itself when first used
 from numpy.typing import ArrayLike
 
 CONFIDENCE = 0.95
@@ -29,12 +29,6 @@ class Interval(NamedTuple):
         return f"{self.estimate:{form}} [{self.low:{form}}, {self.high:{form}}]"
 
 
-def mean_and_margin(values: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
-    """The mean over the first axis and the half width of its t interval, leaving out NaN."""
-    mean, deviation, count = _moments(values)
-    return mean, scipy.stats.t.ppf((1 + CONFIDENCE) / 2, count - 1) * deviation / np.sqrt(np.maximum(count, 1))
-
-
 def mean_interval(values: Any, axis: int | str | None = None) -> Interval:
     """Student's 95% t interval for the mean, leaving out NaN.
 
@@ -50,7 +44,8 @@ def mean_interval(values: Any, axis: int | str | None = None) -> Interval:
     if axis is None:
         axis = "replicate" if "replicate" in getattr(values, "dims", ()) else 0
     number = values.get_axis_num(axis) if isinstance(axis, str) else axis
-    mean, margin = mean_and_margin(np.moveaxis(np.asarray(values), number, 0))
+    mean, deviation, count = _moments(np.moveaxis(np.asarray(values), number, 0))
+    margin = _t_quantile(count) * deviation / np.sqrt(np.maximum(count, 1))
     return Interval(*(bound if bound.ndim else float(bound) for bound in (mean, mean - margin, mean + margin)))
 
 
@@ -68,7 +63,7 @@ def p_value(differences: ArrayLike) -> np.ndarray:
     """Of the two-sided t test that paired differences, along the first axis, have mean 0, leaving out NaN."""
     mean, deviation, count = _moments(differences)
     with np.errstate(invalid="ignore", divide="ignore"):
-        return 2 * scipy.stats.t.sf(np.where(mean == 0, 0, abs(mean) / deviation * np.sqrt(count)), count - 1)
+        return 2 * scipy.special.stdtr(count - 1.0, np.where(mean == 0, 0, -abs(mean) / deviation * np.sqrt(count)))
 
 
 def holm(p_values: ArrayLike) -> np.ndarray:
@@ -85,15 +80,18 @@ def replicates_needed(differences: ArrayLike, effect: float | None = None) -> np
     mean, deviation, count = _moments(differences)
     with np.errstate(invalid="ignore", divide="ignore"):
         size = np.nan_to_num(np.abs(mean if effect is None else effect) / deviation, posinf=1e3).clip(max=1e3)
-        pairs = np.maximum(2, np.floor((scipy.stats.norm.ppf([(1 + CONFIDENCE) / 2, POWER]).sum() / size) ** 2))
+        pairs = np.maximum(2, np.floor((scipy.special.ndtri([(1 + CONFIDENCE) / 2, POWER]).sum() / size) ** 2))
         # The normal approximation falls short of the answer by a few pairs at most.
         for _ in range(6):
             tried = np.minimum(pairs, 1e6)
-            power = scipy.stats.nct.sf(
-                scipy.stats.t.ppf((1 + CONFIDENCE) / 2, tried - 1), tried - 1, size * np.sqrt(tried)
-            )
+            power = 1 - scipy.special.nctdtr(tried - 1, size * np.sqrt(tried), _t_quantile(tried))
             pairs = pairs + ((power < POWER) & (pairs < 1e6))
     return np.where(count < 2, np.nan, pairs)
+
+
+def _t_quantile(count: np.ndarray) -> np.ndarray:
+    """The half width of the interval for a mean of so many values, in standard errors."""
+    return scipy.special.stdtrit(count - 1.0, (1 + CONFIDENCE) / 2)
 
 
 def _moments(values: ArrayLike) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

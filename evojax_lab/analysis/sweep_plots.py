@@ -1,79 +1,169 @@
-"""Figures for any sweep."""
+"""A metric's curves, for any sweep."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import xarray as xr
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from evojax_lab.analysis.curves import MOST_FACETS, Chart, Panel, draw
-from evojax_lab.analysis.heat_maps import heat_map
-from evojax_lab.analysis.samples import at, axes_of, history_of, in_slabs, part, plain, settings_of, study_of
-from evojax_lab.analysis.statistics import mean_and_margin
-from evojax_lab.errors import unknown
-from evojax_lab.study.record import ARM
+from evojax_lab.analysis.curves import Chart, Panel, draw
+from evojax_lab.analysis.layout import MOST_FACETS, literal, palette
+from evojax_lab.analysis.samples import (
+    Sample,
+    along_arms,
+    axes_of,
+    history_of,
+    labels_of,
+    own_dims,
+    plain,
+    spaced,
+    study_of,
+)
+from evojax_lab.errors import InputError, unknown
+from evojax_lab.parts.settings import spell, whole_number
+from evojax_lab.study.given import Named, flattened, is_list
+from evojax_lab.study.record import place_of
 
 _MOST_LINES = 64
 
 
-def plot(results: xr.Dataset, metric: str = "fitness_mean", *, lines: str | None = None) -> Figure:
+def plot(
+    results: xr.Dataset,
+    metric: str = "fitness_mean",
+    *,
+    lines: str | None = None,
+    against: Named = (),
+    runs: bool | int = False,
+    quantiles: tuple[float, float] | None = None,
+    labels: Mapping[Any, str] | Sequence[str] | None = None,
+    xlabel: str | None = None,
+    ylabel: str | None = None,
+    ax: Axes | Sequence[Axes] | np.ndarray | None = None,
+) -> Figure:
     """A metric's mean over replicates, with its 95% band.
+
+    A value has the colour of its place on the study's axis, so it keeps that colour in any selection of the results.
 
     Args:
         results: Any dataset with the dimensions `replicate` and `generation`.
         metric: The variable to draw.
-        lines: The dimension with a line for each value; by default the first. The others get a panel for
-            each combination.
+        lines: The dimension with a line for each value. By default it is the control's, or else the first. The
+            others get a panel for each combination.
+        against: A control, as `compare` takes it. Each line is then the paired difference from its control.
+        runs: In place of the band, draw each replicate as a thin line: all of them, or the first so many.
+        quantiles: Draw the median, and a band between these two quantiles of the replicates.
+        labels: The legend's text for each line: a list in the axis's order, or a mapping from its values.
+        xlabel, ylabel: In place of "Generation" and of the metric's meaning.
+        ax: Draw in these matplotlib axes, one for each panel, and not in a new figure.
+
+    Returns:
+        The figure that was drawn in.
+
+    >>> heights = np.arange(24.0).reshape(2, 3, 4)
+    >>> made = xr.Dataset({"height": (("dose", "replicate", "generation"), heights)}, {"dose": [0, 5]})
+    >>> figure = plot(made, "height", against={"dose": 0}, labels={5: "Treated"})
+    >>> line = figure.axes[0].lines[0]
+    >>> line.get_label(), line.get_ydata().tolist()
+    ('Treated', [12.0, 12.0, 12.0, 12.0])
     """
-    ordered = history_of(results, metric).to_dataset().assign_attrs(results.attrs)
-    return draw(_chart(ordered, metric, lines), ordered)
+    history = history_of(results, metric)
+    selected = [str(name) for name, label in history.coords.items() if not label.ndim]
+    if lines in selected or (lines is None and selected and not axes_of(history)):
+        history = history.expand_dims(lines or selected[0])  # so that the value has its colour and its label
+    ordered = history.to_dataset().assign_attrs(results.attrs)
+    chart = metric_chart(ordered, metric, lines, against, labels)
+    [panel] = chart.panels
+    chart = chart._replace(
+        panels=[panel._replace(x_label=xlabel or "", y_label=panel.y_label if ylabel is None else ylabel)],
+        runs=ordered.sizes["replicate"] * runs if isinstance(runs, bool) else whole_number("runs", runs, 0, 10**7),
+        quantiles=None if quantiles is None else _checked_quantiles(quantiles),
+    )
+    figure = draw(chart, ordered, into=_checked_axes(ax))
+    if chart.caption and ax is None:
+        figure.suptitle(literal(chart.caption), fontsize=9, wrap=True)
+    return figure
 
 
-def sweep_figures(results: xr.Dataset) -> Iterator[tuple[str, str, Figure]]:
-    """The name, caption and figure of every metric that has something to show."""
-    generation = int(results["generation"][-1])
-    for metric in (str(name) for name in results.data_vars if name != "evaluations"):
-        history = history_of(results, metric)
-        shown = (lambda values: values > 0) if metric == "diverged" else np.isfinite
-        if len(own := _own_dims(results, metric)) > 1:
-            continue
-        if not in_slabs(history, lambda values, shown=shown: shown(values).any(axis=-1)).any():  # type: ignore[misc]
-            continue
-        chart = _chart(results, metric, None)
-        yield chart.name, chart.caption, draw(chart, results)
-        numeric = [a for a in axes_of(history) if a != ARM and results[a].dtype.kind in "if" and results.sizes[a] > 1]
-        if len(plane := sorted(numeric, key=lambda axis: -results.sizes[axis])[:2]) == 2 and not own:
-            last = history.isel(generation=-1)
-            means = last.isel(replicate=0, drop=True).copy(data=mean_and_margin(np.moveaxis(last.values, -1, 0))[0])
-            caption = f"{metric} at generation {generation}, as the mean over replicates."
-            yield f"{metric}-map", caption, heat_map(means, *plane[::-1])
-
-
-def _own_dims(results: xr.Dataset, metric: str) -> list[str]:
-    """Those that a metric adds, such as `life`, which a run names in an attribute. Format 1 had only two."""
-    added = results.attrs.get("metric_dims", "life angle" if study_of(results) else "").split()
-    return [str(dim) for dim in results[metric].dims if dim in added]
-
-
-def _chart(results: xr.Dataset, metric: str, lines: str | None) -> Chart:
-    x = next(iter(_own_dims(results, metric)), "generation")
-    axes = [axis for axis in axes_of(results[metric]) if axis != x]
+def metric_chart(
+    results: xr.Dataset,
+    metric: str,
+    lines: str | None = None,
+    against: Named = (),
+    labels: Mapping[Any, str] | Sequence[str] | None = None,
+) -> Chart:
+    """Its caption says only what had to be left out. It takes `plot`'s arguments."""
+    values, y_label = results[metric], str(results[metric].attrs.get("long_name", metric)).partition("; ")[0]
+    x = next(iter(own_dims(results, metric)), "generation")
+    if x != "generation":
+        values = values.isel(generation=-1)
+        y_label += f", at generation {int(values['generation'])}"
+    axes = {axis: swept for axis, swept in labels_of(values).items() if axis != x}
+    control = place_of(axes, given := flattened(against), along_arms(values))
     if lines is not None and lines not in axes:
         raise unknown("swept setting", lines, axes)
-    lines = lines or next(iter(axes), None)
-    meaning = results[metric].attrs.get("long_name", metric)
-    caption = f"{metric}: {meaning}."
-    place = {} if x == "generation" else {"generation": -1}
-    if place:
-        caption += f" At generation {int(results['generation'][-1])}."
-    samples = {metric: part(at(metric), **place)}
-    if lines is not None:
-        values = settings_of(results)[lines]
-        shown = range(0, len(values), math.ceil(len(values) / _MOST_LINES))
-        samples = {f"{lines} = {plain(values[n])}": part(at(metric), **place, **{lines: n}) for n in shown}
-        if len(shown) < len(values):
-            caption += f" {len(shown)} of the {len(values):,} values of {lines} are drawn."
-    if (facets := math.prod(results.sizes[axis] for axis in axes if axis != lines)) > MOST_FACETS:
-        caption += f" The first {MOST_FACETS} of {facets:,} panels are drawn."
-    return Chart(metric, caption, [Panel(meaning, samples, x=x)])
+    lines = lines or next(iter([*control, *axes]), None)
+    if control:
+        y_label += ", minus that with " + ", ".join(f"{name} = {plain(value)}" for name, value in given.items())
+
+    def line(place: Mapping[str, int]) -> Sample:
+        own = values.isel(place, drop=True)
+        return lambda _: own - values.isel({**place, **control}, drop=True) if control else own
+
+    marks, left_out = {"": 0.0} if control else {}, []
+    if lines is None:
+        [name] = _line_names(metric, [metric], labels) if labels else [metric]
+        return Chart(metric, "", [Panel(y_label, {name: line({})}, x=x)])
+    names, colours = _line_names(lines, axes[lines], labels), _colours(results, lines, axes[lines])
+    shown = [index for index in spaced(len(names), _MOST_LINES) if control != {lines: index}]
+    if not shown:
+        raise InputError("there is nothing to draw: against must name a swept setting that has other values too")
+    if len(names) > _MOST_LINES:
+        left_out.append(f"{len(shown)} of the {len(names):,} values of {lines} are drawn.")
+    if (facets := math.prod(values.sizes[axis] for axis in axes_of(values) if axis not in (x, lines))) > MOST_FACETS:
+        left_out.append(f"The first {MOST_FACETS} of {facets:,} panels are drawn.")
+    panel = Panel(y_label, {names[index]: line({lines: index}) for index in shown}, marks, x)
+    return Chart(metric, " ".join(left_out), [panel], dict(zip(names, colours, strict=False)))
+
+
+def _line_names(axis: str, values: list[Any], labels: Mapping[Any, str] | Sequence[str] | None) -> list[str]:
+    names = [f"{axis} = {plain(value)}" for value in values]
+    if isinstance(labels, Mapping):
+        # A value that a selection has dropped may keep its label, so that one mapping serves every figure.
+        names = [str(labels.get(value, name)) for value, name in zip(values, names, strict=True)]
+        if labels and not any(value in labels for value in values):
+            raise InputError(f"labels names no value of {axis}; choose from {', '.join(map(spell, values[:30]))}")
+    elif labels is not None:
+        if not is_list(labels) or len(labels) != len(values):
+            raise InputError(f"labels = {labels!r}: must be a mapping, or a list of {len(values)} for {axis}")
+        names = list(map(str, labels))
+    if len(set(names)) < len(names):
+        raise InputError(f"two values of {axis} have the same label; give each its own")
+    return names
+
+
+def _colours(results: xr.Dataset, axis: str, values: list[Any]) -> Sequence[Any]:
+    """By each value's place on the study's whole axis, of which these may be a selection."""
+    whole = study.grid.axes.get(axis, ()) if (study := study_of(results)) else ()
+    places = {value: place for place, value in enumerate(dict.fromkeys([*whole, *values]))}
+    colours = palette(len(places))
+    return [colours[places[value]] for value in values]
+
+
+def _checked_quantiles(quantiles: Any) -> tuple[float, float]:
+    try:
+        low, high = map(float, quantiles)
+        if 0 <= low < high <= 1:
+            return low, high
+    except (TypeError, ValueError):
+        pass
+    raise InputError(f"quantiles = {quantiles!r}: must be two rising numbers from 0 to 1, such as (0.25, 0.75)")
+
+
+def _checked_axes(ax: Any) -> list[Axes]:
+    plots = [] if ax is None else np.ravel(ax).tolist()
+    if not all(isinstance(plot, Axes) for plot in plots):
+        raise InputError(f"ax is a {type(ax).__name__}: must be matplotlib axes, or a list of them")
+    return plots

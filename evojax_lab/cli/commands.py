@@ -106,22 +106,35 @@ def status(out: Results) -> None:
 
 
 @app.command()
-def report(out: Results) -> None:
+def report(
+    out: Results,
+    metric: Annotated[
+        list[str] | None, typer.Option(metavar="A,B,...", help="Metrics that get figures of their own, or all.")
+    ] = None,
+    against: Annotated[
+        list[str] | None, typer.Option(metavar="NAME=VALUE", help="A control for the table of effects.")
+    ] = None,
+    quiet: Quiet = False,
+) -> None:
     """Write report.html and the figures, as PNG and PDF, in a run's folder."""
     configure_jax()
     from evojax_lab.papers.reporting import report
 
-    tables.print_report(report(out))
+    metrics = [str(name) for names in metric or () for name in arguments.values(names)]
+    tables.print_report(report(out, metrics=metrics, against=arguments.settings(against, "--against"), quiet=quiet))
 
 
 @app.command()
-def export(out: Results, csv: Annotated[Path, typer.Option(metavar="FILE", help="The file to write.")]) -> None:
+def export(
+    out: Results, csv: Annotated[Path, typer.Option(metavar="FILE", help="The file to write.")], quiet: Quiet = False
+) -> None:
     """Write the results as CSV: a row for each cell, replicate and generation."""
     from evojax_lab.store.export import export_csv
     from evojax_lab.store.results import open_results
+    from evojax_lab.sweep.progress import Reporter
 
-    with open_results(out) as results:
-        export_csv(results, csv.expanduser())
+    with open_results(out) as results, Reporter(quiet).bar(1) as advance:
+        export_csv(results, csv.expanduser(), advance)
     typer.echo(f"Wrote {csv}")
 
 

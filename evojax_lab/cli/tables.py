@@ -3,15 +3,15 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
-import rich.box
+from rich.cells import cell_len
 from rich.console import Console
-from rich.table import Table
 from rich.text import Text
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from evojax_lab.analysis.page import Report
+    from evojax_lab.analysis.verdicts import Grid
 
 _COLOURS = {"holds": "green", "fails": "red", "unresolved": "yellow"}
 
@@ -27,11 +27,13 @@ def print_facts(facts: Mapping[str, str]) -> None:
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    table = Table(*header, box=rich.box.SIMPLE_HEAD, pad_edge=False)
-    for row in rows:
-        table.add_row(*row)
-    # As wide as the table needs, so that no number is cut.
-    Console(markup=False, highlight=False, emoji=False, width=1000).print(table)
+    """As wide as it needs, so that no number is cut. Rich's own tables take seconds for thousands of rows."""
+    body = list(rows)
+    widths = [max(map(cell_len, column)) for column in zip(header, *body, strict=True)]
+    for row in (header, ["-" * width for width in widths], *body):
+        print(
+            "  ".join(cell + " " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)).rstrip()
+        )
 
 
 def print_comparison(table: "pd.DataFrame") -> None:
@@ -39,7 +41,8 @@ def print_comparison(table: "pd.DataFrame") -> None:
     from evojax_lab.analysis.statistics import Interval
 
     intervals = [str(Interval(*row)) for row in table[["difference", "low", "high"]].to_numpy()]
-    shown = table.assign(difference=intervals).drop(columns=["low", "high"])
+    needed = table["replicates_needed"].astype("string").fillna("n/a")
+    shown = table.assign(difference=intervals, replicates_needed=needed).drop(columns=["low", "high"])
     labels = shown.columns[: list(shown.columns).index("pairs")]
     _console().print(
         f"{table.attrs['measure']}: each cell minus its control, with the 95% interval over paired replicates"
@@ -55,21 +58,33 @@ def print_comparison(table: "pd.DataFrame") -> None:
 
 
 def print_report(report: "Report") -> None:
-    """Each claim with its verdict under each reading, and the checks behind it."""
+    """What the page's first screen says: a study's effects, and each paper's grid of claims by readings."""
     console = _console()
-    for section in (section for section in report.sections if section.judgements):
-        console.print(f"\n{section.title}", style="bold underline")
-        findings = [finding for judgement in section.judgements for finding in judgement.findings]
-        labels, intervals = max(len(f.label) for f in findings), max(len(str(f.interval)) for f in findings)
-        previous = None
-        for judgement in section.judgements:
-            if judgement.statement != previous:
-                console.print(f"\n{(previous := judgement.statement)}", style="bold")
-            verdict = f"  {judgement.verdict:<12}", f"bold {_COLOURS[judgement.verdict]}"
-            console.print(Text.assemble(verdict, judgement.reading))
-            for finding in judgement.findings:
-                interval = f"{finding.interval!s:<{intervals}}", _COLOURS[finding.verdict]
-                console.print(Text.assemble(f"    {finding.label:<{labels}}  ", interval, f"  needs {finding.needs}"))
-    for note in (note for section in report.sections for note in section.notes if "unfinished" in note):
-        console.print(note)
-    console.print(f"\nReport: {report.path}")
+    for section in report.sections:
+        console.print(f"\n{section.title}", style="bold")
+        for caution in section.cautions:
+            console.print(caution, style="yellow")
+        if table := section.answer:
+            # The labels and the first metric, which fit a terminal.
+            columns = 1 + sum(isinstance(cell, str) for cell in table.rows[0])
+            print_table(table.header[:columns], ([str(cell) for cell in row[:columns]] for row in table.rows))
+        for grid in section.grids:
+            _print_grid(console, grid)
+    console.print()
+    if any(outcome.judgement.reading for section in report.sections for outcome in section.outcomes):
+        console.print("Each lettered column is a reading: one way to read what a paper leaves open.")
+    if any(outcome.needed for section in report.sections for outcome in section.outcomes):
+        console.print('"needs N": unresolved; a fresh run of about N replicates would probably resolve it.')
+    console.print(repr(report))
+
+
+def _print_grid(console: Console, grid: "Grid") -> None:
+    widths = [2 + max(len(str(outcome)) for outcome in column) for column in zip(*grid.rows.values(), strict=True)]
+    for letter, reading in grid.readings.items():
+        if reading:
+            console.print(f"  {letter}: {reading}", style="dim")
+    letters = [letter if reading else "" for letter, reading in grid.readings.items()]
+    console.print("  " + "".join(map(str.ljust, letters, widths)) + grid.caption, style="bold")
+    for statement, row in grid.rows.items():
+        cells = ((str(o).ljust(width), _COLOURS[o.judgement.verdict]) for o, width in zip(row, widths, strict=True))
+        console.print(Text.assemble("  ", *cells, statement))

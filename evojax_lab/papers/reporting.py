@@ -1,127 +1,133 @@
-"""The report of one run: every metric, and each published claim that it can test."""
+"""The report of one run: its effects, a few figures, and each published claim that it can test."""
 
-import json
+import math
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import xarray as xr
 
-from evojax_lab.analysis.claims import judge_claims
-from evojax_lab.analysis.curves import Chart, draw, line_count
-from evojax_lab.analysis.page import PageWriter, Picture, Report, Section, Table
-from evojax_lab.analysis.samples import history_of, in_slabs, plain, settings_of, study_of
-from evojax_lab.analysis.sweep_plots import sweep_figures
+from evojax_lab.analysis import description, effects, gallery
+from evojax_lab.analysis.claims import Claim, judge_claims
+from evojax_lab.analysis.curves import Chart, line_count
+from evojax_lab.analysis.gallery import Drawing
+from evojax_lab.analysis.page import Heading, Report, Section
+from evojax_lab.analysis.samples import history_of, own_dims
+from evojax_lab.analysis.verdicts import Outcome
+from evojax_lab.analysis.writer import PageWriter
 from evojax_lab.errors import InputError
 from evojax_lab.models import MODELS
 from evojax_lab.papers import papers_about
 from evojax_lab.parts.own import short_name
-from evojax_lab.parts.settings import Setting
 from evojax_lab.store.results import open_results
+from evojax_lab.study.given import Named
 from evojax_lab.study.record import StudyRecord
 
-_STATUSES = ("inferred", "assumed", "stated", "your own")
+_MOST_FEATURED = 3
 
 
-def report(out: str | os.PathLike[str]) -> Report:
-    """Write `report.html` and `figures/` in a run's folder, from what it has so far if it is unfinished."""
+def report(
+    out: str | os.PathLike[str], *, metrics: Sequence[str] | str = (), against: Named = (), quiet: bool = False
+) -> Report:
+    """Write `report.html` and `figures/` in a run's folder, from what it has so far if it is unfinished.
+
+    Args:
+        out: The run's folder, or its `results.nc`.
+        metrics: Those that come first and get figures of their own, or "all". By default they are the first metric
+            and your own, up to three. The others share one figure.
+        against: The controls in the table of effects. An axis that it leaves out takes its value 0, false, "none"
+            or "control", or else its first.
+        quiet: Show no progress.
+
+    Returns:
+        The page's `path` and its `sections`, which print as one line.
+
+    >>> print(report("runs/first", metrics=["diversity"]))  # doctest: +SKIP
+    Report: runs/first/report.html (holds: 7, fails: 4, unresolved: 1)
+    """
     out = Path(out).expanduser()
+    folder = out if out.is_dir() else out.parent
     with open_results(out, partial=True) as results:
-        section = Section("Results", describe(results), tables=[settings_table([results]), *_arms_table(results)])
-        writer = PageWriter(out if out.is_dir() else out.parent)
+        study = description.recorded_study(results)
+        heading = _heading(results, study, folder)
+        sections = [_study_section(results, study, heading, metrics, against)]
         for paper in papers_about(results):
-            if judgements := judge_claims(paper.claims, results):
-                section.judgements += judgements
-                section.assumptions += paper.assumptions
-                section.pictures += paper_pictures(writer, paper.charts, [results])
-        section.pictures += [writer.figure(*figure) for figure in sweep_figures(results)]
-        if section.judgements and (changed := _off_defaults(results)):
-            section.notes.append(f"The verdicts are for this study, which changes the model's defaults: {changed}.")
-        study = _study(results)
-        tasks = (short_name(kind) for kind in study.grid.values_of("task.kind"))
-        return writer.page(", ".join(tasks) if study.name == study.model == "task" else study.name, [section])
+            if found := first_outcomes(paper.claims, [results]):
+                section = Section(paper.title, outcomes=found, assumptions=list(paper.assumptions))
+                section.cautions += ["These verdicts are for this study's changed settings."] * bool(heading.changes)
+                sections.append((section, [] if heading.changes else list(paper_drawings(paper.charts, [results]))))
+        return PageWriter(folder, quiet).write(heading, sections)
 
 
-def paper_pictures(writer: PageWriter, charts: Iterable[Chart], studies: Sequence[xr.Dataset]) -> Iterator[Picture]:
+def first_outcomes(claims: Iterable[Claim], studies: Sequence[xr.Dataset]) -> list[Outcome]:
+    """Of each claim, in the first study that can test it."""
+    found = []
+    for claim in claims:
+        for results in studies:
+            if judgements := judge_claims([claim], results):
+                found += [Outcome(judgement, results.sizes["replicate"]) for judgement in judgements]
+                break
+    return found
+
+
+def paper_drawings(charts: Iterable[Chart], studies: Sequence[xr.Dataset]) -> Iterator[Drawing]:
     """Each chart that the studies can fill, from the one that has most of its lines."""
     for chart in charts:
         counts = [line_count(chart, results) for results in studies]
         if max(counts):
-            yield writer.figure(chart.name, chart.caption, draw(chart, studies[counts.index(max(counts))]))
+            yield gallery.of_chart(chart, studies[counts.index(max(counts))])
 
 
-def describe(results: xr.Dataset) -> list[str]:
-    """What was run and on what, and anything that a reader must know of it."""
-    study = _study(results)
-    origins = "; ".join(map(_in_words, json.loads(results.attrs["computed_with"])))
-    sizes = f"{study.replicates:,} replicates of {study.generations:,} generations, seed {study.seed}"
-    notes = [f"Study {study.name}: {sizes}." + f" Computed on {origins}." * bool(origins)]
-    if (complete := results.attrs.get("complete", 1)) < 1:
-        notes.append(
-            f"The run is unfinished: {int(100 * complete)}% of its generations are here, and no claim is judged."
-        )
-    if study.start_from:
-        notes.append(f"Replicates started from {study.start_from}.")
-    if accepted := results.attrs.get("accepted_code"):
-        notes.append(f"The run went on although this code may have changed: {accepted}.")
-    if "diverged" in results.data_vars and (
-        diverged := in_slabs(history_of(results, "diverged"), lambda counts: (counts > 0).any(axis=-1)).sum()
-    ):
-        notes.append(f"{diverged:,} replicates had agents with NaN or infinite fitness, which the means leave out.")
-    return notes
+def _heading(results: xr.Dataset, study: StudyRecord, folder: Path) -> Heading:
+    """A study that has only the name of its base or of its model is named after its folder."""
+    base = description.base_of(study)
+    changes, name = description.changes(results, base), study.name
+    if (base and changes) or name == study.model:
+        tasks = ", ".join(short_name(kind) for kind in study.grid.values_of("task.kind") if kind)
+        unnamed = f"A variant of {name}" if base else tasks or f"A study of {name}"
+        name = unnamed if folder.resolve().name in (name, "") else folder.resolve().name
+    varied = [axis for axis, values in _axes(results, study).items() if len(values) > 1]
+    cells = math.prod(results.sizes[axis] for axis in varied)
+    summary = f"{cells:,} cells, each with " * (cells > 1) + f"{description.sizes(study)}."
+    usual = f"the bundled study {base.name}" if base else f"the defaults of {short_name(study.model)}"
+    title = name + f": the effect{'s' * (len(varied) > 1)} of {_in_prose(varied)}" if varied else name
+    return Heading(title, summary + f" Changed from {usual}:" * bool(changes), changes)
 
 
-def settings_table(studies: Sequence[xr.Dataset]) -> Table:
-    """The settings of studies of one model, with those that the paper leaves open first."""
-    values: dict[str, dict[str, None]] = {}
-    declared: dict[str, Setting] = {}
-    for results in studies:
-        settings = settings_of(results)
-        declared |= _declared(results, in_use=True)
-        for name in _study(results).grid.in_use():
-            values.setdefault(name, {}).update(dict.fromkeys(map(plain, settings[name])))
-    rows = [(name, _listed(values[name]), s.status, s.meaning) for name, s in declared.items() if name in values]
-    rows.sort(key=lambda row: _STATUSES.index(row[2]))
-    # A user's code is not imported, so its parameters are known as the settings that no built-in part has.
-    built_in = {name: [plain(setting.default)] for name, setting in _declared(studies[0], in_use=False).items()}
-    own = (name for name in values if name not in declared and list(values[name]) != built_in.get(name))
-    rows += [(name, _listed(values[name]), "your own", "") for name in own]
-    of_a_paper = ": inferred from the paper's results, assumed where it is silent, or stated by it"
-    caption = "Settings" + of_a_paper * any(row[2] == "stated" for row in rows)
-    return Table(caption, ("Setting", "Values", "Status of the default", "Meaning"), rows)
+def _axes(results: xr.Dataset, study: StudyRecord) -> dict[str, list[object]]:
+    """As the results have them, which may be a saved selection from the study's."""
+    return {axis: results[axis].values.tolist() for axis in study.grid.axes if axis in results.dims}
 
 
-def _arms_table(results: xr.Dataset) -> Iterator[Table]:
-    if (grid := _study(results).grid).arms:
-        columns = grid.along_arms()
-        yield Table(
-            "Arms", ["Arm", *columns], [list(map(plain, row)) for row in zip(grid.arms, *columns.values(), strict=True)]
-        )
+def _in_prose(names: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
 
 
-def _study(results: xr.Dataset) -> StudyRecord:
-    if (study := study_of(results)) is None:
-        raise InputError("these results do not say which study they are of, so they have no report")
-    return study
+def _study_section(
+    results: xr.Dataset, study: StudyRecord, heading: Heading, metrics: Sequence[str] | str, against: Named
+) -> tuple[Section, list[Drawing]]:
+    shown = list(gallery.worth_showing(results))
+    featured = _featured(results, study, shown, [metrics] if isinstance(metrics, str) else list(metrics))
+    others = [metric for metric in shown if metric not in featured]
+    control = effects.controls(results, _axes(results, study), against)
+    scalars = [metric for metric in (*featured, *others) if not own_dims(results, metric)]
+    tables = effects.sweep_tables(results, scalars, control)
+    section = Section(
+        tables[0].caption.partition(":")[0] if tables else "Results",
+        cautions=list(description.cautions(results)),
+        answer=tables[0] if tables else None,
+        tables=[*tables[1:], description.settings_table([results], heading.changes), *description.arms_table(study)],
+        notes=[description.origin(results)],
+    )
+    return section, list(gallery.drawings(results, featured, others, control))
 
 
-def _declared(results: xr.Dataset, in_use: bool) -> dict[str, Setting]:
-    model = MODELS.get(_study(results).model)
-    return model.declared(settings_of(results) if in_use else None) if model else {}
-
-
-def _in_words(origin: dict[str, str]) -> str:
-    device, kernel, shortfall = origin.pop("device"), origin.pop("kernel"), origin.pop("shortfall", "")
-    versions = (f"{name} {version}" for name, version in origin.items())
-    return ", ".join([device, f"{kernel} kernel" + f" ({shortfall})" * bool(shortfall), *versions])
-
-
-def _listed(values: Iterable[str]) -> str:
-    values = list(values)
-    return ", ".join(values) if len(values) <= 20 else f"{', '.join(values[:3])}, ... ({len(values):,} values)"
-
-
-def _off_defaults(results: xr.Dataset) -> str:
-    declared, settings = _declared(results, in_use=True), _study(results).settings
-    changed = (name for name, value in settings.items() if name in declared and value != declared[name].default)
-    return ", ".join(f"{name} = {plain(settings[name])}" for name in changed)
+def _featured(results: xr.Dataset, study: StudyRecord, shown: list[str], asked: list[str]) -> list[str]:
+    if asked == ["all"] or (not asked and len(shown) <= _MOST_FEATURED):
+        return shown
+    for metric in set(asked) - set(shown):
+        history_of(results, metric)  # which refuses an unknown name
+        raise InputError(f"the report has nothing to show of {metric}; choose from {', '.join(shown)}")
+    built_in = MODELS[study.model].known_metrics if study.model in MODELS else ()
+    own = [metric for metric in shown[1:] if metric not in built_in]
+    return list(dict.fromkeys(asked)) or [shown[0], *own][:_MOST_FEATURED]

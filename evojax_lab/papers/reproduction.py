@@ -6,13 +6,15 @@ from pathlib import Path
 
 import xarray as xr
 
-from evojax_lab.analysis.claims import Judgement, judge_claims
-from evojax_lab.analysis.page import PageWriter, Report, Section, Table
+from evojax_lab.analysis.description import cautions, origin, settings_table
+from evojax_lab.analysis.gallery import Drawing
+from evojax_lab.analysis.page import Estimate, Heading, Report, Section, Table
 from evojax_lab.analysis.statistics import mean_interval
+from evojax_lab.analysis.writer import PageWriter
 from evojax_lab.papers import MAIN, PAPERS, williams
 from evojax_lab.papers.paper import Paper
 from evojax_lab.papers.policies import benchmark_policies
-from evojax_lab.papers.reporting import describe, paper_pictures, settings_table
+from evojax_lab.papers.reporting import first_outcomes, paper_drawings
 from evojax_lab.store.folder import Folder
 from evojax_lab.study.files import load
 from evojax_lab.sweep.adoption import Adoption
@@ -28,9 +30,20 @@ def reproduce(
     seed: int | None = None,
     quiet: bool = False,
 ) -> Report:
-    """Run both papers at their own sizes, or with this many replicates. Each study gets a folder in `out`.
+    """Run both papers' studies, judge their claims, and write `report.html` and `figures/`.
 
-    With `everything`, the other experiments that the papers describe are run too.
+    Args:
+        out: The folder for the report. Each study gets a folder in it, and resumes from there.
+        everything: Also run the other experiments that the papers describe.
+        replicates: In place of each study's own number.
+        seed: In place of 0.
+        quiet: Show no progress.
+
+    Returns:
+        The page's `path` and its `sections`, which print as one line.
+
+    >>> reproduce("runs/papers", replicates=100).path.name  # doctest: +SKIP
+    'report.html'
     """
     folder, papers = Path(out).expanduser(), PAPERS if everything else MAIN
     studies = {name: load(name, replicates=replicates, seed=seed) for paper in papers for name in paper.studies}
@@ -38,35 +51,32 @@ def reproduce(
         # So that no refusal comes after minutes of work.
         Adoption(planned(study, Folder(folder / name)), Shard(), "auto", accept_code=False)
     results = {name: run(study, out=folder / name, quiet=quiet) for name, study in studies.items()}
-    writer = PageWriter(folder)
-    sections = [_paper_section(writer, paper, [results[name] for name in paper.studies]) for paper in papers]
-    sections.insert(len(MAIN), _policy_section(seed or 0))
-    return writer.page("Do the papers' claims hold?", sections)
+    sections = [_paper_section(paper, [results[name] for name in paper.studies]) for paper in papers]
+    sections.insert(len(MAIN), (_policy_section(seed or 0), []))
+    return PageWriter(folder, quiet).write(Heading("Do the papers' claims hold?"), sections)
 
 
-def _paper_section(writer: PageWriter, paper: Paper, studies: Sequence[xr.Dataset]) -> Section:
-    judgements: list[Judgement] = []
-    for claim in paper.claims:
-        judgements += next(found for results in studies if (found := judge_claims([claim], results)))
-    return Section(
+def _paper_section(paper: Paper, studies: Sequence[xr.Dataset]) -> tuple[Section, list[Drawing]]:
+    section = Section(
         paper.title,
-        notes=[note for results in studies for note in describe(results)],
-        judgements=judgements,
-        pictures=list(paper_pictures(writer, paper.charts, studies)),
+        cautions=[caution for results in studies for caution in cautions(results)],
+        outcomes=first_outcomes(paper.claims, studies),
         tables=[settings_table(studies)],
         assumptions=list(paper.assumptions),
+        notes=[origin(results) for results in studies],
     )
+    return section, list(paper_drawings(paper.charts, studies))
 
 
 def _policy_section(seed: int) -> Section:
     policies = benchmark_policies(seed=seed)
-    arcs = [
-        [f"{by_tie['arc'].item()}°", *(str(mean_interval(worlds)) for worlds in by_tie)]
+    arcs: list[list[str | Estimate]] = [
+        [f"{by_tie['arc'].item()}°", *(Estimate(str(mean_interval(worlds))) for worlds in by_tie)]
         for by_tie in policies["hand_coded"]
     ]
     return Section(
         "The benchmark policies (Williams & Bounds 1993)",
-        notes=[f"20 lives in each of {policies.sizes['replicate']} worlds. Intervals are over worlds."],
-        judgements=judge_claims(williams.POLICY_CLAIMS, policies),
+        notes=[f"20 lives in each of {policies.sizes['replicate']} worlds. Each world is a replicate."],
+        outcomes=first_outcomes(williams.POLICY_CLAIMS, [policies]),
         tables=[Table("Food per life of the hand-coded forager", ["Whole arc", *policies["world.tie"].values], arcs)],
     )

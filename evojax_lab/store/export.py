@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -12,12 +13,15 @@ from evojax_lab.errors import InputError
 from evojax_lab.store.atomic import replacing
 from evojax_lab.study.record import StudyRecord
 
-_ROWS_AT_A_TIME = 200_000
+_ROWS_AT_A_TIME = 50_000
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
-def export_csv(results: xr.Dataset, path: Path) -> None:
-    """Write a row for each cell, replicate and generation. A further dimension gives a column per label."""
+def export_csv(results: xr.Dataset, path: Path, advance: Callable[[float], None] = lambda share: None) -> None:
+    """Write a row for each cell, replicate and generation. A further dimension gives a column per label.
+
+    `advance` is told each share of the rows that has been written.
+    """
     if path.is_dir() or (path.exists() and path.suffix.lower() != ".csv"):
         raise InputError(f"{path} exists and is not a .csv file, so it was left alone; choose another name")
     keys = [*StudyRecord.model_validate_json(results.attrs["study"]).grid.axes, "replicate", "generation"]
@@ -32,6 +36,7 @@ def export_csv(results: xr.Dataset, path: Path) -> None:
             spans = (slice(first, min(first + (step if n == cut else 1), sizes[n])) for n, first in enumerate(firsts))
             table = _table(results.isel(dict(zip(keys, spans, strict=False))), keys)
             table.rename(columns=_as_text).to_csv(file, header=number == 0, index=False, lineterminator="\n")
+            advance(len(table) / math.prod(sizes))
 
 
 def _table(slab: xr.Dataset, keys: list[str]) -> pd.DataFrame:

@@ -8,6 +8,7 @@ from typing import Any
 
 import h5netcdf
 import numpy as np
+import rich.console
 import xarray as xr
 
 from evojax_lab.errors import InputError
@@ -26,12 +27,15 @@ def open_results(out: str | os.PathLike[str], partial: bool = False) -> xr.Datas
         out: The folder or the file.
         partial: While a run is unfinished, give what it has so far, in memory and with NaN for the rest.
             The attribute `complete` says which share that is.
+
+    >>> open_results("runs/first")["fitness_mean"].dims  # doctest: +SKIP
+    ('learner.guesses', 'replicate', 'generation')
     """
     given = Path(out).expanduser()
     if partial and (given / manifest.FILE_NAME).is_file():
         stored = manifest.read(given)
         if stored.format_version > 1 and (stored.finished != stored.contents or not (given / RESULTS_FILE).exists()):
-            with tempfile.TemporaryDirectory() as temporary:
+            with tempfile.TemporaryDirectory() as temporary, _spinner("Gathering the unfinished run"):
                 assemble(stored, Folder(given).shelf(stored), Path(temporary, RESULTS_FILE), partial=True)
                 with open_results(temporary) as results:
                     return results.load()
@@ -61,6 +65,9 @@ def final_state(out: str | os.PathLike[str], cell: Named = (), replicate: int = 
         out: The run's folder.
         cell: A value for each axis that has more than one, `arm` included.
         replicate: Its number.
+
+    >>> final_state("runs/first", {"learner.guesses": 10}, replicate=3)["genomes"].shape  # doctest: +SKIP
+    (1000, 20)
     """
     folder = Folder(out)
     stored = folder.manifest()
@@ -79,7 +86,11 @@ def final_state(out: str | os.PathLike[str], cell: Named = (), replicate: int = 
 def final_population(out: str | os.PathLike[str], cell: Named = (), replicate: int = 0) -> Any:
     """The genomes that a replicate's last generation measured: an array, or for a task's pytree, arrays by path.
 
-    It takes the arguments of `final_state`.
+    Args:
+        out, cell, replicate: As for `final_state`.
+
+    >>> final_population("runs/first", {"learner.guesses": 10}, replicate=3).shape  # doctest: +SKIP
+    (1000, 20)
     """
     state = final_state(out, cell, replicate)
     if not (
@@ -87,6 +98,12 @@ def final_population(out: str | os.PathLike[str], cell: Named = (), replicate: i
     ):
         raise InputError(f"the state in {out} has no genomes, but {', '.join(state)}; final_state gives those")
     return state.get("genomes", leaves)
+
+
+def _spinner(text: str) -> contextlib.AbstractContextManager[object]:
+    """Only in a terminal, where it leaves no trace."""
+    console = rich.console.Console(stderr=True)
+    return console.status(text) if console.is_terminal else contextlib.nullcontext()
 
 
 def _is_sealed(path: Path) -> bool:

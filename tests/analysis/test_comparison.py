@@ -110,7 +110,7 @@ def test_any_dataset_compares_by_the_names_of_its_dimensions():
 
 
 def test_a_summary_has_each_cells_t_interval(monkeypatch):
-    monkeypatch.setattr("evojax_lab.analysis.samples._SLAB", 20)
+    monkeypatch.setattr("evojax_lab.analysis.samples.SLAB", 20)
     values = simulated(5, 6, 0.7)
     table, last = lab.summary(results_of(values), "m"), values[..., -1].reshape(10, 6)
     assert table[["trial", "arm"]].values.tolist() == [[trial, arm] for trial in range(5) for arm in range(2)]
@@ -119,8 +119,11 @@ def test_a_summary_has_each_cells_t_interval(monkeypatch):
     np.testing.assert_allclose(lab.mean_interval(results_of(values).m, "replicate").low[..., -1].ravel(), expected[0])
 
 
-def test_a_cell_that_is_the_same_run_as_its_control_gets_no_test():
+@pytest.mark.parametrize("slab", [1, 1000])
+def test_a_cell_that_is_the_same_run_as_its_control_gets_no_test(monkeypatch, slab):
+    monkeypatch.setattr("evojax_lab.analysis.comparison.SLAB", slab)
     values = np.repeat(simulated(2, 6, 0)[:, :1], 2, axis=1)
+    values[0, :, 0, 0] = np.nan
     values[1, 1, :, 0] += 1  # another run, which ends alike
     table = lab.compare(results_of(values), "m", {"arm": 0}, margin=1)
     assert (table.equivalent.tolist(), table.p_holm.isna().tolist()) == (["same run", "yes"], [True, False])
@@ -137,6 +140,25 @@ def test_a_cell_that_is_the_same_run_as_its_control_gets_no_test():
 )
 def test_a_small_difference_prints_as_small(interval, text):
     assert str(Interval(*interval)) == text
+
+
+def test_the_replicates_needed_are_whole_numbers_or_missing():
+    noise = scipy.stats.zscore(np.arange(4.0), ddof=1)
+    values = np.stack([0 * noise, noise + 0.5, noise + 0.002, np.array([-1, 1, -1, 1])])[None, :, :, None]
+    printed = lab.compare(results_of(values), "m", {"arm": 0})[["replicates_needed"]].to_string(index=False)
+    assert printed.split()[1:] == ["34", "1962219", "<NA>"]
+
+
+def test_a_summary_of_several_metrics_is_long_or_ready_for_latex():
+    heights = np.array([[1.0, 2, 3], [10, 20, 30]])[None, :, :, None]
+    results = results_of(heights, m_twice=2 * heights).isel(trial=0).assign_coords(arm=["no_dose", "5%"])
+    table = lab.summary(results, ["m", "m_twice"])
+    assert table[["metric", "arm", "mean"]].values.tolist()[1:3] == [["m", "5%", 20], ["m_twice", "no_dose", 4]]
+    latex = lab.summary(results, ["m", "m_twice"], text=True).to_latex(index=False, escape=True)
+    assert r"arm & m & m\_twice \\" in latex
+    assert r"5\% & 20 [-5, 45] & 40 [-10, 90] \\" in latex
+    with pytest.raises(lab.InputError, match="the same dimensions"):
+        lab.summary(results.assign(flat=results.m.mean("arm")), ["m", "flat"])
 
 
 def test_a_setting_keeps_its_labels_though_a_result_has_its_name():
