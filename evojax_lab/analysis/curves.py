@@ -20,6 +20,7 @@ from evojax_lab.analysis.statistics import mean_interval
 from evojax_lab.errors import InputError
 
 _MOST_IN_LEGEND = 12
+_LABEL_LETTERS = 28  # in a line that fits beside a panel
 
 
 class Panel(NamedTuple):
@@ -113,8 +114,8 @@ def _draw_panel(plot: Axes, chart: Chart, panel: Panel, lines: Mapping[str, xr.D
             plot.fill_between(x, low, high, color=colour, alpha=min(0.2, 0.6 / len(lines)), linewidth=0)
     for (label, level), dashes in zip(panel.marks.items(), itertools.cycle(("--", ":")), strict=False):
         plot.axhline(level, color="0.35", linestyle=dashes, linewidth=1, label=literal(label))
-    plot.set_xlabel(literal(panel.x_label or panel.x.capitalize()))
-    plot.set_ylabel(literal(textwrap.fill(panel.y_label, 28)))
+    plot.set_xlabel(literal(textwrap.fill(panel.x_label or panel.x.capitalize(), _LABEL_LETTERS)))
+    plot.set_ylabel(literal(textwrap.fill(panel.y_label, _LABEL_LETTERS)))
     plot.spines[["top", "right"]].set_visible(False)
     plot.grid(alpha=0.25, linewidth=0.5)
     plot.margins(x=0.02)

@@ -93,7 +93,7 @@ def arms_table(study: StudyRecord) -> Iterator[Table]:
     if study.arms:
         columns = study.grid.along_arms()
         rows = zip(study.grid.arms, *columns.values(), strict=True)
-        yield Table("Arms", ["Arm", *columns], [list(map(plain, row)) for row in rows])
+        yield Table("Arms", ["Arm", *columns], [list(map(plain, row)) for row in rows], wraps=False)
 
 
 def _declared(results: xr.Dataset, in_use: bool) -> dict[str, Setting]:

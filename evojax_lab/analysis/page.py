@@ -44,6 +44,7 @@ class Table(NamedTuple):
     header: Sequence[str]
     rows: Sequence[Sequence[str | Estimate | Marked]]
     note: str = ""
+    wraps: bool = True  # on a phone, each row runs on as text, which suits cells that explain themselves
 
 
 @dataclasses.dataclass

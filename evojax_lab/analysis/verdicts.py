@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from evojax_lab.analysis.claims import Judgement
 
-_MOST_COLUMNS = 6
+_MOST_COLUMNS = 4  # which fit a phone, or half of a laptop's screen
 _MOST_REPLICATES_SHOWN = 99_999
 
 
