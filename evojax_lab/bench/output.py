@@ -6,7 +6,7 @@ from pathlib import Path
 
 from matplotlib.ticker import NullLocator
 
-from evojax_lab.analysis.curves import facet_grid
+from evojax_lab.analysis.layout import facet_grid
 from evojax_lab.bench.measure import Record
 from evojax_lab.sweep.devices import in_bytes
 

@@ -106,8 +106,8 @@ class World(Part):
         x, y, heading = (value[None].astype(code.dtype) for value in (scene.x, scene.y, scene.heading))
         food_x, food_y = (_per_animat(scene.food[:, axis], scene.x).astype(code.dtype) for axis in (0, 1))
         to_east, to_north = self._offset(food_x - x), self._offset(food_y - y)
-        places = ((to_east, to_north), (0, 0)) if self.edges == "torus" else ((food_x, food_y), (x, y))
-        codes = code.encode(*places, _facing(heading))
+        place, origin = ((to_east, to_north), (0, 0)) if self.edges == "torus" else ((food_x, food_y), (x, y))
+        codes = code.encode(place, origin, _facing(heading))
         squares = jnp.where(scene.eaten == 0, to_east * to_east + to_north * to_north, code.nothing)
         nearest = squares == jnp.minimum(squares.min(axis=0), code.nothing - 1)[None]
         if self.tie == "first":

@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 from matplotlib.ticker import MaxNLocator
 
-from evojax_lab.analysis.curves import literal
+from evojax_lab.analysis.layout import literal
 from evojax_lab.parts.settings import Setting
 
 _MOST_FRAMES = 200

@@ -51,8 +51,8 @@ class Templates:
 
 def _names_of_leaves(model: Runnable) -> list[str]:
     """The settings that follow when the leaves are numbered anew."""
-    structure = jax.tree.structure(model)
-    numbers = np.arange(structure.num_leaves, dtype=np.float32)
+    rates, structure = jax.tree.flatten(model)
+    numbers = np.arange(len(rates), dtype=np.float32)
     first, second = (jax.tree.unflatten(structure, leaves).settings() for leaves in (numbers, numbers + 1))
     return sorted((name for name in first if first[name] != second[name]), key=first.get)
 

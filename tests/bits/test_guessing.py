@@ -3,7 +3,9 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from evojax_lab.bits import NK, PLASTIC, BiasedGuessing, Guessing, HillClimbing
+from benchmarks.users_parts import guess
+from evojax_lab.bits import NK, PLASTIC, BiasedGuessing, Bits, Guessing, HillClimbing
+from evojax_lab.kernels import lanes
 from tests.reference import bits as reference
 from tests.support import assert_share, keys
 
@@ -73,3 +75,12 @@ def test_a_biased_guess_takes_the_direction_with_the_chance_of_its_strength():
 def test_learning_costs_in_proportion_to_what_is_left_open(learner, genome, left_open):
     free, costly = (learner(cost=cost).guess(KEY, genome, LANDSCAPE, LANDSCAPE.init(KEY)) for cost in (0, 0.2))
     assert free.fitness - costly.fitness == pytest.approx(0.2 * left_open, abs=1e-6)
+
+
+def test_a_users_learner_on_lanes_equals_itself_under_vmap(monkeypatch):
+    learner, table = Bits(population=4, landscape=LANDSCAPE, learner=guess).learner, LANDSCAPE.init(KEY)
+    lives = learner.guess(KEY, CLONES[:90], LANDSCAPE, table)
+    monkeypatch.setattr(lanes, "on_lanes", lambda function, form: jax.vmap(function))
+    plain = jax.jit(lambda: learner.guess_packed(KEY, learner.pack(CLONES[:90], 7), LANDSCAPE, table))()
+    np.testing.assert_array_equal(lives.fitness, plain.fitness)
+    assert len(np.unique(lives.fitness)) > 1

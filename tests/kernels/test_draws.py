@@ -17,6 +17,12 @@ def test_words_are_those_of_jax(shape):
     np.testing.assert_array_equal(draws.words(KEY, shape), jax.random.bits(KEY, shape, jnp.uint32))
 
 
+def test_substreams_are_those_of_jax():
+    expected = [jax.random.key_data(jax.random.fold_in(KEY, number)) for number in (0, 1, 2, 2**32 - 1)]
+    np.testing.assert_array_equal(jax.random.key_data(substreams(KEY, 3)), expected[:3])
+    np.testing.assert_array_equal(jax.random.key_data(draws.substream(KEY, 2**32 - 1)), expected[3])
+
+
 def test_rows_are_separate_streams():
     rows = np.concatenate([draws.words(KEY, (500,), row) for row in range(4)])
     assert len(set(rows.tolist())) == 2000

@@ -40,7 +40,14 @@ RULES = {
     ),
     "reductions": lambda x, n: (
         *(x.sum(), x.prod(0), x.max(1), x.min(), (x > 0).all(0), (x > 1).any(), x.argmax(1), x.round().argmin()),
-        *(jnp.tile(x, (2, 3)).sum(), x.cumsum(1), lax.cumsum(x, 0, reverse=True), x.var(), jax.nn.softmax(x)),
+        *(
+            jnp.tile(x, (2, 3)).sum(),
+            jnp.tile(x, (2, 3)).min(),
+            x.cumsum(1),
+            lax.cumsum(x, 0, reverse=True),
+            x.var(),
+            jax.nn.softmax(x),
+        ),
     ),
     "rearranging": lambda x, n: (
         *(x.T, x[::-1, 1::2], x.reshape(2, 6), lax.reshape(x, (12,), (1, 0)), jnp.roll(x, 1), jnp.split(x, [1], 1)),

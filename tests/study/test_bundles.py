@@ -1,0 +1,50 @@
+"""Many tiny cells share files, and stay as safe as those that have their own."""
+
+import numpy as np
+import pytest
+
+import evojax_lab as lab
+from evojax_lab.store import bundles
+from tests.support import SMALL_BITS, assert_same_results
+
+MANY = lab.load(SMALL_BITS, sweep={"mutation.rate": np.arange(1, 201) / 200}, replicates=2, generations=4)
+
+
+@pytest.fixture(scope="module")
+def unbundled():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(bundles, "_FEWEST_PIECES", 10**6)
+        return lab.run(MANY, replicates=3, generations=6, quiet=True)
+
+
+def shortened(results):
+    return results.isel(replicate=slice(2), generation=slice(4))
+
+
+def test_bundles_are_extended_and_then_deleted(tmp_path, unbundled, work):
+    assert_same_results(lab.run(MANY, out=tmp_path, chunk=100, quiet=True), shortened(unbundled))
+    first = set(tmp_path.rglob("*.npz"))
+    assert len(first) == 4
+    work.clear()
+    assert_same_results(lab.run(MANY, out=tmp_path, generations=6, quiet=True), unbundled.isel(replicate=slice(2)))
+    assert sum(work) == 200 * 2 * 3  # the last generation is lived again
+    assert not first & set(tmp_path.rglob("*.npz"))
+    assert_same_results(lab.run(MANY, out=tmp_path, replicates=3, generations=6, quiet=True), unbundled)
+
+
+def test_shards_finish_one_folder(tmp_path, unbundled):
+    assert lab.run(MANY, out=tmp_path, shard=(0, 2), quiet=True) is None
+    assert lab.open_results(tmp_path, partial=True).attrs["complete"] == 0.5
+    assert_same_results(lab.run(MANY, out=tmp_path, shard=(1, 2), quiet=True), shortened(unbundled))
+
+
+def test_only_a_damaged_bundle_is_computed_again(tmp_path, unbundled, work):
+    lab.run(MANY, out=tmp_path, chunk=100, quiet=True).close()
+    genomes = lab.final_population(tmp_path, {"mutation.rate": 0.5}, 1)
+    victim = next(tmp_path.rglob("*.npz"))
+    victim.write_bytes(victim.read_bytes()[:5000] + b"damage" + victim.read_bytes()[5006:])
+    work.clear()
+    assert_same_results(lab.run(MANY, out=tmp_path, quiet=True), shortened(unbundled))
+    assert sum(work) == 100 * 4
+    assert not victim.exists()
+    np.testing.assert_array_equal(lab.final_population(tmp_path, {"mutation.rate": 0.5}, 1), genomes)
