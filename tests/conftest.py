@@ -1,8 +1,12 @@
+import sys
+
 import hypothesis
 import jax
 import pytest
 
 import evojax_lab as lab
+from evojax_lab.cli import main
+from evojax_lab.study.show import as_toml
 from evojax_lab.sweep import chunks, pools
 from tests.support import SMALL_BITS, SMALL_FORAGE
 
@@ -43,3 +47,21 @@ def work(monkeypatch):
 
     monkeypatch.setattr(pools, "evolve", evolve)
     return asked
+
+
+@pytest.fixture
+def cli(monkeypatch, capsys, tmp_path):
+    """Run the command line in a scratch folder that holds `small.toml`. Gives what it printed."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("signal.signal", lambda *_: None)
+    (tmp_path / "small.toml").write_text(as_toml(SMALL_BITS))
+
+    def cli(*words, status=0):
+        monkeypatch.setattr(sys, "argv", ["evojax-lab", *map(str, words)])
+        with pytest.raises(SystemExit) as ending:
+            main()
+        printed = capsys.readouterr()
+        assert ending.value.code == status, printed.err
+        return printed.err if status else printed.out
+
+    return cli

@@ -2,7 +2,6 @@ import csv
 import json
 import re
 import stat
-import sys
 
 import numpy as np
 import pytest
@@ -11,28 +10,9 @@ import xarray as xr
 import evojax_lab as lab
 from evojax_lab.analysis.statistics import Interval
 from evojax_lab.bench.workloads import WORKLOADS
-from evojax_lab.cli import app, main
+from evojax_lab.cli import app
 from evojax_lab.study.bundled import bundled
-from evojax_lab.study.show import as_toml
 from tests.support import SMALL_BITS, SMALL_FORAGE, assert_same_results, finish, python
-
-
-@pytest.fixture
-def cli(monkeypatch, capsys, tmp_path):
-    """Run the command line in a scratch folder that holds `small.toml`. Gives what it printed."""
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("signal.signal", lambda *_: None)
-    (tmp_path / "small.toml").write_text(as_toml(SMALL_BITS))
-
-    def cli(*words, status=0):
-        monkeypatch.setattr(sys, "argv", ["evojax-lab", *map(str, words)])
-        with pytest.raises(SystemExit) as ending:
-            main()
-        printed = capsys.readouterr()
-        assert ending.value.code == status, printed.err
-        return printed.err if status else printed.out
-
-    return cli
 
 
 def test_help_and_list_import_no_jax():

@@ -3,6 +3,7 @@
 import ast
 import re
 import runpy
+import shlex
 import sys
 
 import pytest
@@ -27,7 +28,8 @@ def test_a_pages_examples_run_as_one_script(page, tmp_path, monkeypatch, lenient
     assert runpy.run_path("example.py", run_name="__main__")["lab"] is lab
 
 
-def test_the_study_files_in_the_manual_load(tmp_path, monkeypatch):
+@pytest.mark.slow
+def test_the_study_files_in_the_manual_run(tmp_path, monkeypatch, lenient):
     studies = [text for page in PAGES for text in blocks(page, "toml")]
     # The manual's own parts, without the examples that use them.
     manual = ast.parse("\n".join(blocks(ROOT / "docs/extending.md", "python")))
@@ -37,7 +39,26 @@ def test_the_study_files_in_the_manual_load(tmp_path, monkeypatch):
     assert studies
     for text in studies:
         (tmp_path / "study.toml").write_text(text.replace("my_parts:", "manual_parts:"))
-        assert lab.load(tmp_path / "study.toml").sweep
+        results = lab.run(tmp_path / "study.toml", replicates=1, generations=2, quiet=True)
+        assert results.fitness_mean.ndim > 2
+        assert results.fitness_mean.notnull().all()
+
+
+@pytest.mark.slow
+def test_the_commands_in_the_manual_work(cli, tmp_path):
+    """With few replicates, and without those that need a cluster."""
+    cli("run", "forage-learning", "--set", "population=10", "--replicates", 4, "--generations", 2)
+    (tmp_path / "mine.toml").write_text(blocks(ROOT / "docs/studies.md", "toml")[0])
+    pages = (ROOT / f"docs/{name}.md" for name in ("studies", "results", "scaling", "tutorial"))
+    lines = re.findall(
+        r"^evojax-lab (?!.*--scheduler)(.*)", "".join(text for p in pages for text in blocks(p, "sh")), re.M
+    )
+    assert len(lines) > 10
+    for line in lines:
+        command, _, file = line.partition("#")[0].partition(">")
+        printed = cli(*shlex.split(command), *["--replicates", 3] * command.startswith("run"))
+        if file:
+            (tmp_path / file.strip()).write_text(printed)
 
 
 def test_the_settings_page_is_current():

@@ -15,7 +15,11 @@ from evojax_lab.parts.settings import Rate, count, rate
 
 
 class WeightMutation(Part):
-    """Each child has a fixed number of distinct weights moved by a uniform amount."""
+    """Each child has a fixed number of distinct weights moved by a uniform amount.
+
+    >>> (WeightMutation(weights=2)(jax.random.key(0), jnp.zeros((3, 6))) != 0).sum(axis=1).tolist()
+    [2, 2, 2]
+    """
 
     kind: ClassVar[str] = "weights"
     prefix: ClassVar[str] = "mutation."

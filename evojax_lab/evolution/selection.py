@@ -18,7 +18,11 @@ from evojax_lab.parts.settings import Rate, Status, Value, count, rate
 
 
 class Selection(Part):
-    """A selection rule."""
+    """A selection rule.
+
+    >>> Truncation(keep=2)(jax.random.key(0), jnp.array([0.1, 0.9, 0.5, 0.2]), parents=4).tolist()
+    [1, 2, 1, 2]
+    """
 
     prefix: ClassVar[str] = "selection."
     draws_independently: ClassVar[bool] = False  # so that its parents may be paired in the order given

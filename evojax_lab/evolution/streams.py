@@ -12,12 +12,29 @@ SEED = Setting(int, 0, "assumed", "Fixes every random draw of the study", 0, 2**
 
 
 def init_key(seed: ArrayLike, replicate: ArrayLike) -> PRNGKeyArray:
-    """The key that the runner gives `model.init` for this replicate."""
+    """The key that the runner gives `model.init` for this replicate.
+
+    Args:
+        seed: The study's.
+        replicate: Its number, from 0. It may be traced.
+
+    >>> jax.vmap(init_key, (None, 0))(0, jnp.arange(3)).shape
+    (3,)
+    """
     return substream(_replicate_key(seed, replicate), 0)
 
 
 def step_key(seed: ArrayLike, replicate: ArrayLike, generation: ArrayLike) -> PRNGKeyArray:
-    """The key that the runner gives `model.step` for this replicate and generation."""
+    """The key that the runner gives `model.step` for this replicate and generation.
+
+    Args:
+        seed: The study's.
+        replicate: Its number, from 0. It may be traced.
+        generation: The one that the step evaluates, from 0. It may be traced.
+
+    >>> bool(step_key(0, 1, 5) == step_key(0, 2, 5))
+    False
+    """
     return substream(_replicate_key(seed, replicate), _word("generation", generation) + 1)
 
 

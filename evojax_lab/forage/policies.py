@@ -51,6 +51,13 @@ def food_per_life(
 ) -> Float32[Array, " worlds"]:
     """What a policy, given as a pytree, eats per life in each of these worlds.
 
+    Args:
+        policy: From a key and the senses to an action.
+        key: For the starts, and the policy's own draws.
+        world: Its rules.
+        life: How many lives in each world, and how long.
+        food: The worlds, as `world.init` gives them.
+
     >>> world, key = World(count=3), jax.random.key(0)
     >>> food_per_life(HandCoded(arc=160.0), key, world, Life(), world.init(key)).shape
     (3,)

@@ -29,7 +29,20 @@ class Trace(NamedTuple):
 
 
 def trace_animat(lifetime: Lifetime, genome: Float32[Array, " genes"], lives: Lives, replaced: bool = False) -> Trace:
-    """The lifetime of a genome. If `replaced`, the animat is put on a random empty cell after every move."""
+    """The lifetime of a genome, move by move.
+
+    Args:
+        lifetime: The rules, as `model.lifetime` gives them.
+        genome: One animat's genes.
+        lives: Its worlds and starts, such as `model.draw_lives(...).of(0)`.
+        replaced: Put the animat on a random empty cell after every move.
+
+    >>> from evojax_lab.forage import Forage
+    >>> model, key = Forage(), jax.random.key(0)
+    >>> lives = model.draw_lives(key, model.world.init(key), 1).of(0)
+    >>> jax.eval_shape(trace_animat, model.lifetime, jnp.zeros(model.genes), lives).action.shape
+    (100, 50)
+    """
 
     def live(mind: Mind, life: Lives) -> tuple[Mind, Trace]:
         def move(animat: Animat, number: Array) -> tuple[Animat, Array, Array]:
@@ -47,7 +60,21 @@ def trace_animat(lifetime: Lifetime, genome: Float32[Array, " genes"], lives: Li
 
 
 def trace_policy(policy: Policy, world: World, moves: int, lives: Lives, replaced: bool = False) -> Trace:
-    """The lifetime of a policy, as `trace_animat` gives a genome's."""
+    """The lifetime of a policy, as `trace_animat` gives a genome's.
+
+    Args:
+        policy: From a key and the senses to an action.
+        world: Its rules.
+        moves: In each life.
+        lives: The worlds and starts.
+        replaced: Put the animat on a random empty cell after every move.
+
+    >>> from evojax_lab.forage import Forage, HandCoded
+    >>> model, key = Forage(), jax.random.key(0)
+    >>> lives = model.draw_lives(key, model.world.init(key), 1).of(0)
+    >>> jax.eval_shape(lambda: trace_policy(HandCoded(), model.world, 20, lives)).action.shape
+    (100, 20)
+    """
 
     def move(animat: Animat, key: PRNGKeyArray) -> tuple[Animat, Array, Array]:
         action = policy(key, animat.senses)

@@ -22,7 +22,15 @@ _ARROWS = "^>v<"  # by heading
 
 
 def draw_life(replay: xr.Dataset, stem: str | os.PathLike[str], life: int = 0) -> tuple[Path, Path]:
-    """Write one life's path as `stem`.png and its moves as `stem`.gif."""
+    """Write one life's path as `stem`.png and its moves as `stem`.gif. Returns the two paths.
+
+    Args:
+        replay: What `replay` or `replay_policy` gave.
+        stem: The files' path, without an ending.
+        life: Which of its lives, from 0.
+
+    >>> draw_life(replay("runs/forage-learning"), "best", life=3)  # doctest: +SKIP
+    """
     life = Setting(int, 0, "assumed", "", 0, replay.sizes["life"] - 1).check("life", life)
     png, gif = Path(f"{stem}.png"), Path(f"{stem}.gif")
     png.parent.mkdir(parents=True, exist_ok=True)

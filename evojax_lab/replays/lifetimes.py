@@ -36,8 +36,14 @@ def replay(
 ) -> xr.Dataset:
     """The lifetime of an animat of a run's last generation, by default the best, in the lives that it was scored on.
 
-    Swept settings that `cell` leaves out take their first value. Results never import code, so a run
-    with a user's own parts needs its `study` too.
+    Args:
+        out: The run's folder.
+        cell: Swept settings by name. Those left out take their first value.
+        replicate: Its number, from 0.
+        animat: Its place in the population.
+        study: The run's study, if it has your own parts, since results never import code.
+
+    >>> replay("runs/forage-learning", {"learner.task": "predict"}, replicate=3)  # doctest: +SKIP
     """
     stored, values, settings = _stored_cell(out, cell)
     model, genomes = _model_as_run(stored, settings, study), final_population(out, values, replicate)
@@ -53,7 +59,18 @@ def replay(
 def replay_policy(
     policy: Policy, out: str | os.PathLike[str] | None = None, cell: Named = (), replicate: int = 0
 ) -> xr.Dataset:
-    """The lifetime of a policy, in a stored replicate's last worlds or else in the paper's kind of world."""
+    """The lifetime of a policy, in a stored replicate's last worlds or else in the paper's kind of world.
+
+    Args:
+        policy: From a key and the senses to an action.
+        out: A run's folder.
+        cell: Its swept settings; or without a folder, any settings of the world and of a life.
+        replicate: Whose worlds, from 0.
+
+    >>> from evojax_lab.forage import HandCoded
+    >>> replay_policy(HandCoded(arc=160.0), cell={"life.count": 2}).sizes["life"]
+    10
+    """
     if out is None:
         values = settings = Study("", Forage.kind).changed(cell).settings
         seed, generations = 0, 1
