@@ -1,11 +1,15 @@
 """XOR, and the metrics that cost nothing unless asked for."""
 
+from types import SimpleNamespace
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 
+from evojax_lab.evolution import Generation
 from evojax_lab.forage import Animat, Forage, trace_animat
+from evojax_lab.forage.metrics import measure
 from evojax_lab.forage.stimuli import is_appropriate
 from evojax_lab.kernels.draws import substreams
 from tests.reference import forage as reference
@@ -98,6 +102,21 @@ def test_parents_are_measured_unmutated():
     genomes = jnp.full((7, model.genes), -1.0).at[3].set(1.0)
     _, metrics = model.step(KEY, model.init(KEY)._replace(genomes=genomes))
     assert (metrics["parent_mean"], metrics["parent_innate_mean"]) == (1, 1)
+
+
+def test_the_parents_live_the_same_fresh_lives_with_learning_and_without():
+    keys = []
+
+    def forage(key, genomes, environment, learning):
+        """An animat eats as much as its one gene says, and 100 more if it learns."""
+        keys.append(jax.random.key_data(key).tolist())
+        return SimpleNamespace(fitness=genomes[:, 0] + 100 * learning)
+
+    model = SimpleNamespace(forage=forage, lifetime=Forage().lifetime, draw_lives=Forage().draw_lives)
+    genomes, parents = jnp.array([[1.0], [2.0], [4.0], [8.0]]), jnp.array([3, 3, 3, 1])
+    metrics = measure(model, Generation(jnp.int32(0), KEY, genomes, None, None, parents), ["parent_mean"])
+    assert metrics == {"parent_mean": 106.5, "parent_innate_mean": 6.5}
+    assert keys[0] == keys[1] != jax.random.key_data(KEY).tolist()
 
 
 def test_appropriate_actions_match_their_definition_at_every_offset():

@@ -1,11 +1,24 @@
 """The benchmark table, with figures that were computed independently of this package."""
 
+import math
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from evojax_lab.forage import ADVANCE, LEFT, RIGHT, HandCoded, Life, RandomActions, Senses, World, food_per_life
+from evojax_lab.forage import (
+    ADVANCE,
+    LEFT,
+    RIGHT,
+    HandCoded,
+    Life,
+    OneWayTurner,
+    RandomActions,
+    Senses,
+    World,
+    food_per_life,
+)
 
 KEY = jax.random.key(0)
 
@@ -36,3 +49,11 @@ def test_the_hand_coded_forager(tie, error, column):
 def test_the_arc_includes_its_edges_and_behind_is_right():
     angles = jnp.array([0, 0.125, 0.875, 0.13, 0.87, 0.5])
     assert HandCoded(90.0)(KEY, Senses(angles, angles)).tolist() == [ADVANCE, ADVANCE, ADVANCE, RIGHT, LEFT, RIGHT]
+
+
+@pytest.mark.parametrize("turn", [RIGHT, LEFT])
+def test_the_turner_advances_if_that_brings_the_food_nearer_and_otherwise_turns_its_one_way(turn):
+    offsets = [(aside, ahead) for aside in range(-4, 5) for ahead in range(-4, 5) if aside or ahead]
+    angles = jnp.array([math.atan2(*offset) / math.tau % 1 for offset in offsets])
+    nearer = [math.hypot(aside, ahead - 1) < math.hypot(aside, ahead) for aside, ahead in offsets]
+    assert OneWayTurner(turn)(KEY, Senses(angles, angles)).tolist() == [ADVANCE if n else turn for n in nearer]
