@@ -2,7 +2,7 @@
 
 from evojax_lab.analysis.claims import Check, Claim, Rule
 from evojax_lab.analysis.curves import Chart, Panel
-from evojax_lab.analysis.samples import Sample, at
+from evojax_lab.analysis.samples import Sample, at, minus
 from evojax_lab.papers.paper import Paper
 
 _ARMS, _LEARNERS, _END = (0, 10, 30), (10, 30), 399
@@ -26,9 +26,9 @@ def _converged(metric: str, generation: int, guesses: int) -> Check:
     return Check(label, _arm(metric, generation, guesses), Rule.SAME, _arm(metric, _END, guesses))
 
 
-def _gain(guesses: int) -> Check:
-    label = f"fitness_mean - innate_mean at 50: {guesses} guesses"
-    return Check(label, _arm("fitness_mean", 50, guesses), Rule.ABOVE, _arm("innate_mean", 50, guesses))
+def _loses_less_diversity(guesses: int) -> Check:
+    learners, control = (minus(_arm("diversity", 0, arm), _arm("diversity", 50, arm)) for arm in (guesses, 0))
+    return Check(f"diversity lost by 50: {guesses} guesses - 0", learners, Rule.BELOW, control)
 
 
 def _panel(y_label: str, metric: str) -> Panel:
@@ -44,22 +44,24 @@ PAPER = Paper(
     claims=[
         Claim("Learning ends fitter", _learners("fitness_mean", _END, Rule.ABOVE)),
         Claim("Learners start fitter", _learners("fitness_mean", 0, Rule.ABOVE)),
-        Claim("All converge by generation 100", [_converged("fitness_mean", 100, guesses) for guesses in _ARMS]),
-        Claim("Non-learners make their gain within 10 generations", [_converged("fitness_mean", 10, 0)]),
-        Claim("Diversity has converged by generation 75", [_converged("diversity", 75, guesses) for guesses in _ARMS]),
-        Claim("Diversity falls more slowly with learning", _learners("diversity", 50, Rule.ABOVE)),
-        Claim("Diversity ends higher with learning", _learners("diversity", _END, Rule.ABOVE)),
-        Claim("Diversity ends higher with learning (scaled formula)", _learners("diversity_scaled", _END, Rule.ABOVE)),
         Claim(
-            "Learning hides weak genomes from selection",
-            [*map(_gain, _LEARNERS), *_learners("innate_mean", 50, Rule.BELOW)],
+            "Fitness has converged by generation 100", [_converged("fitness_mean", 100, guesses) for guesses in _ARMS]
         ),
+        Claim("Non-learners reach their final fitness within 10 generations", [_converged("fitness_mean", 10, 0)]),
+        Claim("Diversity has converged by generation 75", [_converged("diversity", 75, guesses) for guesses in _ARMS]),
+        Claim("Diversity falls more slowly with learning", [*map(_loses_less_diversity, _LEARNERS)]),
+        Claim("Diversity ends higher with learning", _learners("diversity", _END, Rule.ABOVE)),
+        Claim(
+            "Diversity ends higher with learning (by the paper's formula)",
+            _learners("diversity_scaled", _END, Rule.ABOVE),
+        ),
+        Claim("Learning hides weak genomes from selection", _learners("innate_selection", 5, Rule.BELOW)),
         Claim(
             "10 guesses keep more diversity than 30 after generation 20",
             [_between("diversity", generation, 10, Rule.ABOVE, 30) for generation in (50, _END)],
         ),
         Claim("Learners start less diverse", _learners("diversity", 0, Rule.BELOW)),
-        Claim("Learners start less diverse (scaled formula)", _learners("diversity_scaled", 0, Rule.BELOW)),
+        Claim("Learners start less diverse (by the paper's formula)", _learners("diversity_scaled", 0, Rule.BELOW)),
     ],
     charts=[
         Chart("nk-fitness", "The paper's figure 2: mean fitness.", [_panel("Mean fitness", "fitness_mean")]),
@@ -74,5 +76,8 @@ PAPER = Paper(
         "Each replicate has its own landscape, which all arms share.",
         "Parents are drawn independently, with replacement, and ties favour no slot.",
         "A pair gives two children, and a mutated locus takes one of its other alleles, each equally likely.",
+        "The paper's words and its formula give two measures of diversity. Claims use the words' unless they say so.",
+        "The paper does not measure hiding. Here it is a lower selection differential on innate fitness: the parents' "
+        "mean less the population's, over its standard deviation.",
     ],
 )

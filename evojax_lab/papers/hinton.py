@@ -37,7 +37,7 @@ PAPER = Paper(
             ],
         ),
         Claim(
-            "Incorrect alleles are eliminated",
+            "With learning, incorrect alleles are eliminated",
             [Check(f"incorrect at {_END}", at("incorrect", _END, _LEARNING), Rule.BELOW, MARGIN * 0.25)],
         ),
         Claim(
@@ -45,11 +45,11 @@ PAPER = Paper(
             [Check("share of runs that fix it", _fixed_the_target, Rule.BELOW, MARGIN, share_interval)],
         ),
         Claim(
-            "Undecided alleles stay near 0.46",
+            "With learning, the share of ? alleles stays near 0.46",
             [Check(f"plastic at {_END}", at("plastic", _END, _LEARNING), Rule.SAME, 0.46)],
         ),
         Claim(
-            "Undecided alleles fall as in Stojić's replication",
+            "The share of ? alleles falls as in Stojić's replication",
             [Check(f"plastic at {g}", at("plastic", g, _LEARNING), Rule.SAME, share) for g, share in _STOJIC.items()],
         ),
     ],

@@ -63,7 +63,7 @@ PAPER = Paper(
             [Check(f"parents' gain from learning at {END - 1}", _parent_gain(END - 1), Rule.BELOW, 0.0)],
         ),
         Claim(
-            "Learning lowers the peak of the same genomes",
+            "The same genomes reach a lower best fitness with learning than without",
             [
                 Check(
                     f"fitness_best - innate_best at {END}",

@@ -32,12 +32,12 @@ def _turner(metric: str) -> Sample:
     )
 
 
-def _met(subject: Subject, angles: list[int], suffix: str = "") -> Sample:
-    return lambda results: subject(f"angles_met{suffix}")(results).sel(angle=angles).sum("angle")
+def _met(subject: Subject, angles: list[int]) -> Sample:
+    return lambda results: subject("angles_met")(results).sel(angle=angles).sum("angle")
 
 
-def _side_bias(subject: Subject, suffix: str = "") -> Sample:
-    return minus(_met(subject, _TURNING_SIDE, suffix), _met(subject, _OTHER_SIDE, suffix))
+def _side_bias(subject: Subject) -> Sample:
+    return minus(_met(subject, _TURNING_SIDE), _met(subject, _OTHER_SIDE))
 
 
 def _appropriate(subject: Subject, suffix: str = "", angles: list[int] | slice = slice(None)) -> Sample:
@@ -54,13 +54,12 @@ def _loss(subject: Subject) -> Sample:
     return minus(_appropriate(subject), _appropriate(subject, "_replaced"))
 
 
-def _observations(subject: Subject, who: str) -> list[Check]:
-    by_side = [_appropriate(subject, "_replaced", angles) for angles in (_TURNING_SIDE, _OTHER_SIDE)]
-    return [
-        Check(f"{who}: food met, turning side - other", _side_bias(subject), Rule.ABOVE, 0.0),
-        Check(f"{who}: appropriate when placed, turning side - other", by_side[0], Rule.ABOVE, by_side[1]),
-        Check(f"{who}: appropriate, moving itself - placed", _loss(subject), Rule.ABOVE, 0.0),
-    ]
+def _meets_one_side(subject: Subject, who: str) -> Check:
+    return Check(f"{who}: food met, turning side - other", _side_bias(subject), Rule.ABOVE, 0.0)
+
+
+def _loses_when_placed(subject: Subject, who: str) -> Check:
+    return Check(f"{who}: appropriate, moving itself - placed", _loss(subject), Rule.ABOVE, 0.0)
 
 
 def _by_angle(y_label: str, metric: str) -> Panel:
@@ -72,26 +71,37 @@ def _by_angle(y_label: str, metric: str) -> Panel:
     return Panel(y_label, lines, x="angle", x_label=_ANGLE)
 
 
-_SIDE, _SKILL, _PLACEMENT = _observations(_evolved, "best animat")
-
 PAPER = Paper(
     title="Self-selection of stimuli, or one-way turning? (Williams & Bounds 1993)",
     studies=["forage-self-selection"],
     model="forage",
     needs={},
     claims=[
-        Claim("Observed: food is met more often on one side", [_SIDE]),
-        Claim("Observed: actions are more appropriate on that side", [_SKILL]),
-        Claim("Observed: random placement makes actions less appropriate", [_PLACEMENT]),
+        Claim("Food is met more often on the side that an animat turns to", [_meets_one_side(_evolved, "best animat")]),
         Claim(
-            "Explanation 1: animats select their stimuli, beyond what one-way turning does",
+            "Actions are more often appropriate with food on that side",
+            [
+                Check(
+                    "best animat: appropriate, turning side - other",
+                    _appropriate(_evolved, angles=_TURNING_SIDE),
+                    Rule.ABOVE,
+                    _appropriate(_evolved, angles=_OTHER_SIDE),
+                )
+            ],
+        ),
+        Claim(
+            "Actions are less often appropriate if an animat is placed at random",
+            [_loses_when_placed(_evolved, "best animat")],
+        ),
+        Claim(
+            "Animats select their stimuli, beyond what one-way turning does",
             [
                 Check("side bias: best animat - turner", _side_bias(_evolved), Rule.ABOVE, _side_bias(_turner)),
                 Check("loss from placement: best animat - turner", _loss(_evolved), Rule.ABOVE, _loss(_turner)),
             ],
         ),
         Claim(
-            "Explanation 2: one-way turning, from a converged population, gives all three",
+            "One-way turning in a converged population explains those observations",
             [
                 Check(f"one_way at {END}", at("one_way", END), Rule.SAME, 1.0),
                 Check(
@@ -100,7 +110,8 @@ PAPER = Paper(
                     Rule.BELOW,
                     at("weight_diversity", 0),
                 ),
-                *_observations(_turner, "turner"),
+                _meets_one_side(_turner, "turner"),
+                _loses_when_placed(_turner, "turner"),
             ],
         ),
     ],
@@ -125,6 +136,7 @@ PAPER = Paper(
     assumptions=[
         "Angles fall in eight sectors, and moves with no food left are not counted. Left-turners are mirrored.",
         "The turner advances when that brings the food nearer, and otherwise turns as that run's best animat does.",
+        "By its rule the turner always answers food on its turning side appropriately, so that is not checked.",
         "Random placement draws a new cell and heading. Eaten food stays eaten, and the last action is still fed back.",
         "The papers give no test between the explanations; the checks are this project's.",
     ],

@@ -12,17 +12,21 @@ _UNIFORM, _LOW = ({"learner.guesses": 10, "learner.initial_strength": strength} 
 _ARMS = {"Evolution alone": _ALONE, "Learning, uniform strengths": _UNIFORM, "Learning, low strengths": _LOW}
 
 
-def _only_when_low(generation: int) -> Claim:
-    checks = [
-        Check(
-            f"direction_diversity at {generation}: {name} - alone",
-            at("direction_diversity", generation, arm),
-            rule,
-            at("direction_diversity", generation, _ALONE),
-        )
-        for name, arm, rule in (("low strengths", _LOW, Rule.ABOVE), ("uniform strengths", _UNIFORM, Rule.NOT_ABOVE))
+def _claims_at(generation: int) -> list[Claim]:
+    def against_alone(name: str, arm: dict[str, Any], rule: Rule) -> Check:
+        learning, alone = (at("direction_diversity", generation, where) for where in (arm, _ALONE))
+        return Check(f"direction_diversity at {generation}: {name} strengths - alone", learning, rule, alone)
+
+    return [
+        Claim(
+            f"Learning raises diversity only when bias strengths start low (generation {generation})",
+            [against_alone("low", _LOW, Rule.ABOVE), against_alone("uniform", _UNIFORM, Rule.NOT_ABOVE)],
+        ),
+        Claim(
+            f"Learning lowers diversity when bias strengths start uniform (generation {generation})",
+            [against_alone("uniform", _UNIFORM, Rule.BELOW)],
+        ),
     ]
-    return Claim(f"Learning raises diversity only when strengths start low (generation {generation})", checks)
 
 
 PAPER = Paper(
@@ -31,7 +35,7 @@ PAPER = Paper(
     model="bits",
     needs={"learner.kind": "bias"},
     # The description names no generation, so these are the two at which Curran et al.'s claims are judged.
-    claims=[_only_when_low(50), _only_when_low(399)],
+    claims=[*_claims_at(50), *_claims_at(399)],
     charts=[
         Chart(
             "bias-shift",

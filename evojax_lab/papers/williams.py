@@ -7,7 +7,7 @@ import xarray as xr
 
 from evojax_lab.analysis.claims import Check, Claim, Rule
 from evojax_lab.analysis.curves import Chart, Panel
-from evojax_lab.analysis.samples import ANY, at
+from evojax_lab.analysis.samples import ANY, Sample, at
 from evojax_lab.analysis.statistics import share_interval
 from evojax_lab.papers.paper import Paper
 from evojax_lab.papers.policies import random_walk
@@ -23,6 +23,10 @@ _PEAK_AND_MEAN = {"Peak": "fitness_best", "Mean": "fitness_mean"}
 def _against_control(name: str, arm: Mapping[str, Any], metric: str, generation: int, rule: Rule) -> list[Check]:
     label = f"{metric} at {generation}: {name}"
     return [Check(label, at(metric, generation, arm), rule, at(metric, generation, NO_LEARNING))]
+
+
+def _peak(generation: int) -> Sample:
+    return at("fitness_best", generation, NO_LEARNING)
 
 
 def _turns_left(results: xr.Dataset) -> xr.DataArray:
@@ -50,38 +54,38 @@ PAPER = Paper(
     needs={"network.hidden": 7, "learner.task": "none"},
     claims=[
         Claim(
-            "The peak levels off near 8.8",
-            [Check(f"fitness_best at {END}", at("fitness_best", END, NO_LEARNING), Rule.SAME, _PUBLISHED_PEAK)],
-        ),
-        Claim(
-            "Networks soon beat the random walk",
+            "Without learning, the best animat levels off near 8.8 food per life",
             [
-                Check(f"{metric} at 5 - random actions", at(metric, 5, NO_LEARNING), Rule.ABOVE, random_walk)
-                for metric in _PEAK_AND_MEAN.values()
+                Check(f"fitness_best at {END}", _peak(END), Rule.SAME, _PUBLISHED_PEAK),
+                Check(f"fitness_best at {END - 10} - at {END}", _peak(END - 10), Rule.SAME, _peak(END)),
             ],
         ),
         Claim(
-            "Learning does not raise the peak",
+            "Networks beat random actions within 5 generations",
+            [Check("fitness_mean at 5 - random actions", at("fitness_mean", 5, NO_LEARNING), Rule.ABOVE, random_walk)],
+        ),
+        Claim(
+            "Learning does not raise the best animat's fitness",
             _against_control("learning - none", LEARNING, "fitness_best", END, Rule.NOT_ABOVE),
         ),
         Claim(
-            "Learning does not raise the mean",
+            "Learning does not raise mean fitness",
             _against_control("learning - none", LEARNING, "fitness_mean", END, Rule.NOT_ABOVE),
         ),
         Claim(
-            "The perceptron's peak ends as high",
+            "The best perceptron ends level with the best multi-layer network",
             _against_control("perceptron - multi-layer", _PERCEPTRON, "fitness_best", END, Rule.SAME),
         ),
         Claim(
-            "The perceptron evolves faster",
+            "Perceptrons evolve faster than multi-layer networks",
             _against_control("perceptron - multi-layer", _PERCEPTRON, "fitness_mean", 10, Rule.ABOVE),
         ),
         Claim(
-            "Late animats turn one way only",
+            "The best late animats turn one way only",
             [Check(f"one_way at {END}", at("one_way", END, NO_LEARNING), Rule.SAME, 1.0)],
         ),
         Claim(
-            "Runs favour neither direction",
+            "As many runs come to turn left as right",
             [Check(f"share of runs that turn left at {END}", _turns_left, Rule.SAME, 0.5, share_interval)],
         ),
     ],
@@ -114,9 +118,11 @@ PAPER = Paper(
 )
 
 POLICY_CLAIMS = [
-    Claim("Random actions eat 0.63", [Check("food per life", at("random"), Rule.SAME, _PUBLISHED_RANDOM)]),
     Claim(
-        "The hand-coded forager, with a 40° arc, eats 9.74",
+        "Random actions eat 0.63 food per life", [Check("food per life", at("random"), Rule.SAME, _PUBLISHED_RANDOM)]
+    ),
+    Claim(
+        "The hand-coded forager, with a 40° arc, eats 9.74 food per life",
         [Check("food per life", at("hand_coded", None, {"arc": 40}), Rule.SAME, _PUBLISHED_HAND_CODED)],
     ),
 ]

@@ -2,13 +2,18 @@
 
 from evojax_lab.analysis.claims import Check, Claim, Rule
 from evojax_lab.analysis.curves import Chart, Panel
-from evojax_lab.analysis.samples import at
+from evojax_lab.analysis.samples import Sample, at, minus
 from evojax_lab.papers.paper import Paper
 from evojax_lab.papers.williams import END, NO_LEARNING, comparison
 
 _XOR, _RATE_ZERO = ({"learner.task": "xor", "learner.rate": rate} for rate in (0.6, 0.0))
 _CONTROLS = {"no learning": NO_LEARNING, "rate 0": _RATE_ZERO}
 _BIRTH, _DEATH = "xor_error_birth", "xor_error_death"
+
+
+def _fall(generation: int) -> Sample:
+    return minus(at(_BIRTH, generation, _XOR), at(_DEATH, generation, _XOR))
+
 
 PAPER = Paper(
     title="Learning an unrelated task (Parisi, Nolfi & Cecconi, as Williams & Bounds describe them)",
@@ -33,16 +38,19 @@ PAPER = Paper(
             [Check(f"XOR error at {END}: death - birth", at(_DEATH, END, _XOR), Rule.BELOW, at(_BIRTH, END, _XOR))],
         ),
         Claim(
-            "Skill at XOR becomes tied to fitness",
+            "Animats that are better at XOR come to be fitter",
             [Check(f"xor_correlation at {END}", at("xor_correlation", END, _XOR), Rule.BELOW, 0.0)],
         ),
         Claim(
-            "Skill at XOR becomes inherited",
+            "Skill at XOR becomes innate",
             [Check(f"{_BIRTH} at {END}: XOR - rate 0", at(_BIRTH, END, _XOR), Rule.BELOW, at(_BIRTH, END, _RATE_ZERO))],
         ),
         Claim(
             "The ability to learn XOR becomes inherited",
-            [Check(f"{_DEATH} at {END} - at 0", at(_DEATH, END, _XOR), Rule.BELOW, at(_DEATH, 0, _XOR))],
+            [
+                Check(f"{_DEATH} at {END} - at 0", at(_DEATH, END, _XOR), Rule.BELOW, at(_DEATH, 0, _XOR)),
+                Check(f"the error's fall over a lifetime: at {END} - at 0", _fall(END), Rule.ABOVE, _fall(0)),
+            ],
         ),
     ],
     charts=[
