@@ -5,6 +5,7 @@ import runpy
 import numpy as np
 import pytest
 
+from evojax_lab.study.bundled import bundled
 from tests.support import ROOT, SMALL_BITS, SMALL_FORAGE, slow_except
 
 pytestmark = pytest.mark.usefixtures("lenient")
@@ -44,7 +45,7 @@ def script(name):
 
 def test_every_script_is_short_and_tested():
     scripts = {path.stem: path.read_text(encoding="utf-8") for path in ROOT.glob("experiments/*.py")}
-    assert scripts.keys() == {*RUNS, "own_scan", "claim_survival", "with_evosax"}
+    assert scripts.keys() == {*RUNS, "own_scan", "claim_survival", "findings", "with_evosax"}
     assert max(text.count("\n") for text in scripts.values()) < 60
 
 
@@ -66,6 +67,20 @@ def test_claim_survival(tmp_path, capsys):
     script("claim_survival")(str(tmp_path), papers, settings=BITS, generations=3)
     assert "Learners start fitter" in capsys.readouterr().out
     assert (tmp_path / "survival-bits.png").exists()
+
+
+def test_the_findings_cover_every_bundled_study_at_the_sizes_fixed_beforehand():
+    studies = runpy.run_path(str(ROOT / "experiments/findings.py"))["STUDIES"].values()
+    assert {study.name for study in studies} == set(bundled())
+    sizes = {(study.model_type.kind, study.replicates, study.seed) for study in studies}
+    assert sizes == {("bits", 500, 0), ("forage", 256, 0), ("task", 256, 0)}
+
+
+@pytest.mark.slow
+def test_findings(tmp_path, capsys):
+    script("findings")(str(tmp_path), {"small": SMALL_BITS}, sweep={"learner.guesses": [0, 10, 30]}, generations=2)
+    assert "Learners start fitter [mutation.rate = 0.02]: holds" in capsys.readouterr().out
+    assert (tmp_path / "small/report.html").exists()
 
 
 def test_evosax_improves_on_both_tasks():
