@@ -14,13 +14,22 @@ from tests.papers.invented import by, invented, runs
 ANGLES = range(0, 360, 45)
 
 
+def of_the_turner(metric):
+    study = lab.load("forage-self-selection", settings={"world.tie": "first", "world.count": 2})
+    return turner(metric)(xr.Dataset({metric: 0}, {"replicate": [0, 1]}, {"study": json.dumps(study.resolved())}))
+
+
 @pytest.mark.parametrize(("turn", "own_side", "other_side"), [("right", 135, 225), ("left", 225, 135)])
 def test_the_turner_is_labelled_with_the_way_that_it_turns(turn, own_side, other_side):
-    study = lab.load("forage-self-selection", settings={"world.tie": "first", "world.count": 2})
-    results = xr.Dataset({"appropriate": 0}, {"replicate": [0, 1]}, {"study": json.dumps(study.resolved())})
-    appropriate = turner("appropriate")(results).sel(turn=turn)
+    appropriate = of_the_turner("appropriate").sel(turn=turn)
     assert (appropriate.sel(angle=own_side) == 1).all()
     assert (appropriate.sel(angle=other_side) < 0.9).all()
+
+
+def test_the_turner_keeps_food_ahead_unless_it_is_placed_at_random():
+    moving, placed = (of_the_turner(metric) for metric in ("angles_met", "angles_met_replaced"))
+    assert (moving.sel(angle=0) > 2 * moving.sel(angle=180)).all()
+    np.testing.assert_allclose(placed.sel(angle=0), placed.sel(angle=180), atol=0.04)
 
 
 def test_left_turners_are_mirrored_and_meet_the_turner_that_turns_as_they_do(monkeypatch):
