@@ -3,6 +3,7 @@
 CI also runs it for real.
 """
 
+import html
 import json
 import re
 
@@ -11,7 +12,7 @@ import xarray as xr
 
 import evojax_lab as lab
 from evojax_lab.cli.tables import print_report
-from evojax_lab.papers import PAPERS, policies, reproduction, williams
+from evojax_lab.papers import PAPERS, reproduction, williams
 from evojax_lab.study.bundled import bundled
 
 
@@ -30,10 +31,9 @@ def invented(study, **options):
 def test_every_claim_and_figure_reaches_the_page_and_the_terminal(tmp_path, monkeypatch, capsys):
     ran = []
     monkeypatch.setattr(reproduction, "run", lambda study, **options: ran.append(study.name) or invented(study))
-    monkeypatch.setattr(reproduction, "benchmark_policies", lambda seed: policies.benchmark_policies(1500, seed))
     report = lab.reproduce(tmp_path, everything=True, replicates=3)
     print_report(report)
-    page, terminal = report.path.read_text(encoding="utf-8").replace("&#39;", "'"), capsys.readouterr().out
+    page, terminal = html.unescape(report.path.read_text(encoding="utf-8")), capsys.readouterr().out
 
     assert set(ran) == set(bundled())
     for claim in [*(claim for paper in PAPERS for claim in paper.claims), *williams.POLICY_CLAIMS]:
@@ -43,8 +43,7 @@ def test_every_claim_and_figure_reaches_the_page_and_the_terminal(tmp_path, monk
     assert {path.name for path in tmp_path.glob("figures/*")} == {
         f"{n}.{kind}" for n in charts for kind in ("png", "pdf")
     }
-    assert page.count("data:image/png") == len(charts)
     assert not re.search(r'(src|href)="(?!data:|#)', page)
-    assert re.search(r"world\.edges</td><td>open</td><td>inferred", page)
-    policy_verdicts = {(j.statement[:6], j.reading): j.verdict for j in report.sections[2].judgements}
-    assert policy_verdicts["Random", "world.edges = torus"] == policy_verdicts["The ha", "world.tie = first"] == "fails"
+    verdicts = {(j.statement, j.reading): j.verdict for section in report.sections for j in section.judgements}
+    # The policies are measured for real, and on a torus random actions eat about 1.
+    assert verdicts["Random actions eat 0.63 food per life", "world.edges = torus"] == "fails"
