@@ -43,7 +43,12 @@ PAPER = Paper(
         ),
         Claim(
             "Skill at XOR becomes innate",
-            [Check(f"{_BIRTH} at {END}: XOR - rate 0", at(_BIRTH, END, _XOR), Rule.BELOW, at(_BIRTH, END, _RATE_ZERO))],
+            [
+                Check(f"{_BIRTH} at {END} - at 0", at(_BIRTH, END, _XOR), Rule.BELOW, at(_BIRTH, 0, _XOR)),
+                Check(
+                    f"{_BIRTH} at {END}: XOR - rate 0", at(_BIRTH, END, _XOR), Rule.BELOW, at(_BIRTH, END, _RATE_ZERO)
+                ),
+            ],
         ),
         Claim(
             "The ability to learn XOR becomes inherited",

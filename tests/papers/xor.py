@@ -51,7 +51,8 @@ ANSWERS = {
         fails={
             "they only learn it": errors(birth=(0.125, 0.125), death=(0.1, 0.01)),
             "they come to be born worse": errors(birth=(0.125, 0.2), death=(0.01, 0.01)),
-            "so do those that never learn": arms("xor_error_birth", *[ends_at(0.05, start=0.125)] * 2),
+            "only those that never learn get worse": arms("xor_error_birth", 0.125, ends_at(0.2, start=0.125)),
+            "those that never learn improve as much": arms("xor_error_birth", *[ends_at(0.05, start=0.125)] * 2),
         },
     ),
     # An ability to learn a task can emerge and be passed on, for uncorrelated tasks too.
