@@ -18,6 +18,7 @@ import jax
 import evojax_lab as lab
 from benchmarks.baselines import compiled
 from benchmarks.racing import Contender, race
+from benchmarks.workloads import metrics_of
 
 ANIMATS = {"multi-layer": (7, False), "learning": (7, True), "perceptron": (0, False)}
 MOVES, GUESSES = 100 * 5 * 20 * 50, (0, 10, 30)  # of a generation; the NK study's arms
@@ -25,7 +26,7 @@ CORES = sorted(os.sched_getaffinity(0))
 
 
 def run_study(study: str, options: dict[str, Any]) -> None:
-    lab.run(study, quiet=True, **options)
+    lab.run(study, quiet=True, metrics=metrics_of(study), **options)
 
 
 @functools.cache

@@ -21,12 +21,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import evojax_lab as lab
-from benchmarks.workloads import ALL_WORKLOADS, OTHER_WORKLOADS, study_of
+from benchmarks.workloads import ALL_WORKLOADS, OTHER_WORKLOADS, metrics_of, study_of
 
 ROOT, WORKLOADS = Path(__file__).parents[1], ALL_WORKLOADS | OTHER_WORKLOADS
 WAYS, SHARES_OF_POPULATION = ("run", "jit", "command"), {"small": 0.2, "large": 1}
 REPLICATES, OPERATIONS = 8, 3e10  # about a second
 
+_NK = "run nk-diversity --set metrics=" + ",".join(metrics_of("nk-diversity"))
 _SIZES = "--set landscape.n=16 --set population=200 --set mutation.per=genome --replicates 20 --generations 100"
 _TINY = "--set population=10 --set landscape.n=8 --set landscape.k=2 --set learner.guesses=2 --set mutation.per=genome"
 _RATES = " ".join(
@@ -34,9 +35,9 @@ _RATES = " ".join(
     for name, steps in (("mutation", 50), ("crossover", 100))
 )
 SESSIONS = {  # commands, in turn, with nothing cached at the start
-    "12-cells": [f"run nk-diversity {_SIZES} --sweep landscape.k=0,2,5,10 --out out"],
+    "12-cells": [f"{_NK} {_SIZES} --sweep landscape.k=0,2,5,10 --out out"],
     "5000-cells": [
-        f"run nk-diversity {_TINY} {_RATES} --replicates 4 --generations 10 --out out",
+        f"{_NK} {_TINY} {_RATES} --replicates 4 --generations 10 --out out",
         "compare out --metric fitness_mean --against mutation.rate=0.02",
         "export out --csv out.csv",
         "report out",
@@ -70,6 +71,7 @@ class Version:
         if way != "command":
             return json.loads(self._python("benchmarks.timed", json.dumps([way, base, changes])) or "[NaN, NaN]")
         options = [f"--set={name}={json.dumps(value)}" for name, value in changes["settings"].items()]
+        options.append("--set=metrics=" + ",".join(changes["metrics"]))
         options += [f"--{name}={changes[name]}" for name in ("replicates", "generations")]
         return [self.command("run", base, *options, "--out", out) for out in ("cold", "warm")]
 
@@ -101,6 +103,7 @@ def workload_rows(name: str, size: str, ways: Sequence[str], checkouts: Sequence
     axes = {axis: study.settings[axis] for axis in lab.load(base, settings=cell).sweep}
     changes = {
         "settings": cell | axes | {"population": population},
+        "metrics": metrics_of(base),
         "replicates": REPLICATES,
         "generations": int(np.clip(OPERATIONS // operations, 4, 500)),
     }

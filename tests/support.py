@@ -18,6 +18,7 @@ SMALL_BITS = lab.load(
     "nk-diversity",
     settings={"population": 21, "landscape.n": 10, "landscape.k": 3, "learner.guesses": 4, "mutation.per": "genome"},
     sweep={"mutation.rate": [0.02, 0.5]},
+    metrics=["fitness_mean", "fitness_best", "innate_mean", "plastic", "unique", "diversity", "diversity_scaled"],
     replicates=9,
     generations=12,
     seed=3,

@@ -15,7 +15,7 @@ from evojax_lab.study.bundled import bundled
 from evojax_lab.study.files import load
 from evojax_lab.study.record import StudyRecord
 
-_STATUSES = ("inferred", "assumed", "stated", "your own")
+_STATUSES = ("inferred", "assumed", "stated", "our control", "your own")
 
 
 def recorded_study(results: xr.Dataset) -> StudyRecord:

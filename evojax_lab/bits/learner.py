@@ -32,8 +32,10 @@ class Learner(Part):
     """A way of searching, within a lifetime, near what a genome fixes. It also decides the genome's form."""
 
     prefix: ClassVar[str] = "learner."
-    cost: Rate = rate(0.0, "assumed", "Fitness lost if every locus is left to learning; fewer cost in proportion")
-    lamarckian: bool = flag(False, "stated", "Children inherit the best guess in place of what was left to learning")
+    cost: Rate = rate(0.0, "our control", "Fitness lost if every locus is left to learning; fewer cost in proportion")
+    lamarckian: bool = flag(
+        False, "our control", "Children inherit the best guess in place of what was left to learning"
+    )
 
     @jitted
     def guess(self, key: PRNGKeyArray, genomes: ArrayLike, landscape: Landscape, environment: Any) -> Guesses:
@@ -54,9 +56,8 @@ class Learner(Part):
 
     def price(self, genomes: Packed, n: int) -> Float32[Array, "..."]:
         """The fitness that learning costs each agent."""
-        left_open = self._left_open(genomes, n)
-        # The select comes between the product and the difference so that no device fuses their rounding.
-        return jnp.where(left_open > 0, self.cost * left_open, 0)
+        # The maximum comes between the product and the difference so that no device fuses their rounding.
+        return jnp.maximum(self.cost * self._left_open(genomes, n), 0)
 
     def can_hold(self, genomes: Any) -> Any:
         """Whether each genome, in NumPy or JAX, has only alleles that this learner knows."""

@@ -57,7 +57,7 @@ class Bits(Model):
 
     population: int = count(1000, "stated", "Agents in a generation", low=2, high=MOST_TERMS)
     landscape: Landscape = slot(NK, Needle, own=OwnLandscape, status="stated", meaning="The fitness landscape")
-    change: Periodic = slot(Periodic, status="stated", meaning="When the landscape changes")
+    change: Periodic = slot(Periodic, status="our control", meaning="When the landscape changes")
     learner: Learner = slot(
         Guessing, HillClimbing, BiasedGuessing, own=OwnLearner, status="stated", meaning="How an agent learns"
     )
@@ -66,7 +66,7 @@ class Bits(Model):
         OnePointCrossover, UniformCrossover, own=OwnCrossover, status="stated", meaning="How a pair is crossed"
     )
     mutation: AlleleMutation | OwnMutation = slot(
-        AlleleMutation, own=OwnMutation, status="stated", meaning="How a child mutates"
+        AlleleMutation, own=OwnMutation, status="assumed", meaning="How a child mutates"
     )
 
     def __check_init__(self) -> None:

@@ -34,6 +34,7 @@ class AlleleMutation(Part):
     def __call__(self, key: PRNGKeyArray, genomes: ArrayLike, with_plastic: bool = True) -> Array:
         """Mutate a population among 0 and 1, and also ? if `with_plastic`.
 
+        >>> import jax
         >>> AlleleMutation(rate=1.0, per="locus")(jax.random.key(0), jnp.zeros((1, 3), jnp.int8), False).tolist()
         [[1, 1, 1]]
         """

@@ -15,7 +15,7 @@ class Periodic(Part):
 
     kind: ClassVar[str] = "periodic"
     prefix: ClassVar[str] = "change."
-    every: int = count(0, "stated", "Generations between fresh environments; 0 is never", low=0, high=10**7)
+    every: int = count(0, "our control", "Generations between fresh environments; 0 is never", low=0, high=10**7)
 
     def stand_ins(self, platform: str) -> dict[str, Value]:
         return {"change.every": 1} if self.every else {}  # an environment that never changes is not carried

@@ -3,6 +3,7 @@
 import abc
 import dataclasses
 import functools
+import threading
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -18,6 +19,7 @@ from evojax_lab.parts.settings import Setting
 
 KERNEL = Setting(str, "auto", "assumed", "Which kernel runs", choices=("auto", "portable", "fused"))
 _TRIAL_RATE = 0.1  # of every traced setting, so that a study's own cannot hide a fault or diverge
+_TURNS: dict[object, Any] = {}
 
 
 class Placed(NamedTuple):
@@ -108,6 +110,11 @@ def _obstacle(structure: Any, form: lanes.Form) -> str | None:
         return _for_trial(structure).obstacle(form)
 
 
-@functools.lru_cache(256)
 def _fault(structure: Any, device: Any) -> str | None:
+    with _TURNS.setdefault((structure, device), threading.RLock()):  # so that threads share one trial
+        return _tried(structure, device)
+
+
+@functools.lru_cache(256)
+def _tried(structure: Any, device: Any) -> str | None:
     return _obstacle(structure, "threads") or trial.failure(_for_trial(structure).trial, device)

@@ -26,7 +26,7 @@ class Selection(Part):
 
     prefix: ClassVar[str] = "selection."
     draws_independently: ClassVar[bool] = False  # so that its parents may be paired in the order given
-    elite: int = count(0, "stated", "The best genomes, this many, pass on unchanged", low=0, high=MOST_TERMS)
+    elite: int = count(0, "our control", "The best genomes, this many, pass on unchanged", low=0, high=MOST_TERMS)
 
     def draws_for_each_parent(self) -> int:
         """For planning memory."""
@@ -100,7 +100,7 @@ class Truncation(Selection):
 
     kind: ClassVar[str] = "truncation"
     keep: int | None = count(
-        None, "stated", "Truncation: how many breed; unset, a fifth of the population", low=1, high=MOST_TERMS
+        None, "stated", "Truncation: how many breed; unset, a fifth, as in Williams & Bounds", low=1, high=MOST_TERMS
     )
 
     def __call__(

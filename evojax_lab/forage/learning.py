@@ -25,8 +25,10 @@ class Learner(Part):
     task: str = settings.choice(tuple(_TASK_OUTPUTS), "stated", "What is learned: nothing, the next senses, or XOR")
     rate: Rate = settings.rate(0.6, "stated", "Learning rate")
     forget: bool = settings.flag(False, "assumed", "Each life starts from the genes, not from what was learned")
-    cost: Rate = settings.rate(0.0, "assumed", "Fitness lost per unit of the weights' mean absolute change by death")
-    lamarckian: bool = settings.flag(False, "stated", "Children inherit the weights at death")
+    cost: Rate = settings.rate(
+        0.0, "our control", "Fitness lost per unit of the weights' mean absolute change by death"
+    )
+    lamarckian: bool = settings.flag(False, "our control", "Children inherit the weights at death")
 
     @property
     def outputs(self) -> int:

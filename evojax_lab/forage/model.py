@@ -60,7 +60,7 @@ class Forage(LanedModel):
 
     population: int = count(100, "stated", "Animats in a generation", low=2, high=MOST_TERMS)
     world: World = slot(World, status="stated", meaning="Where animats live")
-    change: Periodic = slot(Periodic, status="stated", meaning="When the worlds change")
+    change: Periodic = slot(Periodic, status="our control", meaning="When the worlds change")
     life: Life = slot(Life, status="stated", meaning="How long animats live")
     network: Controller = slot(Network, own=OwnNetwork, status="stated", meaning="What controls them")
     learner: Learner = slot(Backprop, own=OwnOptimiser, status="stated", meaning="The learning rule")

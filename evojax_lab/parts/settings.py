@@ -14,7 +14,7 @@ from jaxtyping import ArrayLike
 from evojax_lab.errors import InputError
 
 Value: TypeAlias = bool | int | float | str | None
-Status: TypeAlias = Literal["stated", "inferred", "assumed", "your own"]
+Status: TypeAlias = Literal["stated", "inferred", "assumed", "our control", "your own"]
 # Given as a number and kept as a float32 array leaf, so that a new value does not recompile.
 Rate: TypeAlias = ArrayLike
 

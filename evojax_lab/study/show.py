@@ -12,7 +12,7 @@ def as_toml(study: Study) -> str:
     """A study file that sets everything and loads as the same study."""
     study = without_idle_axes(study)  # which a base may have, but a user's file may not
     lines = [
-        "# Each setting is stated by the paper, inferred from its results, or assumed.",
+        "# Each setting is stated by the paper, inferred from its results, assumed, or a control of ours.",
         f"model = {spell(study.model_kind)}",
         *(_line(name, getattr(study, name), setting.meaning) for name, setting in RUN_SETTINGS.items()),
         *([f"metrics = {_array(study.metrics)}"] if study.metrics else []),

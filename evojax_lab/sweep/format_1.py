@@ -51,6 +51,8 @@ def copy_pieces(stored: Manifest, today: Manifest, plan: Plan, scratch: Path) ->
 def _changed_numbers(study: StudyRecord) -> str | None:
     if "proportional" in study.grid.values_of("selection.kind"):
         return "proportional selection lost small shares"
+    if study.model == "bits" and any(study.grid.values_of("learner.cost")):
+        return "the rounding of the cost of learning depended on the processor"
     if "left" in study.metrics and "one_way" not in study.metrics:
         return "the metric left is 0.5 where it is now NaN"
     return None

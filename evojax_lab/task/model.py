@@ -42,7 +42,7 @@ class Inheritance(Part):
 
     kind: ClassVar[str] = "own"
     prefix: ClassVar[str] = "learner."
-    lamarckian: bool = flag(False, "assumed", "Children inherit what was learned, in place of the genome")
+    lamarckian: bool = flag(False, "our control", "Children inherit what was learned, in place of the genome")
 
 
 class Culture(Part):
@@ -82,7 +82,7 @@ class Task(LanedModel):
 
     population: int = count(100, "assumed", "Agents in a generation", low=2, high=MOST_TERMS)
     task: OwnTask = slot(own=OwnTask, status="your own", meaning="One agent's genome and life")
-    change: Periodic = slot(Periodic, status="assumed", meaning="When the environment changes")
+    change: Periodic = slot(Periodic, status="our control", meaning="When the environment changes")
     learner: Inheritance = slot(Inheritance, status="assumed", meaning="Agents learn as their task says")
     culture: Culture = slot(Culture, status="assumed", meaning="Who teaches")
     selection: Selection = selection_slot(Ranking, "assumed")

@@ -84,3 +84,10 @@ def test_a_users_learner_on_lanes_equals_itself_under_vmap(monkeypatch):
     plain = jax.jit(lambda: learner.guess_packed(KEY, learner.pack(CLONES[:90], 7), LANDSCAPE, table))()
     np.testing.assert_array_equal(lives.fitness, plain.fitness)
     assert len(np.unique(lives.fitness)) > 1
+
+
+def test_the_cost_is_rounded_before_it_is_taken_off_on_any_processor():
+    genomes, table = Guessing().draw_genomes(KEY, 500, 7), LANDSCAPE.init(KEY)
+    free, costly = (Guessing(cost=cost).guess(KEY, genomes, LANDSCAPE, table).fitness for cost in (0, 0.37))
+    share = (np.asarray(genomes) == PLASTIC).sum(axis=1).astype(np.float32) * np.float32(1 / 7)
+    np.testing.assert_array_equal(costly, np.asarray(free) - np.float32(0.37) * share)

@@ -74,3 +74,10 @@ def test_format_1_with_a_users_code_needs_accepting_and_with_changed_numbers_ano
     assert lab.open_results(stored / "proportional").fitness_mean.shape == (2, 2, 4)
     with pytest.raises(lab.InputError, match="proportional selection lost small shares"):
         lab.run(SMALL_BITS, settings={"selection.kind": "proportional"}, out=stored / "proportional")
+
+
+def test_format_1_with_a_cost_of_guessing_is_not_extended(stored):
+    manifest = stored / "bits" / "study.json"
+    manifest.write_text(manifest.read_text().replace('"learner.cost": 0.0', '"learner.cost": 0.1'))
+    with pytest.raises(lab.InputError, match="rounding of the cost of learning"):
+        lab.run(SMALL_BITS, settings={"learner.cost": 0.1}, out=stored / "bits")
