@@ -19,7 +19,7 @@ def through_run(study: Any) -> Callable[[], object]:
     return lambda: lab.run(study, quiet=True)
 
 
-def through_own_jit(study: Any) -> Callable[[], object]:
+def through_own_jit(study: Any, vector_bits: int = 512) -> Callable[[], object]:
     model = study.model()
 
     def evolve(replicate: jax.Array) -> Any:
@@ -28,13 +28,14 @@ def through_own_jit(study: Any) -> Callable[[], object]:
 
         return jax.lax.scan(step, model.init(lab.init_key(0, replicate)), np.arange(study.generations))[1]
 
-    batch = jax.jit(jax.vmap(evolve))
+    batch = jax.jit(jax.vmap(evolve), compiler_options={"xla_cpu_prefer_vector_width": vector_bits})
     return lambda: jax.block_until_ready(batch(np.arange(study.replicates)))
 
 
 def main() -> None:
     way, base, changes = json.loads(sys.argv[1])
-    job, ends = {"run": through_run, "jit": through_own_jit}[way](lab.load(base, **changes)), []
+    ways = {"run": through_run, "jit": through_own_jit, "plain-jit": lambda study: through_own_jit(study, 256)}
+    job, ends = ways[way](lab.load(base, **changes)), []
     for _ in range(3):
         job()
         ends.append(time.process_time())

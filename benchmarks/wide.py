@@ -1,7 +1,8 @@
 """Every workload, cold and warm, through each interface and at two sizes, beside another version. Needs Linux.
 
-python -m benchmarks.wide OTHER_CHECKOUT [--only NAME ...] [--ways run jit command] [--sizes small large]
+python -m benchmarks.wide OTHER_CHECKOUT [--only NAME ...] [--ways WAY ...] [--sizes small large]
 
+A `jit` has the option for whole vectors that the manual gives, and a `plain-jit` has XLA's default.
 Times are CPU seconds on one core, of whole processes where they are cold. The worst ratio comes first.
 """
 
@@ -24,7 +25,7 @@ import evojax_lab as lab
 from benchmarks.workloads import ALL_WORKLOADS, OTHER_WORKLOADS, metrics_of, study_of
 
 ROOT, WORKLOADS = Path(__file__).parents[1], ALL_WORKLOADS | OTHER_WORKLOADS
-WAYS, SHARES_OF_POPULATION = ("run", "jit", "command"), {"small": 0.2, "large": 1}
+WAYS, SHARES_OF_POPULATION = ("run", "jit", "plain-jit", "command"), {"small": 0.2, "large": 1}
 REPLICATES, OPERATIONS = 8, 3e10  # about a second
 
 _NK = "run nk-diversity --set metrics=" + ",".join(metrics_of("nk-diversity"))
@@ -51,6 +52,9 @@ class Row(NamedTuple):
     what: str
     seconds: float
     beside: str
+
+    def __str__(self) -> str:
+        return f"{self.ratio:>6.2f}{self.seconds:>9.2f}  {self.what:<44}{self.beside}"
 
 
 class Version:
@@ -92,7 +96,7 @@ class Version:
 
 
 def compared(what: str, ours: float, theirs: float, beside: str = "the other version") -> Row:
-    print(row := Row(theirs / ours, what, ours, f"{beside}, {theirs:.2f} s"), file=sys.stderr)
+    print(row := Row(theirs / ours, what, ours, f"{beside}, {theirs:.2f} s"), file=sys.stderr)  # as progress
     return row
 
 
@@ -105,7 +109,7 @@ def workload_rows(name: str, size: str, ways: Sequence[str], checkouts: Sequence
         "settings": cell | axes | {"population": population},
         "metrics": metrics_of(base),
         "replicates": REPLICATES,
-        "generations": int(np.clip(OPERATIONS // operations, 4, 500)),
+        "generations": int(np.clip(OPERATIONS // operations, 10, 500)),
     }
     warm = {}
     for way in ways:
@@ -113,8 +117,8 @@ def workload_rows(name: str, size: str, ways: Sequence[str], checkouts: Sequence
         warm[way] = ours[1]
         for state, *seconds in zip(("cold", "warm"), ours, theirs, strict=True):
             yield compared(f"{name}, {size}, {way}, {state}", *seconds)
-    if warm.keys() >= {"run", "jit"}:
-        yield compared(f"{name}, {size}, jit, warm", warm["jit"], warm["run"], "our lab.run")
+    for way in sorted(warm.keys() & {"jit", "plain-jit"}) if "run" in warm else ():
+        yield compared(f"{name}, {size}, {way}, warm", warm[way], warm["run"], "our lab.run")
 
 
 def session_rows(name: str, checkouts: Sequence[Path], parent: str) -> Iterator[Row]:
@@ -139,9 +143,9 @@ def main() -> None:
                 rows += session_rows(name, checkouts, parent)
             for size in options.sizes if name in WORKLOADS else ():
                 rows += workload_rows(name, size, options.ways, checkouts, parent)
-    print(f"{'speed':>6}{'seconds':>9}  {'of':<40}over that of")
+    print(f"{'speed':>6}{'seconds':>9}  {'of':<44}over that of")
     for row in sorted(rows, key=lambda row: np.nan_to_num(row.ratio, nan=np.inf)):
-        print(f"{row.ratio:>6.2f}{row.seconds:>9.2f}  {row.what:<40}{row.beside}")
+        print(row)
 
 
 if __name__ == "__main__":

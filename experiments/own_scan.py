@@ -19,7 +19,8 @@ def main(**changes: Any) -> dict[str, jax.Array]:
 
         return jax.lax.scan(step, model.init(lab.init_key(study.seed, replicate)), length=study.generations)[1]
 
-    metrics = jax.jit(jax.vmap(evolve))(jnp.arange(study.replicates))
+    whole_vectors = {"xla_cpu_prefer_vector_width": 512}  # XLA uses only half of an AVX-512 register by default
+    metrics = jax.jit(jax.vmap(evolve), compiler_options=whole_vectors)(jnp.arange(study.replicates))
     print(f"final fitness {metrics['fitness_mean'][:, -1].mean():.3f}")
     return metrics
 

@@ -50,7 +50,8 @@ def crossed(parents: Packed, swapped: UInt32[Array, "pairs words"], n: int) -> P
         return computed_once(couples ^ ((couples[0] ^ couples[1]) & swaps)[None]).reshape(words.shape)
 
     swaps = computed_once(swapped.ravel())
-    strengths = None if parents.strengths is None else exchanged(parents.strengths, to_bits(swapped, n) == 1)
+    if (strengths := parents.strengths) is not None:
+        strengths = computed_once(exchanged(computed_once(strengths), to_bits(swapped, n) == 1))
     return Packed(cross(parents.ones), cross(parents.plastic), strengths)
 
 

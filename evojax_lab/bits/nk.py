@@ -134,7 +134,8 @@ class NK(Landscape):
         if self.n <= LARGEST_TABULATED_N:
             return 16 * 2**self.n, 20
         search = 0 if not self.normalise else 24 * 4**self.k if self._is_narrow_ring else 2**26
-        return search + 16 * self.n**2 + 24 * (self.n << self.k) * self._keeps_tables, self.n * (100 + 4 * self.k)
+        tables, entry = (24 * (self.n << self.k), 15) if self._keeps_tables else (0, 100)
+        return search + 16 * self.n**2 + tables, self.n * (entry + 2 * self.k)
 
     @property
     def _keeps_tables(self) -> bool:
