@@ -97,9 +97,8 @@ def from_tables(loci: Int32[Array, "n inputs"], tables: Array, strings: UInt32[A
             jax.lax.dynamic_index_in_dim(words, i >> 5, keepdims=False, allow_negative_indices=False) for i in inputs
         )
         bits = ((row >> (i & 31) & 1) << place for place, (row, i) in enumerate(zip(rows, inputs, strict=True)))
-        return totals + table.at[computed_once(functools.reduce(jnp.bitwise_or, bits))].get(
-            mode="promise_in_bounds"
-        ), None
+        index = computed_once(functools.reduce(jnp.bitwise_or, bits))
+        return totals + table.at[index].get(mode="promise_in_bounds"), None
 
     def in_turn() -> Array:
         return jax.lax.scan(add_locus, none, by_locus)[0]
