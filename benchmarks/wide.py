@@ -107,7 +107,7 @@ def workload_rows(name: str, size: str, ways: Sequence[str], checkouts: Sequence
     axes = {axis: study.settings[axis] for axis in lab.load(base, settings=cell).sweep}
     changes = {
         "settings": cell | axes | {"population": population},
-        "metrics": metrics_of(base),
+        "metrics": metrics_of(base, cell),
         "replicates": REPLICATES,
         "generations": int(np.clip(OPERATIONS // operations, 10, 500)),
     }

@@ -31,15 +31,15 @@ OTHER_WORKLOADS = {
 }
 
 
-def metrics_of(base: str) -> list[str]:
+def metrics_of(base: str, settings: Any = ()) -> list[str]:
     """The study's, but for one that neither the C program nor version 0.1 has."""
-    return [name for name in lab.load(base).metrics if name != "innate_selection"]
+    return [name for name in lab.load(base, settings=settings).metrics if name != "innate_selection"]
 
 
 def study_of(workload: str, **settings: Any) -> lab.Study:
     """The workload as a study of one cell."""
     base, cell = (ALL_WORKLOADS | OTHER_WORKLOADS)[workload]
-    study = lab.load(base, settings=cell | settings, metrics=metrics_of(base))
+    study = lab.load(base, settings=cell | settings, metrics=metrics_of(base, cell))
     return lab.load(study, settings={axis: study.declared[axis].default for axis in study.sweep})
 
 

@@ -28,9 +28,10 @@ def summarise(lifetime: Lifetime, genomes: Array, learned: Array, tally: Tally) 
     eaten, lefts, rights = (
         x.sum(axis=1, dtype=jnp.int32) for x in (tally.eaten, tally.turns >> 16, tally.turns & 0xFFFF)
     )
-    sound = jnp.isfinite(learned).all(axis=1) & jnp.isfinite(tally.error).all(axis=1)
+    sound = jnp.isfinite(learned).all(axis=1)
     fitness = ratio(eaten, tally.eaten.shape[1])
     if lifetime.learns:
+        sound &= jnp.isfinite(tally.error).all(axis=1)
         change = jax.vmap(finite_mean)(jnp.abs(learned - genomes))
         fitness -= jnp.where(change > 0, lifetime.learner.cost * change, 0)
     errors = jnp.where(sound[:, None] & lifetime.learns, ratio(tally.error, lifetime.moves), jnp.nan)

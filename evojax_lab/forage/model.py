@@ -141,7 +141,7 @@ class Forage(LanedModel):
 
     def _footprint(self) -> Footprint:
         lives, food = self.population * self.lives, self.world.food
-        per_life = 4 * (3 * food + self.genes // 2 + 30 + 3 * self.genes * bool(self.learner.outputs))
+        per_life = 4 * (3 * food + self.genes // 2 + 30 + 3 * self.genes * self.learner.forget)
         traces = 8 * self.moves * (food + 10) * any(metric.dims == ("angle",) for metric in self.recorded.values())
         worlds = 16 * self.world.count * self.world.side**2
         per_move = 20 * food + 100 + (8 if self.learner.outputs else 4) * self.genes

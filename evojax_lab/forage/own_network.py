@@ -74,7 +74,7 @@ class OwnNetwork(OwnPart, Controller):
 def _template(code: Code, sizes: tuple[tuple[str, Value], ...], outputs: int) -> tuple[Any, Any]:
     """One module, split into its genes and the rest."""
     try:
-        with jax.ensure_compile_time_eval():
+        with jax.core.eval_context():
             module = code.target(jax.random.key(0), outputs, **dict(sizes))
     except Exception as error:  # whatever the user's code raises
         raise InputError(f'"{code.name}" failed as make(key, outputs): {type(error).__name__}: {error}') from error

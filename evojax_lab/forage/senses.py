@@ -52,8 +52,8 @@ class OffsetCode:
         per_east, per_north = north - east * row, -east - north * row
         at_zero = field * row - origin[0] * per_east - origin[1] * per_north
         linear = place[0] * per_east + (place[1] * per_north + at_zero)
-        flipped_side = jnp.where(self.flip, 0, field).astype(linear.dtype)  # right or left
-        return jnp.where(linear & field == flipped_side, linear ^ every, linear)
+        mirror = jnp.where(self.flip, field, 0).astype(linear.dtype)  # the bit `field` is set for food on the left
+        return jnp.where((linear ^ mirror) & field != 0, linear ^ every, linear)
 
     def decode(self, code: Int32[Array, "*animats"], side: int) -> Senses:
         """What an encoded offset, or `nothing`, looks like to the animat."""

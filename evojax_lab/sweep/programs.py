@@ -15,7 +15,9 @@ from evojax_lab.evolution import init_key, step_key
 from evojax_lab.evolution.metrics import Metrics
 from evojax_lab.evolution.runnable import Arrays, Runnable
 
-_COMPILER_OPTIONS: dict[str, dict[str, Any]] = {"cpu": {"xla_cpu_prefer_vector_width": 512}}
+_ON_A_CPU: dict[str, Any] = {"xla_cpu_prefer_vector_width": 512}
+# Loops are still vectorised, and a user's `jax.random` draws compile five times as fast.
+_ONCE_ON_A_CPU = _ON_A_CPU | {"xla_backend_optimization_level": 1}
 _LONGEST_BLOCK = 512
 _PROGRAMS_KEPT = 16
 _ONE_AT_A_TIME = threading.Lock()
@@ -51,8 +53,9 @@ class Programs:
         self.block = block  # the most generations in one call
         self.seconds_per_generation: dict[object, float] = {}  # of one replicate, as last measured with some counts
         self._map = functools.partial(_in_turn, side_by_side) if platform == "cpu" else _all_at_once
-        compiled = functools.partial(jax.jit, compiler_options=_COMPILER_OPTIONS.get(platform))
-        self.start, self.restore, self.advance = map(compiled, (self._start, self._restore, self._advance))
+        once, often = (_ONCE_ON_A_CPU, _ON_A_CPU) if platform == "cpu" else (None, None)
+        self.start, self.restore = (jax.jit(program, compiler_options=once) for program in (self._start, self._restore))
+        self.advance = jax.jit(self._advance, compiler_options=often)
         self._tracing = threading.Lock()
         self._turns: dict[object, threading.Lock] = {}
         self._compiled: dict[object, jax.stages.Compiled] = {}

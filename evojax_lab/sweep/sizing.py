@@ -39,10 +39,12 @@ def chunk_size(group: Group, study: Study, replicates: int, capacity: Capacity, 
     on_device = replicate_bytes(group, generations)
     on_host = group.footprint.stored_bytes + 3 * group.metric_bytes * (generations // study.record_every + 1)
     if capacity.platform == "cpu":
+        model = group.templates[0].model.generic("cpu")  # so that groups which can share a compilation do
+        on_device += model.footprint().working_bytes - group.footprint.working_bytes
         width = max(1, min(_WIDEST_CPU_BATCH, _CPU_CHUNK_BYTES // on_device))
         brief = math.ceil(_CPU_CHUNK_OPERATIONS / (group.footprint.operations * generations))
         most = min(width, brief, _CPU_CHUNK_BYTES // on_host)
-        together = min(width, group.templates[0].model.side_by_side(math.ceil(replicates / capacity.workers)))
+        together = min(width, model.side_by_side(math.ceil(replicates / capacity.workers)))
         turns = _even_size(math.ceil(replicates / together), most // together, capacity.workers)
         return ChunkSize(turns * together, width, together)
     most = min(int(_SHARE_OF_MEMORY * capacity.memory) // on_device, _HOST_CHUNK_BYTES // on_host)
