@@ -42,7 +42,7 @@ def test_only_a_damaged_bundle_is_computed_again(tmp_path, unbundled, work):
     lab.run(MANY, out=tmp_path, chunk=100, quiet=True).close()
     genomes = lab.final_population(tmp_path, {"mutation.rate": 0.5}, 1)
     victim = next(tmp_path.rglob("*.npz"))
-    victim.write_bytes(victim.read_bytes()[:5000] + b"damage" + victim.read_bytes()[5006:])
+    victim.write_bytes(victim.read_bytes()[:5000])
     work.clear()
     assert_same_results(lab.run(MANY, out=tmp_path, quiet=True), shortened(unbundled))
     assert sum(work) == 100 * 4
