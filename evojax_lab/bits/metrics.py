@@ -12,6 +12,7 @@ from evojax_lab.bits.learner import Learner
 from evojax_lab.evolution.metrics import COMMON_METRICS, Generation, Metric, Metrics
 from evojax_lab.kernels.bitsets import WORD, count_ones, to_words
 from evojax_lab.kernels.division import ratio
+from evojax_lab.kernels.grouping import like_with_like, unlike_the_last
 from evojax_lab.kernels.reductions import finite_deviation, finite_mean, in_one_pass
 
 _ON_REQUEST = {
@@ -77,9 +78,8 @@ def measure(landscape: Landscape, learner: Learner, generation: Generation, reco
 
 def diversity_metrics(strings: UInt32[Array, "population words"], n: int) -> Metrics:
     """`unique`, `diversity` and `diversity_scaled` of packed strings of n bits."""
-    population, words = strings.shape
-    ordered = jnp.stack(jax.lax.sort(tuple(strings.T), num_keys=words, is_stable=False))
-    is_new = jnp.concatenate([jnp.ones(1, bool), (ordered[:, 1:] != ordered[:, :-1]).any(axis=0)])
+    population, ordered = len(strings), like_with_like(strings)
+    is_new = jnp.concatenate([jnp.ones(1, bool), unlike_the_last(ordered)])
     unique = is_new.sum(dtype=jnp.int32).astype(jnp.float32)
     ones = _ones_by_locus(jnp.where(is_new[None], ordered, 0), n)
     # At each locus, ones x zeros pairs differ, so no pair need be visited.

@@ -19,7 +19,7 @@ Entries: TypeAlias = jax.tree_util.Partial  # from a locus, and indices into its
 Grid: TypeAlias = UInt32[Array, "rows columns"]
 
 _COLUMN_BITS = 7
-_ROWS_PER_TURN = 128
+_ROWS_PER_TURN = 16
 
 
 def tabulate(
