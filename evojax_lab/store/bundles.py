@@ -5,8 +5,9 @@ import contextlib
 import dataclasses
 import functools
 import itertools
+import re
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from evojax_lab.store.pieces import DamagedPieceError, Piece, PieceFile, names_i
 
 _FEWEST_PIECES, _MOST_BYTES = 16, 2**19
 _KEPT_OPEN = 64
+_NAME = re.compile(r"[0-9a-f]{32}\.npz")
 
 
 class Bundles:
@@ -35,7 +37,7 @@ class Bundles:
 
     def look(self) -> None:
         """Take in the bundles that have come and gone. A damaged one counts as holding nothing."""
-        names = set(names_in(self.folder))
+        names = {name for name in names_in(self.folder) if _NAME.fullmatch(name)}
         if not self._names <= names:
             self._names.clear()
             self._files.clear()
@@ -62,14 +64,26 @@ class Bundles:
             write_piece(self.folder / f"{uuid.uuid4().hex}.npz", _joined(some), scratch, owner=owner, members=members)
         return left
 
-    def up_to(self, generations: int) -> set[str]:
-        """The names of the bundles that go no further, damaged ones included."""
-        files = (file for files in self._files.values() for file in files)
-        return self._names - {file.bundled[0] for file in files if file.bundled and file.measured > generations}
+    def within(self, cells: Collection[str], generations: int) -> set[str]:
+        """The names of the bundles that hold no other cell and go no further, damaged ones included."""
+        beyond = (
+            file
+            for cell, files in self._files.items()
+            for file in files
+            if cell not in cells or file.measured > generations
+        )
+        return self._names - {file.bundled[0] for file in beyond if file.bundled}
+
+    def unreadable(self) -> list[PieceFile]:
+        """A stand-in for what each damaged bundle held."""
+        sound = {file.bundled[0] for files in self._files.values() for file in files if file.bundled}
+        return [PieceFile(self.folder, range(0), 0, False, (name, 0)) for name in sorted(self._names - sound)]
 
     def _open(self, name: str) -> tuple[list[Piece], dict[str, Any] | None]:
         whole, header = read_piece(self.folder / name)
         members = [(cell, range(first, first + count)) for cell, first, count in header.get("members", ())]
+        if not members:
+            raise DamagedPieceError(f"{self.folder / name} is damaged (it is no bundle)")
         return list(whole.split(members)), header.get("owner")
 
 

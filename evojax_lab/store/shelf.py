@@ -54,7 +54,7 @@ class Shelf:
     def prune(self) -> None:
         """Delete the pieces whose replicates have all gone further in others."""
         self.look_again()
-        needless = self._bundles.up_to(self.study.generations)
+        needless = self._bundles.within(set(self.cells), self.study.generations)
         for files in map(self.files, self.cells):
             replicates = range(max((file.replicates.stop for file in files), default=0))
             needed = {file for _, file in furthest(files, replicates) if file}
@@ -72,7 +72,7 @@ class Shelf:
     def damaged(self) -> Iterator[tuple[PieceFile, DamagedPieceError]]:
         """Read every piece, and give those that fail."""
         self.look_again()
-        for file in (file for cell in self.cells for file in self.files(cell)):
+        for file in (*(file for cell in self.cells for file in self.files(cell)), *self._bundles.unreadable()):
             try:
                 self.read(file)
             except DamagedPieceError as error:

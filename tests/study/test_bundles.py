@@ -5,6 +5,7 @@ import pytest
 
 import evojax_lab as lab
 from evojax_lab.store import bundles
+from evojax_lab.store.folder import Folder
 from tests.support import SMALL_BITS, assert_same_results
 
 MANY = lab.load(SMALL_BITS, sweep={"mutation.rate": np.arange(1, 201) / 200}, replicates=2, generations=4)
@@ -15,6 +16,10 @@ def unbundled():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(bundles, "_FEWEST_PIECES", 10**6)
         return lab.run(MANY, replicates=3, generations=6, quiet=True)
+
+
+def shelf_of(out):
+    return Folder(out).shelf(Folder(out).manifest())
 
 
 def shortened(results):
@@ -43,8 +48,18 @@ def test_only_a_damaged_bundle_is_computed_again(tmp_path, unbundled, work):
     genomes = lab.final_population(tmp_path, {"mutation.rate": 0.5}, 1)
     victim = next(tmp_path.rglob("*.npz"))
     victim.write_bytes(victim.read_bytes()[:5000])
+    assert [file.path for file, _ in shelf_of(tmp_path).damaged()] == [victim]
     work.clear()
     assert_same_results(lab.run(MANY, out=tmp_path, quiet=True), shortened(unbundled))
     assert sum(work) == 100 * 4
     assert not victim.exists()
     np.testing.assert_array_equal(lab.final_population(tmp_path, {"mutation.rate": 0.5}, 1), genomes)
+
+
+def test_a_finishing_run_leaves_the_bundles_of_an_extension(tmp_path):
+    lab.run(MANY, sweep={"mutation.rate": MANY.sweep["mutation.rate"][:100]}, out=tmp_path, quiet=True).close()
+    earlier = shelf_of(tmp_path)
+    lab.run(MANY, out=tmp_path, quiet=True).close()
+    files = set(tmp_path.rglob("*.npz"))
+    earlier.prune()
+    assert set(tmp_path.rglob("*.npz")) == files
