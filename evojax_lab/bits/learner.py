@@ -56,8 +56,8 @@ class Learner(Part):
 
     def price(self, genomes: Packed, n: int) -> Float32[Array, "..."]:
         """The fitness that learning costs each agent."""
-        # The maximum comes between the product and the difference so that no device fuses their rounding.
-        return jnp.maximum(self.cost * self._left_open(genomes, n), 0)
+        # Each maximum changes no number. It keeps a compiler from regrouping the products or fusing their rounding.
+        return jnp.maximum(self.cost * jnp.maximum(self._left_open(genomes, n), 0), 0)
 
     def can_hold(self, genomes: Any) -> Any:
         """Whether each genome, in NumPy or JAX, has only alleles that this learner knows."""
