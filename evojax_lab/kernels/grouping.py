@@ -29,7 +29,9 @@ def _sorted(strings: Array) -> Array:
 
 def _by_hash(strings: Array) -> Array:
     """A CPU sorts lone words far faster. Each holds a hash and a place, and a clash of hashes takes the slow way."""
-    hashes = functools.reduce(lambda so_far, word: (so_far ^ so_far >> 15 ^ word) * _ODD, strings.T, np.uint32(0))
+    hashes = jnp.zeros(len(strings), jnp.uint32)
+    for word in strings.T:
+        hashes = (hashes ^ hashes >> 15 ^ word) * _ODD
     bits = (len(strings) - 1).bit_length()
     keys = jax.lax.sort(hashes >> bits << bits | jnp.arange(len(strings), dtype=jnp.uint32), is_stable=False)
     columns = computed_once(strings.at[keys & (1 << bits) - 1].get(mode="promise_in_bounds").T)
