@@ -65,8 +65,9 @@ class BiasedGuessing(Learner):
 
             return genomes.ones ^ drawn_words(goes_against, len(strengths), n).reshape(genomes.ones.shape)
 
-        first = branch(self.running("guesses") > 0, lambda: guess(0), lambda: genomes.ones)
-        return best_of(self.running("guesses"), first, guess, landscape, environment)
+        guesses = self.running("guesses")
+        first = branch(guesses > 0, lambda: guess(0), lambda: genomes.ones)
+        return best_of(guesses, first, guess, landscape, environment)
 
     def _left_open(self, genomes: Packed, n: int) -> Float32[Array, "..."]:
         # In whole numbers, so that the order of the sum does not matter.

@@ -58,14 +58,14 @@ class Selection(Part):
         finite = jnp.isfinite(fitness)
         agents = jnp.arange(len(fitness), dtype=jnp.int32)
 
-        def with_stand_ins() -> tuple[Int32[Array, " population"], Float32[Array, " population"]]:
+        def with_substitutes() -> tuple[Int32[Array, " population"], Float32[Array, " population"]]:
             _, finite_first = jax.lax.sort((~finite, agents), num_keys=1)
             word = draws.words(draws.substream(key, 1), fitness.shape)
             drawn = draws.below(word, jnp.maximum(finite.sum(dtype=jnp.int32), 1))
             entrants = jnp.where(finite | ~finite.any(), agents, finite_first[drawn])
             return entrants, jnp.where(finite, fitness, 0)[entrants]
 
-        entrants, scores = branch(may_diverge and anywhere(~finite.all()), with_stand_ins, lambda: (agents, fitness))
+        entrants, scores = branch(may_diverge and anywhere(~finite.all()), with_substitutes, lambda: (agents, fitness))
         chosen = computed_once(self(draws.substream(key, 0), scores, parents))
         elite = best_first(draws.substream(key, 2), jnp.where(finite, fitness, -jnp.inf))[: self.elite]
         return (computed_once(entrants[chosen]), entrants[elite]) if may_diverge else (chosen, elite)
@@ -137,9 +137,8 @@ class Tournament(Selection):
     ) -> Int32[Array, " parents"]:
         rivals = draws.below(draws.words(key, (self.size, parents)), len(fitness))
         present = jnp.arange(self.size, dtype=jnp.int32)[:, None] < self.running("size")
-        return jnp.take_along_axis(rivals, jnp.where(present, fitness[rivals], -jnp.inf).argmax(axis=0)[None], axis=0)[
-            0
-        ]
+        winners = jnp.where(present, fitness[rivals], -jnp.inf).argmax(axis=0)
+        return jnp.take_along_axis(rivals, winners[None], axis=0)[0]
 
 
 class Proportional(Selection):

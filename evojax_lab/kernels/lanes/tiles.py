@@ -13,7 +13,6 @@ from evojax_lab.kernels.lanes.program import Program, Step, Value
 from evojax_lab.kernels.lanes.trigonometry import sine
 
 _WIDTHS = (64, 80, 96, 112)  # LLVM vectorises narrower loops badly, and wider tiles outgrow the first-level cache
-WIDEST_TILE = _WIDTHS[-1]
 _LANES_PER_TILE = 4  # what a further tile costs
 
 
@@ -53,7 +52,7 @@ def in_tiles(program: Program, arguments: Sequence[Array], agents: int) -> list[
 def populations_together(population: int, count: int) -> int:
     """How many of these populations to take at a time, so that they leave the fewest lanes empty."""
     filling = max(1, _WIDTHS[1] // population)
-    choices = (filling, 4 * filling) if population < WIDEST_TILE else (1,)
+    choices = (filling, 4 * filling) if population < _WIDTHS[-1] else (1,)
     return min(choices, key=lambda together: -(-count // together) * _tiling(together * population)[0])
 
 
