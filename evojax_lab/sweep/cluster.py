@@ -3,6 +3,7 @@
 import collections
 import concurrent.futures
 import contextlib
+import logging
 import os
 import socket
 import sys
@@ -193,11 +194,13 @@ def connected(address: str) -> Iterator[Any]:
     """A client of the Dask scheduler at this address."""
     try:
         from distributed import Client
+        from distributed.utils import silence_logging_cmgr
     except ImportError:
         raise InputError("a scheduler needs dask.distributed: install this package's dask extra") from None
     try:
         client = Client(address, timeout=10, set_as_default=False)
     except (OSError, ValueError) as error:
         raise InputError(f"no Dask scheduler answers at {address}: {error}") from None
-    with client:
+    # A client that loses its scheduler logs tracebacks as it tries again. The run's own error says it better.
+    with silence_logging_cmgr(logging.CRITICAL), client:
         yield client

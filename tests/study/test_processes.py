@@ -217,4 +217,6 @@ def test_a_clusters_troubles_each_give_one_message_that_says_how_to_go_on(cluste
     waiting = start("tests.own_models:Drift")
     assert "waiting for one" in waiting.stderr.readline()
     processes[0].kill()
-    assert "scheduler was lost" in message(waiting, 1)
+    [lost] = finish(waiting, 1)[1].splitlines()
+    assert "scheduler was lost" in lost
+    assert lost.endswith("repeat the command to go on")
