@@ -29,6 +29,17 @@ def drawn(key, x):
     )
 
 
+@jax.jit
+def handing_on(carry):
+    """The first is left as it is, and the next two change places."""
+    table, first, second, total, count = jax.jit(lambda *parts: parts)(*carry)
+    return table, second, first, total * table[0] + first, count + 1
+
+
+def handed_on(x):
+    return jnp.asarray(TABLE.T), x[0], x[1], x[2], 0
+
+
 # Each takes floats of shape (3, 4), and a whole number from -6 to 5.
 RULES = {
     "products": lambda x, n: (
@@ -69,10 +80,12 @@ RULES = {
         lax.fori_loop(0, 4, lambda i, total: total + x[:, i] * jnp.asarray(TABLE)[i], jnp.zeros(3)),
         lax.scan(lambda total, row: lax.scan(lambda t, cell: (t + cell, t), total, row), 0.0, x),
         lax.scan(lambda count, step: (count + step, count), 0, jnp.arange(1, 4)),
+        lax.scan(lambda carry, _: (handing_on(carry), carry[0]), handed_on(x), length=3),
     ),
     "while": lambda x, n: (
         lax.while_loop(lambda c: c[0] < n, lambda c: (c[0] + 1, c[1] * 1.5), (0, x[0])),
         lax.fori_loop(0, n, lambda i, total: total + i, 0),
+        lax.while_loop(lambda carry: carry[-1] * carry[0][0, 1] < n, handing_on, handed_on(x)),
     ),
     "random": lambda x, n: drawn(jax.random.fold_in(jax.random.key(n), 3), x),
     "table": lambda x, n: jnp.asarray(np.arange(300.0, dtype=np.float32).reshape(100, 3))[8 * abs(n)],
@@ -138,6 +151,20 @@ def test_each_kind_of_rule(rule, form):
         assert "its own row of a long table" in obstacle(in_a_loop(RULES[rule]), form, *agents())
         return
     assert_as_vmap(in_a_loop(RULES[rule]), form, *agents())
+
+
+@pytest.mark.parametrize(
+    "repeat",
+    [
+        lambda first: lax.fori_loop(0, 3, lambda _, carry: handing_on(carry), first),
+        lambda first: lax.while_loop(lambda carry: carry[-1] < 3, handing_on, first),
+    ],
+)
+def test_what_all_agents_share_stays_shared_where_a_loop_hands_it_on(repeat):
+    jaxpr = jax.make_jaxpr(lambda x: repeat(handed_on(x)))(agents()[0][0])
+    table, *others = reading.read(jaxpr, [True], "cpu").outputs[:4]
+    assert not table.varies
+    assert all(value.varies for value in others)
 
 
 def test_arithmetic_at_its_edges(form):

@@ -73,7 +73,7 @@ class _Reader:
         if name == "jit" and params["name"] == PICK:
             return self.pick(*inputs, *outputs)
         if name in _CALLS:
-            return self.call(next(params[key] for key in ("jaxpr", "call_jaxpr", "call") if key in params), inputs)
+            return self.call(_called(equation), inputs)
         if name in _IDENTITIES:
             _value(outputs[0], False)  # refuses a key of another generator
             return inputs
@@ -136,38 +136,40 @@ class _Reader:
         fixed, carried = (
             map(len, params["ft_in"].unpack()[:2]) if "ft_in" in params else (params["num_consts"], params["num_carry"])
         )
-        carry = inputs[fixed : fixed + carried]
-        counts = [
-            not first.varies and _only_counts(jaxpr.jaxpr, before, after)
-            for first, before, after in zip(carry, jaxpr.jaxpr.invars[fixed:], jaxpr.jaxpr.outvars, strict=False)
-        ]
         if not params["length"]:
             raise NotOnLanesError("it has a loop of no turns")
-        loop = self.loop(
-            lambda arguments: self.call(jaxpr, [*inputs[:fixed], *arguments]),
-            carry,
-            counts,
-            inputs[fixed + carried :],
-            params["length"],
-        )
+        carry, moving = inputs[fixed : fixed + carried], _changing(jaxpr, fixed, carried)
+        counts = [
+            not carry[i].varies and _only_counts(jaxpr.jaxpr, jaxpr.jaxpr.invars[fixed + i], jaxpr.jaxpr.outvars[i])
+            for i in moving
+        ]
+
+        def turn(arguments: list[Value]) -> list[Value]:
+            results = self.call(jaxpr, [*inputs[:fixed], *_put(carry, moving, arguments)])
+            return [results[i] for i in moving] + results[carried:]
+
+        loop = self.loop(turn, [carry[i] for i in moving], counts, inputs[fixed + carried :], params["length"])
         self.scopes[-1].append(loop._replace(reverse=params["reverse"], unroll=params["unroll"]))
-        return list(loop.outputs)
+        return _put(carry, moving, loop.outputs)
 
     def repeat(self, params: dict[str, Any], inputs: list[Value]) -> list[Value]:
         """A while loop, in which an agent that has finished waits for the others."""
         tests, fixed = params["cond_nconsts"], params["cond_nconsts"] + params["body_nconsts"]
+        first = inputs[fixed:]
+        moving = _changing(params["body_jaxpr"], params["body_nconsts"], len(first))
 
         def with_test(carry: list[Value]) -> list[Value]:
-            return [*self.call(params["cond_jaxpr"], [*inputs[:tests], *carry]), *carry]
+            return [*self.call(params["cond_jaxpr"], [*inputs[:tests], *_put(first, moving, carry)]), *carry]
 
         def turn(arguments: list[Value]) -> list[Value]:
             active, *old = arguments
-            new = self.call(params["body_jaxpr"], [*inputs[tests:fixed], *old])
-            return with_test([self.traced(jnp.where, [active, *pair])[0] for pair in zip(new, old, strict=True)])
+            results = self.call(params["body_jaxpr"], [*inputs[tests:fixed], *_put(first, moving, old)])
+            pairs = zip((results[i] for i in moving), old, strict=True)
+            return with_test([self.traced(jnp.where, [active, *pair])[0] for pair in pairs])
 
-        carry = with_test(inputs[fixed:])
+        carry = with_test([first[i] for i in moving])
         self.scopes[-1].append(loop := self.loop(turn, carry, [False] * len(carry), [], None))
-        return list(loop.outputs[1:])
+        return _put(first, moving, loop.outputs[1:])
 
     def loop(
         self,
@@ -192,6 +194,32 @@ class _Reader:
         captured = tuple(value for value in used if value.depth < depth)
         body = body._replace(inputs=[*carried, *rows])
         return Loop(body, tuple(carry), tuple(rows.values()), captured, tuple(outputs), length)
+
+
+def _called(equation: Any) -> Any:
+    return next(equation.params[key] for key in ("jaxpr", "call_jaxpr", "call") if key in equation.params)
+
+
+def _changing(body: Any, fixed: int, carried: int) -> list[int]:
+    """The places in a carry that a turn does not just hand on. The rest stays outside, so what is shared stays so."""
+    return [place for place, source in enumerate(_sources(body)[:carried]) if source != fixed + place]
+
+
+def _sources(jaxpr: Any) -> list[int | None]:
+    """For each output, the place of the argument that it is, if any. JAX's own loops do not look inside calls."""
+    inner = getattr(jaxpr, "jaxpr", jaxpr)
+    places: dict[int, int | None] = {id(var): place for place, var in enumerate(inner.invars)}
+    for equation in inner.eqns:
+        if equation.primitive.name in _CALLS:
+            for var, source in zip(equation.outvars, _sources(_called(equation)), strict=True):
+                places[id(var)] = None if source is None else places.get(id(equation.invars[source]))
+    return [places.get(id(atom)) for atom in inner.outvars]
+
+
+def _put(carry: Sequence[Value], places: Sequence[int], values: Sequence[Value]) -> list[Value]:
+    """The carry with the first of `values` in these places, and then the others."""
+    new = dict(zip(places, values, strict=False))
+    return [*(new.get(place, old) for place, old in enumerate(carry)), *values[len(places) :]]
 
 
 def _only_counts(jaxpr: Any, before: Any, after: Any) -> bool:
