@@ -19,8 +19,7 @@ def tally_lifetimes(
     lifetime: Lifetime, genomes: Float32[Array, "animats genes"], lives: Lives, worlds: int, form: lanes.Form
 ) -> tuple[Array, Tally]:
     """The weights at death, like `genomes`, and the tally of each animat and life."""
-    if form == "tiles":
-        lifetime = dataclasses.replace(lifetime, world=lifetime.world.for_lives_of(lifetime.moves))
+    lifetime = _within_reach(lifetime)
     unroll = _MOVES_PER_TURN if form == "arrays" and not lifetime.lives_are_independent else 1
     # XLA pays for each turn of a loop. A kernel pays more for loading an animat than for taking its lives in turn.
     food = (
@@ -56,7 +55,11 @@ def lifetimes(
 
 def obstacle(lifetime: Lifetime, genes: int, form: lanes.Form) -> str | None:
     """Why these rules cannot take this form, or None if they can."""
-    worlds = jnp.zeros((1, lifetime.world.food, 2), jnp.int32)
+    lifetime, worlds = _within_reach(lifetime), jnp.zeros((1, lifetime.world.food, 2), jnp.int32)
     shapes = ((1, genes), jnp.float32), ((1, 2), jnp.int32), ((1, 2), jnp.uint32)
     live = functools.partial(lifetime.over_lives, lifetime.tally_life, worlds)
     return lanes.obstacle(live, form, *(jax.ShapeDtypeStruct(*shape) for shape in shapes))
+
+
+def _within_reach(lifetime: Lifetime) -> Lifetime:
+    return dataclasses.replace(lifetime, world=lifetime.world.for_lives_of(lifetime.moves))

@@ -14,6 +14,7 @@ from jaxtyping import Array, Float32, Int32
 Pair: TypeAlias = Sequence[Any]  # east and north
 
 REACH = 2**14 - 1  # the farthest that a code of 32 bits can tell
+NOTHING = 2**31 - 1  # loses every minimum
 # A minimax fit of arctan(q) / (2 pi q) in powers of q^2, on [0, 1].
 _ARCTANGENT = (0.159154324, -0.0530262381, 0.0315251168, -0.021061515, 0.0126724952, -0.0053482726, 0.0010841288)
 
@@ -37,26 +38,27 @@ class OffsetCode:
     flip: Any  # a bool, perhaps traced
 
     @property
-    def dtype(self) -> Any:
-        """The narrowest that holds a code or a squared distance. Narrow integers halve the work of sensing."""
-        return jnp.int16 if self.reach < 64 else jnp.int32
+    def span(self) -> int:
+        """Exceeds every code."""
+        return self._fields[2] + 1
 
-    @property
-    def nothing(self) -> int:
-        """Loses every minimum."""
-        return int(jnp.iinfo(self.dtype).max)
+    def encode(self, place: Pair, origin: Pair, facing: Pair, per_square: int = 0) -> Array:
+        """Of the offset from `origin` to `place`, plus its squared length times `per_square`, a multiple of `span`.
 
-    def encode(self, place: Pair, origin: Pair, facing: Pair) -> Array:
-        """Of the offset from `origin` to `place`. `facing` is the heading as a unit step."""
+        `facing` is the heading as a unit step.
+        """
         (east, north), (field, row, every) = facing, self._fields
-        per_east, per_north = north - east * row, -east - north * row
-        at_zero = field * row - origin[0] * per_east - origin[1] * per_north
-        linear = place[0] * per_east + (place[1] * per_north + at_zero)
-        mirror = jnp.where(self.flip, field, 0).astype(linear.dtype)  # the bit `field` is set for food on the left
+        (place_x, place_y), (x, y) = place, origin
+        # Multiplied out, so that all but two products are of the place alone or of the origin alone.
+        per_east, per_north = north - east * row - x * per_square, -east - north * row - y * per_square
+        of_origin = field * row - x * per_east - y * per_north
+        of_place = (place_x * place_x + place_y * place_y) * per_square
+        linear = place_x * (per_east - x * per_square) + (place_y * (per_north - y * per_square) + of_origin) + of_place
+        mirror = jnp.where(self.flip, field, 0)  # the bit `field` is set for food on the left
         return jnp.where((linear ^ mirror) & field != 0, linear ^ every, linear)
 
     def decode(self, code: Int32[Array, "*animats"], side: int) -> Senses:
-        """What an encoded offset, or `nothing`, looks like to the animat."""
+        """What an encoded offset, or `NOTHING`, looks like to the animat."""
         field, row, every = self._fields
         linear = jnp.minimum(code, code ^ every) + field
         ahead, right = (field - (linear >> field.bit_length())).astype(jnp.float32), (linear & row - 1) - field
@@ -64,8 +66,8 @@ class OffsetCode:
         off_heading = _turns_off_heading(ahead, aside)
         distance = jnp.sqrt(ahead * ahead + aside * aside) * (1 / (side * math.sqrt(2)))
         return Senses(
-            angle=jnp.where(code == self.nothing, 0.0, jnp.where(on_left, 1 - off_heading, off_heading)),
-            distance=jnp.where(code == self.nothing, 0.0, distance),
+            angle=jnp.where(code == NOTHING, 0.0, jnp.where(on_left, 1 - off_heading, off_heading)),
+            distance=jnp.where(code == NOTHING, 0.0, distance),
         )
 
     @property

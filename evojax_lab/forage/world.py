@@ -6,10 +6,10 @@ from typing import ClassVar, NamedTuple
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Int, Int32, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, Int32, PRNGKeyArray
 
 from evojax_lab.errors import InputError
-from evojax_lab.forage.senses import REACH, OffsetCode, Senses
+from evojax_lab.forage.senses import NOTHING, REACH, OffsetCode, Senses
 from evojax_lab.kernels import draws
 from evojax_lab.kernels.jitted import jitted
 from evojax_lab.kernels.reductions import first_where
@@ -23,7 +23,7 @@ class Scene(NamedTuple):
     """An animat in a world. For a tile of animats in one world, all but `food` gain trailing axes."""
 
     food: Int32[Array, "..."]  # [food, 2]: each item's x and y
-    eaten: Int[Array, "..."]  # [food]: 1 for each item that is gone
+    eaten: Int32[Array, "..."]  # [food]: 1 for each item that is gone
     x: Int32[Array, "..."]
     y: Int32[Array, "..."]
     heading: Int32[Array, "..."]  # 0 to 3, clockwise from +y
@@ -78,8 +78,7 @@ class World(Part):
 
     def enter(self, food: Int32[Array, "food 2"], start: Int32[Array, "*animats"]) -> Scene:
         """Start a life at a chosen place, with all the food restored."""
-        flags = jnp.int32 if self.reach == REACH else jnp.int8  # which take less of a CPU's cache
-        return Scene(food, jnp.zeros((len(food), *start.shape), flags), *self.place(start))
+        return Scene(food, jnp.zeros((len(food), *start.shape), jnp.int32), *self.place(start))
 
     def place(self, start: Array) -> tuple[Array, Array, Array]:
         """A start's x, y and heading."""
@@ -96,36 +95,35 @@ class World(Part):
             jnp.where(action == RIGHT, scene.heading + 1, jnp.where(action == LEFT, scene.heading - 1, scene.heading))
             & 3
         )
-        here = _per_animat(self._cell(scene.food[:, 0], scene.food[:, 1]), x) == self._cell(x, y)[None]
+        here = (_per_animat(scene.food[:, 0], x) == x[None]) & (_per_animat(scene.food[:, 1], y) == y[None])
         return Scene(scene.food, jnp.where(here, 1, scene.eaten), x, y, heading)
 
     @jitted
     def sense(self, scene: Scene) -> Senses:
         """The angle and distance of the nearest food, which must lie within 16,383 cells."""
         code = OffsetCode(self.reach, flip=self.chose("tie", "greatest_angle"))
-        x, y, heading = (value[None].astype(code.dtype) for value in (scene.x, scene.y, scene.heading))
-        food_x, food_y = (_per_animat(scene.food[:, axis], scene.x).astype(code.dtype) for axis in (0, 1))
+        x, y, facing = scene.x[None], scene.y[None], _facing(scene.heading[None])
+        food_x, food_y = (_per_animat(scene.food[:, axis], scene.x) for axis in (0, 1))
         to_east, to_north = self._offset(food_x - x), self._offset(food_y - y)
         place, origin = ((to_east, to_north), (0, 0)) if self.edges == "torus" else ((food_x, food_y), (x, y))
-        codes = code.encode(place, origin, _facing(heading))
-        squares = jnp.where(scene.eaten == 0, to_east * to_east + to_north * to_north, code.nothing)
-        nearest = squares == jnp.minimum(squares.min(axis=0), code.nothing - 1)[None]
+        if self.tie != "first" and 2 * self.reach**2 * code.span < 2**32:
+            # The squared distance fits above the code, so one minimum finds both. The sign's bit is needed too.
+            both = code.encode(place, origin, facing, per_square=code.span) + -(2**31)
+            least = jnp.where(scene.eaten == 0, both, NOTHING).min(axis=0)
+            return code.decode(jnp.where(least == NOTHING, NOTHING, least & code.span - 1), self.side)
+        codes = code.encode(place, origin, facing)
+        squares = jnp.where(scene.eaten == 0, to_east * to_east + to_north * to_north, NOTHING)
+        nearest = squares == jnp.minimum(squares.min(axis=0), NOTHING - 1)[None]
         if self.tie == "first":
-            sensed = first_where(nearest, codes, code.nothing)
-        else:
-            sensed = jnp.where(nearest, codes, code.nothing).min(axis=0)
-        return code.decode(sensed.astype(jnp.int32), self.side)
+            return code.decode(first_where(nearest, codes, NOTHING), self.side)
+        return code.decode(jnp.where(nearest, codes, NOTHING).min(axis=0), self.side)
 
     def stand_ins(self, platform: str) -> dict[str, settings.Value]:
         return {} if self.tie == "first" else {"world.tie": "greatest_angle"}
 
     def for_lives_of(self, moves: int) -> "World":
-        """This world for lives no longer than this, in which sensing may take narrower integers."""
+        """This world for lives no longer than this, in which sensing may take less work."""
         return dataclasses.replace(self, reach=self.side - 1 + moves * (self.edges == "open"))
-
-    def _cell(self, x: Array, y: Array) -> Array:
-        """A number that differs between any two cells within reach of each other."""
-        return ((y << self.reach.bit_length() + 1) + x).astype(OffsetCode(self.reach, flip=False).dtype)
 
     def _confine(self, position: Array) -> Array:
         if self.edges == "walls":

@@ -35,12 +35,13 @@ def assert_sensed_as_reference(world, batch):
 
 
 @pytest.mark.parametrize("tie", TIES)
-@pytest.mark.parametrize("reach", [63, 64, REACH])
+@pytest.mark.parametrize("reach", [63, 64, 127, 128, REACH])
 def test_sensing_at_every_offset_and_heading(tie, reach):
     span = range(-63, 64) if reach == 63 else [*range(-9, 10), reach, -reach, reach - 1]
     offsets = [offset for offset in itertools.product(span, repeat=2) if offset != (0, 0)]
-    foods = np.repeat(offsets, 4, axis=0)[:, None]
-    assert_sensed_as_reference(World(tie=tie, reach=reach), scenes(foods, 0, 0, np.tile(range(4), len(offsets))))
+    x, y = -120, 1023  # whose products overflow
+    foods = np.repeat(offsets, 4, axis=0)[:, None] + (x, y)
+    assert_sensed_as_reference(World(tie=tie, reach=reach), scenes(foods, x, y, np.tile(range(4), len(offsets))))
 
 
 @pytest.mark.parametrize("tie", TIES)
@@ -73,6 +74,7 @@ def test_stepping_and_sensing_in_random_scenes(side, food, edges, tie):
         expected = reference.step(world, remaining(old), int(old.x), int(old.y), int(old.heading), action)
         assert (remaining(new), new.x, new.y, new.heading) == expected
     assert_sensed_as_reference(world, after)
+    assert_sensed_as_reference(world.for_lives_of(1), after)
 
 
 def test_food_lies_evenly_on_distinct_cells():
@@ -91,7 +93,7 @@ def test_lives_start_evenly_on_empty_cells():
     assert scipy.stats.chisquare(counts).pvalue > 1e-4
 
 
-@pytest.mark.parametrize("moves", [54, 55])
-def test_narrow_sensing_reaches_as_far_as_a_life_can_walk(moves):
-    farthest = scenes([[(0, 0)]] * 4, 9 + moves, 9, np.arange(4))
+@pytest.mark.parametrize("moves", [54, 55, 118, 119])
+def test_sensing_for_short_lives_reaches_as_far_as_one_can_walk(moves):
+    farthest = scenes([[(0, 0), (0, 1), (1, 0)]] * 4, 9 + moves, 9, np.arange(4))
     assert_sensed_as_reference(World().for_lives_of(moves), farthest)
