@@ -15,6 +15,12 @@ from evojax_lab.study.bundled import bundled
 from tests.support import SMALL_BITS, SMALL_FORAGE, assert_same_results, finish, python
 
 
+def test_a_run_spends_no_time_on_importing_what_reads_results(tmp_path):
+    script = "import sys; from evojax_lab.cli import main\ntry: main()\nfinally: assert 'pandas' not in sys.modules"
+    words = "run", "tests.own_models:Drift", "--replicates", 1, "--generations", 2, "--out", tmp_path / "run"
+    assert "results.nc" in finish(python("-c", script, *words))[0]
+
+
 def test_help_and_list_import_no_jax():
     script = "import sys; from evojax_lab.cli import main\ntry: main()\nfinally: assert 'jax' not in sys.modules"
     assert "reproduce" in finish(python("-c", script, "--help"))[0]

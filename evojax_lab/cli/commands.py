@@ -74,27 +74,21 @@ def run(
 ) -> None:
     """Run a study. Repeat the command to resume it, or to add replicates, generations, cells or metrics."""
     configure_jax()
-    from evojax_lab.sweep import runner
+    from evojax_lab.store.folder import Folder
     from evojax_lab.sweep.cluster import connected
     from evojax_lab.sweep.estimate import estimate
+    from evojax_lab.sweep.execution import Options, execute
+    from evojax_lab.sweep.progress import Reporter
 
     loaded = _load(study, settings, sweep, start_from, replicates=replicates, generations=generations, seed=seed)
-    out, share = (out or Path("runs", loaded.name)).expanduser(), arguments.shard(shard)
+    out = (out or Path("runs", loaded.name)).expanduser()
+    options = Options.checked(arguments.shard(shard), chunk, kernel, accept_code)
     if dry_run:
-        tables.print_facts(estimate(loaded, out, runner.Options.checked(share, chunk, kernel, accept_code)))
+        tables.print_facts(estimate(loaded, out, options))
         return
     with resumable(), connected(scheduler) if scheduler else contextlib.nullcontext() as client:
-        results = runner.run(
-            loaded,
-            out=out,
-            shard=share,
-            client=client,
-            chunk=chunk,
-            kernel=kernel,
-            accept_code=accept_code,
-            quiet=quiet,
-        )
-    typer.echo(f"Shard {shard} is done; others are not yet." if results is None else f"Results: {out / 'results.nc'}")
+        finished = execute(loaded, Folder(out), options, client, Reporter(quiet))
+    typer.echo(f"Results: {out / 'results.nc'}" if finished else f"Shard {shard} is done; others are not yet.")
 
 
 @app.command()

@@ -18,8 +18,9 @@ from evojax_lab.papers.reporting import first_outcomes, paper_drawings
 from evojax_lab.store.folder import Folder
 from evojax_lab.study.files import load
 from evojax_lab.sweep.adoption import Adoption
+from evojax_lab.sweep.execution import planned
 from evojax_lab.sweep.plan import Shard
-from evojax_lab.sweep.runner import planned, run
+from evojax_lab.sweep.runner import run
 
 
 def reproduce(

@@ -13,7 +13,7 @@ from evojax_lab.study.study import Study
 from evojax_lab.sweep import host, sizing
 from evojax_lab.sweep.adoption import Adoption
 from evojax_lab.sweep.devices import in_bytes, local_capacity
-from evojax_lab.sweep.runner import Options, planned
+from evojax_lab.sweep.execution import Options, planned
 from evojax_lab.sweep.schedule import Schedule
 from evojax_lab.sweep.timing import time_chunk
 

@@ -39,7 +39,7 @@ def card(monkeypatch):
 
     monkeypatch.setattr(pools.LocalPool, "capacity", lambda pool: pool._capacity._replace(platform="gpu", workers=1))
     monkeypatch.setattr(chunks, "placed", placed)
-    monkeypatch.setattr("evojax_lab.sweep.runner.placed", placed)
+    monkeypatch.setattr("evojax_lab.sweep.execution.placed", placed)
     monkeypatch.setattr(trial, "failure", failure)
     return card
 

@@ -1,0 +1,104 @@
+"""Filling a folder with what it lacks of a study, and writing its results."""
+
+import math
+from typing import Any, NamedTuple
+
+import jax
+
+from evojax_lab.errors import InputError
+from evojax_lab.evolution.laned import KERNEL, placed
+from evojax_lab.evolution.runnable import Runnable
+from evojax_lab.parts.settings import whole_number
+from evojax_lab.store.assembly import assemble
+from evojax_lab.store.atomic import replacing
+from evojax_lab.store.folder import RESULTS_FILE, Folder
+from evojax_lab.store.pieces import DamagedPieceError
+from evojax_lab.study.study import Study
+from evojax_lab.sweep import sizing
+from evojax_lab.sweep.adoption import Adoption
+from evojax_lab.sweep.cluster import ClusterPool
+from evojax_lab.sweep.devices import unused_card_warning
+from evojax_lab.sweep.dispatch import Dispatcher
+from evojax_lab.sweep.plan import Plan, Shard
+from evojax_lab.sweep.pools import LocalPool, Pool
+from evojax_lab.sweep.progress import Reporter
+from evojax_lab.sweep.schedule import Schedule
+
+_MOST_REPAIRS = 3
+
+
+class Options(NamedTuple):
+    """How a study is run, as distinct from what it is."""
+
+    shard: Shard
+    chunk: int | None
+    kernel: str
+    accept_code: bool
+
+    @staticmethod
+    def checked(shard: tuple[int, int] | None, chunk: int | None, kernel: str, accept_code: bool) -> "Options":
+        chunk = whole_number("chunk", chunk, 1, 2**20)
+        return Options(Shard(*shard or ()).checked(), chunk, KERNEL.check("kernel", kernel), accept_code)
+
+
+def planned(study: Study, folder: Folder) -> Plan:
+    """The study's plan, if the folder's disk can take it. Nothing is written."""
+    folder.begun()
+    # This bound needs no plan, and a plan of very many cells takes a while.
+    records = math.prod(study.shape) * study.replicates * (study.generations // study.record_every)
+    sizing.check_disk(folder, 4 * len(study.metrics) * records)
+    plan = Plan(study, folder)
+    sizing.check_disk(folder, plan.disk_bytes())
+    return plan
+
+
+def execute(
+    study: Study, folder: Folder, options: Options, client: Any, reporter: Reporter, keeps: bool = True
+) -> bool:
+    """Returns whether `results.nc` was written."""
+    plan, shard = planned(study, folder), options.shard
+    adoption = Adoption(plan, shard, options.kernel, options.accept_code, identify_code=keeps or client is not None)
+    pool: Pool = LocalPool() if client is None else ClusterPool(client, study, reporter)
+    try:
+        capacity = sizing.fitted(pool.capacity(), plan)
+        if options.kernel == "fused":
+            schedule = Schedule(plan, shard, capacity, options.chunk, adoption)
+            for group in schedule.sizes:
+                pool.call(_check_on_own_device, schedule.model_of(group.cells[0]))
+        with adoption.at_work() as scratch:
+            cells = len(plan.contents.cells)
+            sizes = f"{cells:,} cells x {study.replicates:,} replicates x {study.generations:,} generations"
+            reporter.note(f"{study.name}: {sizes}, on {capacity.name}")
+            if client is None and (warning := unused_card_warning(capacity)):
+                reporter.warn(warning)
+            for _ in range(_MOST_REPAIRS):
+                try:
+                    Dispatcher(Schedule(plan, shard, capacity, options.chunk, adoption), pool, scratch, reporter).run()
+                    if not plan.is_finished():
+                        return False
+                    shard = Shard()  # every other shard has ended, so any repair falls to this one
+                    _publish(plan, reporter)
+                    return True
+                except DamagedPieceError:
+                    for file, error in plan.shelf.damaged():
+                        reporter.warn(f"{error}; it will be computed again")
+                        file.path.unlink(missing_ok=True)
+            raise OSError(f"the pieces in {folder.path} are damaged again each time they are computed")
+    finally:
+        pool.wind_down()
+
+
+def _check_on_own_device(model: Runnable) -> None:
+    placed(model, jax.local_devices()[0])
+
+
+def _publish(plan: Plan, reporter: Reporter) -> None:
+    folder = plan.folder
+    with folder.lock("results") as scratch:
+        if (stored := folder.manifest()).contents != plan.contents:
+            raise InputError(f"another run has extended the study in {folder.path}; that run will write the results")
+        with replacing(folder.path / RESULTS_FILE, scratch) as temporary:
+            diverged = assemble(stored, plan.shelf, temporary)
+        folder.mark_finished(plan.contents)
+    if diverged:
+        reporter.warn(f"{diverged:,} replicates had agents with NaN or infinite fitness; see the metric diverged")
