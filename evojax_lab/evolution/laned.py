@@ -58,7 +58,7 @@ class LanedModel(Model):
             shortfall = fault and f"the fused kernel is not used, since {fault}"
         return Placed(dataclasses.replace(self, kernel="portable"), "portable", shortfall)
 
-    def side_by_side(self, replicates: int) -> int:
+    def replicates_together(self, replicates: int) -> int:
         return lanes.populations_together(self.population, replicates)
 
     def in_chosen_form(self, run: Callable[[lanes.Form], Any]) -> Any:

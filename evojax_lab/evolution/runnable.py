@@ -92,7 +92,7 @@ class Runnable(Part):
         """The same model, in a structure that it shares with as many others as can share a compilation."""
         return self.standing_in(self.stand_ins(platform))
 
-    def side_by_side(self, replicates: int) -> int:
+    def replicates_together(self, replicates: int) -> int:
         """How many of its replicates a core should take at a time, so that its vectors are full."""
         return 1
 

@@ -47,7 +47,7 @@ class Chunk:
     def of(model: Runnable, replicates: int, generations: int) -> "Chunk":
         """One model's first replicates at seed 0, for measurements."""
         orders = (Order("", model, range(replicates), None),)
-        return Chunk(orders, 0, generations, replicates, np.inf, together=model.side_by_side(replicates))
+        return Chunk(orders, 0, generations, replicates, np.inf, together=model.replicates_together(replicates))
 
     @property
     def size(self) -> int:

@@ -51,10 +51,10 @@ class Block(NamedTuple):
 class Programs:
     """A CPU takes a batch's replicates in turn, each in its cache. Other devices take them all at once."""
 
-    def __init__(self, platform: str, block: int, side_by_side: int = 1) -> None:
+    def __init__(self, platform: str, block: int, together: int = 1) -> None:
         self.block = block  # the most generations in one call
         self.seconds_per_generation: dict[object, float] = {}  # of one replicate, as last measured with some counts
-        self._map = functools.partial(_in_turn, side_by_side) if platform == "cpu" else _all_at_once
+        self._map = functools.partial(_in_turn, together) if platform == "cpu" else _all_at_once
         once, often = (_ONCE_ON_A_CPU, _ON_A_CPU) if platform == "cpu" else (None, None)
         self.start, self.restore = (jax.jit(program, compiler_options=once) for program in (self._start, self._restore))
         self.advance = jax.jit(self._advance, compiler_options=often)
@@ -122,8 +122,8 @@ def block_length(generations: int) -> int:
 
 
 @functools.lru_cache(_PROGRAMS_KEPT)
-def _programs(structure: object, platform: str, block: int, side_by_side: int) -> Programs:
-    return Programs(platform, block, side_by_side)
+def _programs(structure: object, platform: str, block: int, together: int) -> Programs:
+    return Programs(platform, block, together)
 
 
 def shapes_on(sharding: jax.sharding.Sharding, arrays: Any) -> Any:
@@ -134,10 +134,10 @@ def _all_at_once(function: Callable[..., Any], live: ArrayLike, *args: Any) -> A
     return jax.vmap(function)(*args)
 
 
-def _in_turn(side_by_side: int, function: Callable[..., Any], live: ArrayLike, *args: Any) -> Any:
+def _in_turn(together: int, function: Callable[..., Any], live: ArrayLike, *args: Any) -> Any:
     """A last turn that would pass the end of the batch starts earlier, and repeats some work."""
     width = len(jax.tree.leaves(args)[0])
-    size = min(side_by_side, width)
+    size = min(together, width)
 
     @jax.jit
     def turn(*rows: Any) -> Any:

@@ -44,7 +44,7 @@ def chunk_size(group: Group, study: Study, replicates: int, capacity: Capacity, 
         width = max(1, min(_WIDEST_CPU_BATCH, _CPU_CHUNK_BYTES // on_device))
         brief = math.ceil(_CPU_CHUNK_OPERATIONS / (group.footprint.operations * generations))
         most = min(width, brief, _CPU_CHUNK_BYTES // on_host)
-        together = min(width, model.side_by_side(math.ceil(replicates / capacity.workers)))
+        together = min(width, model.replicates_together(math.ceil(replicates / capacity.workers)))
         turns = _even_size(math.ceil(replicates / together), most // together, capacity.workers)
         return ChunkSize(turns * together, width, together)
     most = min(int(_SHARE_OF_MEMORY * capacity.memory) // on_device, _HOST_CHUNK_BYTES // on_host)
