@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array
@@ -39,14 +40,16 @@ def in_tiles(program: Program, arguments: Sequence[Array], agents: int) -> list[
     def untiled(array: Array) -> Array:
         return jnp.moveaxis(array, 0, -2).reshape(*array.shape[1:-1], tiles * width)[..., :agents]
 
-    def run(*arguments: Array) -> list[Array]:
-        return [jnp.broadcast_to(a, (*a.shape[:-1], width)) for a in runner.run(program, arguments)]
+    def run(shared: list[Array | None], own: list[Array | None]) -> list[Array]:
+        def run_tile(tile: list[Array | None]) -> list[Array]:
+            outputs = runner.run(program, eqx.combine(shared, tile))
+            return [jnp.broadcast_to(array, (*array.shape[:-1], width)) for array in outputs]
 
-    def run_tile(own: list[Array | None]) -> list[Array]:
-        return as_one_cpu_kernel(run, *(a if tile is None else tile for a, tile in zip(arguments, own, strict=True)))
+        return jax.lax.map(run_tile, own)
 
-    own = [tiled(array) if value.varies else None for array, value in zip(arguments, program.inputs, strict=True)]
-    return list(map(untiled, jax.lax.map(run_tile, own)))
+    own, shared = eqx.partition(list(arguments), [value.varies for value in program.inputs])
+    # One kernel for all tiles, since a kernel may copy its arguments, and what they share may be a long table.
+    return list(map(untiled, as_one_cpu_kernel(run, shared, jax.tree.map(tiled, own))))
 
 
 def populations_together(population: int, count: int) -> int:
