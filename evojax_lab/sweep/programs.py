@@ -16,10 +16,8 @@ from evojax_lab.evolution.metrics import Metrics
 from evojax_lab.evolution.runnable import Arrays, Runnable
 
 _ON_A_CPU: dict[str, Any] = {"xla_cpu_prefer_vector_width": 512}
-_ONCE_ON_A_CPU = _ON_A_CPU | {
-    "xla_backend_optimization_level": 1,  # still vectorises, and a user's `jax.random` compiles five times as fast
-    "xla_disable_hlo_passes": "while-loop-invariant-code-motion",  # each number that it moves is a kernel to compile
-}
+# Loops are still vectorised, and a user's `jax.random` draws compile five times as fast.
+_ONCE_ON_A_CPU = _ON_A_CPU | {"xla_backend_optimization_level": 1}
 _LONGEST_BLOCK = 512
 _PROGRAMS_KEPT = 16
 _ONE_AT_A_TIME = threading.Lock()
