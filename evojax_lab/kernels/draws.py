@@ -40,7 +40,8 @@ def _encrypted(first: Array, second: Array, x: Array, y: Array) -> tuple[Array, 
             x = lax.add(x, y)
             turned = lax.shift_left(y, np.uint32(rotation)), lax.shift_right_logical(y, np.uint32(32 - rotation))
             y = lax.bitwise_xor(x, lax.bitwise_or(*turned))
-        x, y = x + schedule[group % 3], y + (schedule[(group + 1) % 3] + group)
+        # Added in turn, since XLA would compile a kernel for each sum of two scalars that it moves out of a loop.
+        x, y = x + schedule[group % 3], y + schedule[(group + 1) % 3] + group
     return x, y
 
 
