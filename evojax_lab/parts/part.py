@@ -205,10 +205,17 @@ class Slot:
         return tailored if isinstance(tailored, type) and issubclass(tailored, self.adapter) else self.adapter
 
 
-def slot(*kinds: type[Part], own: type[OwnPart] | None = None, status: Status, meaning: str) -> Any:
-    """Declare a field that holds one of these parts, the first by default, or a user's code in `own`."""
+def slot(
+    *kinds: type[Part], own: type[OwnPart] | None = None, status: Status, meaning: str, before: str | None = None
+) -> Any:
+    """Declare a field that holds one of these parts, the first by default, or a user's code in `own`.
+
+    A slot that is added to a released model needs `before`: the kind that behaves as the model did without the slot.
+    """
     by_kind = {part.kind: part for part in kinds}
-    setting = Setting(str, next(iter(by_kind), None), status, meaning, choices=tuple(by_kind), takes_own=bool(own))
+    setting = Setting(
+        str, next(iter(by_kind), None), status, meaning, choices=tuple(by_kind), takes_own=bool(own), before=before
+    )
     default = kinds[0] if kinds else type(None)
     made = Slot(next(part.prefix for part in (*kinds, own) if part).rstrip("."), setting, by_kind, own)
     # Equinox converts only after `__post_init__`, which needs the part. The converter gives `__init__` its type.

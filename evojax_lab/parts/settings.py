@@ -4,6 +4,7 @@ import dataclasses
 import difflib
 import functools
 import json
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal, TypeAlias
 
 import equinox as eqx
@@ -23,7 +24,12 @@ LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
 
 @dataclasses.dataclass(frozen=True)
 class Setting:
-    """One setting. A default of None means that it is derived from others, or must be given."""
+    """One setting. A default of None means that it is derived from others, or must be given.
+
+    A setting that is added to a released model needs `before`: the value with which the model computes what it did
+    before the setting existed. At that value the setting is left out of a cell's name, so stored folders still extend.
+    Unlike the default, it must never change.
+    """
 
     type: type
     default: Value
@@ -34,6 +40,11 @@ class Setting:
     choices: tuple[str, ...] = ()  # empty for free text
     traced: bool = False
     takes_own: bool = False  # it also takes a user's part, as "module:Name"
+    before: Value = None  # None for a setting that has always existed
+
+    def is_as_before(self, value: object) -> bool:
+        """Whether this value gives the results that the model gave before the setting existed."""
+        return self.before is not None and value == (as_it_runs(self.before) if self.traced else self.before)
 
     @property
     def allowed(self) -> str:
@@ -101,21 +112,34 @@ def _field(setting: Setting) -> Any:
     return eqx.field(default=setting.default, static=not setting.traced, kw_only=True, metadata={"setting": setting})
 
 
-def count(default: int | None, status: Status, meaning: str, *, low: int, high: int) -> Any:
+def count(default: int | None, status: Status, meaning: str, *, low: int, high: int, before: int | None = None) -> Any:
     """Declare a static whole number."""
-    return _field(Setting(int, default, status, meaning, low, high))
+    return _field(Setting(int, default, status, meaning, low, high, before=before))
 
 
-def rate(default: float, status: Status, meaning: str, *, low: float = 0, high: float = LARGEST_FLOAT32) -> Any:
+def rate(
+    default: float,
+    status: Status,
+    meaning: str,
+    *,
+    low: float = 0,
+    high: float = LARGEST_FLOAT32,
+    before: float | None = None,
+) -> Any:
     """Declare a traced number."""
-    return _field(Setting(float, default, status, meaning, low, high, traced=True))
+    return _field(Setting(float, default, status, meaning, low, high, traced=True, before=before))
 
 
-def flag(default: bool, status: Status, meaning: str) -> Any:
+def flag(default: bool, status: Status, meaning: str, *, before: bool | None = None) -> Any:
     """Declare a static switch."""
-    return _field(Setting(bool, default, status, meaning))
+    return _field(Setting(bool, default, status, meaning, before=before))
 
 
-def choice(choices: tuple[str, ...], status: Status, meaning: str) -> Any:
+def choice(choices: tuple[str, ...], status: Status, meaning: str, *, before: str | None = None) -> Any:
     """Declare a static choice among names. The first is the default."""
-    return _field(Setting(str, choices[0], status, meaning, choices=choices))
+    return _field(Setting(str, choices[0], status, meaning, choices=choices, before=before))
+
+
+def as_before(declared: Mapping[str, Setting]) -> dict[str, Value]:
+    """The value of each added setting that a stored study means by not mentioning it."""
+    return {name: setting.before for name, setting in declared.items() if setting.before is not None}

@@ -15,7 +15,7 @@ from evojax_lab.forage import Forage, HandCoded, Lives, OneWayTurner, RandomActi
 from evojax_lab.forage.policies import Policy
 from evojax_lab.kernels.draws import substreams
 from evojax_lab.kernels.reductions import fittest
-from evojax_lab.parts.settings import Setting, whole_number
+from evojax_lab.parts.settings import Setting, as_before, whole_number
 from evojax_lab.store.folder import Folder
 from evojax_lab.store.manifest import Manifest
 from evojax_lab.store.results import final_population
@@ -99,7 +99,8 @@ def _stored_cell(out: str | os.PathLike[str], cell: Named) -> tuple[Manifest, Ma
         raise InputError(f"{out} was run under version {version} of the rules, and these are version {Forage.version}")
     grid = stored.study.grid
     position = grid.position_of(flattened(cell), first_by_default=True)
-    return stored, grid.coordinates(position), {n: v for n, v in grid.values(position).items() if v is not None}
+    settings = {name: value for name, value in grid.values(position).items() if value is not None}
+    return stored, grid.coordinates(position), as_before(Forage.declared()) | settings
 
 
 def _model_as_run(stored: Manifest, settings: Mapping[str, Any], study: Source | None) -> Forage:

@@ -1,25 +1,26 @@
 """Which studies a folder may go on with."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TypeAlias
 
 from evojax_lab.errors import InputError
-from evojax_lab.parts.settings import spell
+from evojax_lab.parts.settings import Value, spell
 from evojax_lab.store.manifest import Contents, Manifest
 
 Difference: TypeAlias = tuple[str, object, object]
 
 
-def check_extends(folder: Path, stored: Manifest, wanted: Contents, running: bool) -> None:
+def check_extends(folder: Path, stored: Manifest, wanted: Contents, running: bool, added: Mapping[str, Value]) -> None:
     """Refuse any change but more replicates, generations, cells or metrics.
 
     Unless another run is at work, what is unfinished may be taken back, as far as the last study that finished.
+    `added` gives the value of each setting that the stored study may be too old to mention.
     """
-    if not (differences := list(_differences(stored, wanted))):
+    if not (differences := list(_differences(stored, wanted, added))):
         return
     if stored.finished:
-        takes_back = not any(_differences(stored.finished, wanted))
+        takes_back = not any(_differences(stored.finished, wanted, added))
     else:
         nested = set(wanted.cells) <= set(stored.cells) or set(stored.cells) <= set(wanted.cells)
         takes_back = nested and not any(_other_origin(stored, wanted))
@@ -47,7 +48,7 @@ def _other_origin(stored: Contents, wanted: Contents) -> Iterator[Difference]:
             yield name, getattr(old, name), getattr(new, name)
 
 
-def _differences(stored: Contents, wanted: Contents) -> Iterator[Difference]:
+def _differences(stored: Contents, wanted: Contents, added: Mapping[str, Value]) -> Iterator[Difference]:
     old, new = stored.study, wanted.study
     yield from _other_origin(stored, wanted)
     if old.model != new.model:
@@ -58,7 +59,8 @@ def _differences(stored: Contents, wanted: Contents) -> Iterator[Difference]:
         if getattr(old, name) > getattr(new, name):
             yield name, getattr(old, name), getattr(new, name)
     if lost := set(stored.cells) - set(wanted.cells):
-        before, now = old.grid.in_use(), new.grid.in_use()
+        before = {name: [value] for name, value in added.items()} | old.grid.in_use()
+        now = new.grid.in_use()
         changed = [name for name in before if not set(before[name]) <= set(now.get(name, before[name]))]
         yield from ((name, _listed(before[name]), _listed(now[name])) for name in changed)
         if set(stored.starts.values()) - set(wanted.starts.values()) or bool(stored.starts) != bool(wanted.starts):
@@ -68,5 +70,5 @@ def _differences(stored: Contents, wanted: Contents) -> Iterator[Difference]:
             yield f"the cell {old.grid.label(position)}".strip(), "with settings that no cell has", "missing"
 
 
-def _listed(values: list[object]) -> str:
+def _listed(values: Sequence[object]) -> str:
     return ", ".join(map(spell, values[:12])) + ", ..." * (len(values) > 12)

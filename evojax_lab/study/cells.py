@@ -10,7 +10,7 @@ import numpy as np
 from evojax_lab.errors import InputError
 from evojax_lab.evolution.runnable import Runnable
 from evojax_lab.parts.own import Code
-from evojax_lab.parts.settings import spell
+from evojax_lab.parts.settings import Setting, spell
 from evojax_lab.study.record import Grid, Position
 from evojax_lab.study.study import MOST_CELLS, Study
 
@@ -21,6 +21,7 @@ class Template(NamedTuple):
     model: Runnable
     effective: dict[str, Any]  # the settings that can change a result
     rates: list[str]  # the name of each of the model's leaves
+    declared: Mapping[str, Setting]
 
     def model_with(self, values: Mapping[str, Any]) -> Runnable:
         """Of one of its cells. Their values have been checked, so nothing is built anew."""
@@ -28,8 +29,13 @@ class Template(NamedTuple):
         rates = (np.asarray(values.get(name, leaf), np.float32) for name, leaf in zip(self.rates, leaves, strict=True))
         return jax.tree.unflatten(structure, rates)
 
-    def effective_with(self, values: Mapping[str, Any]) -> dict[str, Any]:
-        return {name: values.get(name, value) for name, value in self.effective.items()}
+    def identifying(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        """The settings by which a folder knows the cell with these values.
+
+        They are all that have an effect, except those whose value means "as before the setting existed".
+        """
+        effective = {name: values.get(name, value) for name, value in self.effective.items()}
+        return {name: value for name, value in effective.items() if not self.declared[name].is_as_before(value)}
 
 
 class Templates:
@@ -45,7 +51,7 @@ class Templates:
             model = self._study.build(values)
             idle, settings = model.idle_settings(), model.settings()
             effective = {n: v.name if isinstance(v, Code) else v for n, v in settings.items() if n not in idle}
-            self._built[key] = Template(model, effective, _names_of_leaves(model))
+            self._built[key] = Template(model, effective, _names_of_leaves(model), self._study.declared)
         return self._built[key]
 
 

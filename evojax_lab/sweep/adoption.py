@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import Iterator
 from pathlib import Path
 
+from evojax_lab.parts.settings import as_before
 from evojax_lab.store import locks, manifest
 from evojax_lab.store.extension import check_extends
 from evojax_lab.store.manifest import Evidence, Manifest
@@ -45,7 +46,7 @@ class Adoption:
         if stored and stored.format_version == 1:
             stored, unchecked = format_1.converted(stored, plan, self._accept_code), format_1.own_code(stored.study)
         if stored:
-            check_extends(plan.folder.path, stored, plan.contents, running)
+            check_extends(plan.folder.path, stored, plan.contents, running, as_before(plan.study.declared))
             plan.starts.check_as_stored(stored.study.replicates)
         known = stored.code if stored else {}
         now = {

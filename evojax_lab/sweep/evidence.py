@@ -3,12 +3,14 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+import equinox as eqx
 import jax
 import numpy as np
 
 from evojax_lab.errors import InputError
 from evojax_lab.evolution.runnable import Runnable, by_path
 from evojax_lab.kernels.digest import CALLS_BACK, digest
+from evojax_lab.parts.settings import as_before
 from evojax_lab.store.manifest import Evidence
 from evojax_lab.study.cells import Template
 from evojax_lab.study.record import short_hash
@@ -25,12 +27,21 @@ class Witness(NamedTuple):
     model: Runnable
     place: str
     rates: dict[str, float]  # the model's
+    added: frozenset[int] = frozenset()  # the numbers of the model's leaves that hold settings with a `before`
+
+    def digest(self) -> str:
+        """Hash the probe's traced program. Added settings are no inputs of it, so that adding one changes no digest."""
+        outputs = self.model.probes()[self.place].outputs
+        structure = jax.tree.structure(self.model)
+        is_added = jax.tree.unflatten(structure, [number in self.added for number in range(structure.num_leaves)])
+        constants, inputs = eqx.partition(self.model, is_added)
+        return digest(lambda inputs: outputs(eqx.combine(inputs, constants)), inputs)
 
     def testify(self, like: Sequence[Evidence] = ()) -> Evidence:
         """The outputs need a compilation, so they are taken from `like` if it has the same closed program."""
         code, outputs = self.model.probes()[self.place]
         toolchain = f"evojax-lab {VERSION}, JAX {jax.__version__}, {jax.default_backend()}"
-        program = digest(outputs, self.model)
+        program = self.digest()
         known = (e.outputs for e in like if (e.digest, e.rates) == (program, self.rates) and CALLS_BACK not in program)
         numbers = next(known, None) or _summary(outputs, self.model)
         return Evidence(name=code.name, digest=program, toolchain=toolchain, rates=self.rates, outputs=numbers)
@@ -39,15 +50,17 @@ class Witness(NamedTuple):
 def witnesses(study: Study, template: Template, stored: Mapping[str, Sequence[Evidence]]) -> dict[str, Witness]:
     """By their keys in a manifest. Each has the rates with which the folder first saw it."""
     rates = {name: value for name, value in template.effective.items() if study.declared[name].traced}
-    sizes = {name: value for name, value in template.effective.items() if name not in rates}
+    sizes = {name: value for name, value in template.identifying({}).items() if name not in rates}
+    earlier: dict[str, Any] = {name: value for name, value in as_before(study.declared).items() if name in rates}
+    added = frozenset(number for number, name in enumerate(template.rates) if study.declared[name].before is not None)
     found = {}
     for place in template.model.probes():
         if f"{place}.kind" not in template.model.idle_settings():
             key = f"{place} {short_hash(sizes)}"
-            first = stored[key][0].rates if stored.get(key) else rates
+            first = earlier | stored[key][0].rates if stored.get(key) else rates
             first = {name: value for name, value in first.items() if name in study.declared}
             model = template.model if first == rates else study.build(template.effective | first)
-            found[key] = Witness(model, place, first)
+            found[key] = Witness(model, place, first, added)
     return found
 
 

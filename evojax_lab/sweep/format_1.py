@@ -3,12 +3,14 @@
 import contextlib
 import dataclasses
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from evojax_lab.errors import InputError
 from evojax_lab.evolution.metrics import Metric
 from evojax_lab.parts.own import short_name
+from evojax_lab.parts.settings import as_before
 from evojax_lab.store.manifest import Contents, Manifest
 from evojax_lab.store.pieces import DamagedPieceError, Piece
 from evojax_lab.study.record import StudyRecord, short_hash
@@ -62,11 +64,12 @@ def _contents(stored: Contents, plan: Plan) -> Contents:
     study, wanted = stored.study, plan.study
     known = study.model == wanted.model_kind and set(own_code(study)) <= wanted.code.keys()
 
-    def name(values: dict[str, object]) -> str:
+    def name(values: dict[str, Any]) -> str:
         """A cell that this study could not build is none of its cells."""
         with contextlib.suppress(InputError):
             if known:
                 declared = wanted.declared
+                values = as_before(declared) | values
                 return plan.name_of({n: declared[n].check(n, v) for n, v in values.items() if n in declared})
         return short_hash(values)
 

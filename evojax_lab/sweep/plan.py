@@ -99,8 +99,8 @@ class Plan:
         self.shelf = folder.shelf(self.contents)
 
     def name_of(self, values: Mapping[str, Any]) -> str:
-        """A hash of every setting that has an effect, whether or not it is at today's default."""
-        return short_hash(self.templates(values).effective_with(values))
+        """A hash of the settings that identify a cell, whether or not they are at today's defaults."""
+        return short_hash(self.templates(values).identifying(values))
 
     def model_of(self, cell: Cell) -> Runnable:
         values = self.study.grid.values(cell.position)
