@@ -45,7 +45,9 @@ def _replace_broken_compilations() -> None:
     import jax
 
     def on_warning(message: Any, *details: Any, **more: Any) -> None:
-        if broken := re.match(f"{_BROKEN_ENTRY} for '([\\w.-]+)'", str(message)):
+        broken = re.match(f"{_BROKEN_ENTRY} for '([\\w.-]+)'", str(message))
+        # JAX warns while it handles the error. One of the disk, the lock or the memory says nothing about the entry.
+        if broken and not isinstance(sys.exception(), OSError | MemoryError | NotImplementedError):
             # It names the program but not the entry, so all of that name go.
             for entry in Path(jax.config.jax_compilation_cache_dir).glob(f"{broken[1]}-*"):
                 entry.unlink(missing_ok=True)

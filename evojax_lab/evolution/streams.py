@@ -1,4 +1,4 @@
-"""The keys of a run. They depend on the seed, the replicate and the generation, and nothing else."""
+"""The keys of a run. They depend on the seed, the replicate, the generation and the stage, and nothing else."""
 
 import jax
 import jax.numpy as jnp
@@ -9,6 +9,7 @@ from evojax_lab.kernels.draws import as_key, substream
 from evojax_lab.parts.settings import Setting
 
 SEED = Setting(int, 0, "assumed", "Fixes every random draw of the study", 0, 2**32 - 1)
+LAST_STAGE = 2**32 - 1
 
 
 def init_key(seed: ArrayLike, replicate: ArrayLike) -> PRNGKeyArray:
@@ -24,18 +25,20 @@ def init_key(seed: ArrayLike, replicate: ArrayLike) -> PRNGKeyArray:
     return substream(_replicate_key(seed, replicate), 0)
 
 
-def step_key(seed: ArrayLike, replicate: ArrayLike, generation: ArrayLike) -> PRNGKeyArray:
+def step_key(seed: ArrayLike, replicate: ArrayLike, generation: ArrayLike, stage: ArrayLike = 0) -> PRNGKeyArray:
     """The key that the runner gives `model.step` for this replicate and generation.
 
     Args:
         seed: The study's.
         replicate: Its number, from 0. It may be traced.
         generation: The one that the step evaluates, from 0. It may be traced.
+        stage: 0 for a run that begins at random. A run with `start_from` has another, which its results give as the
+            attribute `stage`, so that it does not repeat the draws of the run before it.
 
     >>> bool(step_key(0, 1, 5) == step_key(0, 2, 5))
     False
     """
-    return substream(_replicate_key(seed, replicate), _word("generation", generation) + 1)
+    return substream(_replicate_key(seed, replicate), _word("generation", generation) + 1, _word("stage", stage))
 
 
 def _replicate_key(seed: ArrayLike, replicate: ArrayLike) -> PRNGKeyArray:

@@ -45,10 +45,13 @@ def _encrypted(first: Array, second: Array, x: Array, y: Array) -> tuple[Array, 
     return x, y
 
 
-def substream(key: PRNGKeyArray, number: int | UInt32[Array, "..."]) -> jax.Array:
-    """`jax.random.fold_in`, for one number or an array of them, as one operation in place of a loop."""
+def substream(key: PRNGKeyArray, number: int | UInt32[Array, "..."], row: int | UInt32[Array, ""] = 0) -> jax.Array:
+    """`jax.random.fold_in`, for one number or an array of them, as one operation in place of a loop.
+
+    Each further `row` is another family of keys, independent of the first.
+    """
     first, second = jax.random.key_data(key)[:2]
-    return as_key(computed_once(jnp.stack(threefry_pair((first, second), 0, jnp.uint32(number)), axis=-1)))
+    return as_key(computed_once(jnp.stack(threefry_pair((first, second), row, jnp.uint32(number)), axis=-1)))
 
 
 def substreams(key: PRNGKeyArray, count: int) -> jax.Array:

@@ -47,7 +47,7 @@ def replay(
     """
     stored, values, settings = _stored_cell(out, cell)
     model, genomes = _model_as_run(stored, settings, study), final_population(out, values, replicate)
-    environment, key = _last_generation(model, stored.study.seed, stored.study.generations, replicate)
+    environment, key = _last_generation(model, stored, replicate)
     if animat is None:
         animat = int(fittest(model.evaluate(key, genomes, environment).fitness))
     animat = whole_number("animat", animat, 0, len(genomes) - 1)
@@ -72,13 +72,12 @@ def replay_policy(
     10
     """
     if out is None:
+        stored = None
         values = settings = Study("", Forage.kind).changed(cell).settings
-        seed, generations = 0, 1
     else:
         stored, values, settings = _stored_cell(out, cell)
-        seed, generations = stored.study.seed, stored.study.generations
     model = Forage.from_settings({n: v for n, v in settings.items() if n.startswith(("world.", "life.", "change."))})
-    environment, key = _last_generation(model, seed, generations, replicate)
+    environment, key = _last_generation(model, stored, replicate)
     lives = model.draw_lives(key, environment, 1).of(0)
     trace = trace_policy(policy, model.world, model.life.moves, lives)
     return _as_dataset(model, lives, trace, f"{type(policy).__name__} in the worlds of replicate {replicate}", values)
@@ -118,10 +117,11 @@ def _model_as_run(stored: Manifest, settings: Mapping[str, Any], study: Source |
     return template.model
 
 
-def _last_generation(model: Forage, seed: int, generations: int, replicate: int) -> tuple[jax.Array, jax.Array]:
-    """Its worlds, and the key of its lives."""
-    last = generations - 1
-    return model.init(init_key(seed, replicate), last).environment, substreams(step_key(seed, replicate, last), 1)[0]
+def _last_generation(model: Forage, stored: Manifest | None, replicate: int) -> tuple[jax.Array, jax.Array]:
+    """The worlds of a run's last generation, and the key of its lives. Without a run, those of seed 0's first."""
+    seed, last, stage = (stored.study.seed, stored.study.generations - 1, stored.stage) if stored else (0, 0, 0)
+    life_key = substreams(step_key(seed, replicate, last, stage), 1)[0]
+    return model.init(init_key(seed, replicate), last).environment, life_key
 
 
 def _as_dataset(model: Forage, lives: Lives, trace: Trace, title: str, cell: Mapping[str, Any]) -> xr.Dataset:

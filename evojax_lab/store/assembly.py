@@ -12,7 +12,7 @@ import numpy as np
 
 from evojax_lab.store import checksum
 from evojax_lab.store.manifest import FORMAT_VERSION, Manifest
-from evojax_lab.store.pieces import DamagedPieceError, Piece
+from evojax_lab.store.pieces import DamagedPieceError, Piece, reading_order
 from evojax_lab.store.shelf import Shelf
 from evojax_lab.study.record import ARM
 
@@ -34,7 +34,7 @@ def assemble(manifest: Manifest, shelf: Shelf, path: Path, partial: bool = False
         # Each write to HDF5 has a price, which small results pay only once.
         small = sum(file[name].nbytes for name in manifest.metrics) <= _MOST_HELD
         variables = {name: file[name][...] if small else file[name] for name in manifest.metrics}
-        for piece in (piece for cell in positions for piece in _pieces(shelf, cell, partial)):
+        for piece in _pieces(shelf, partial):
             origins |= {tuple(sorted(origin.items())): origin for origin in piece.origins}
             diverged += int(piece.metrics["diverged"].any(axis=1).sum()) if "diverged" in piece.metrics else 0
             measured += len(piece.replicates) * piece.measured
@@ -55,8 +55,9 @@ def assemble(manifest: Manifest, shelf: Shelf, path: Path, partial: bool = False
     return diverged
 
 
-def _pieces(shelf: Shelf, cell: str, partial: bool) -> Iterator[Piece]:
-    for replicates, file in shelf.furthest(cell):
+def _pieces(shelf: Shelf, partial: bool) -> Iterator[Piece]:
+    runs = [(file, cell, replicates) for cell in shelf.cells for replicates, file in shelf.furthest(cell)]
+    for file, cell, replicates in sorted(runs, key=lambda run: reading_order(run[0])):
         if not partial and (file is None or file.measured < shelf.study.generations):
             raise DamagedPieceError(f"a piece of cell {cell} has gone")
         try:
@@ -78,6 +79,7 @@ def _write_skeleton(manifest: Manifest, path: Path) -> None:
     attributes = {
         "format_version": FORMAT_VERSION,
         "model_version": manifest.model_version,
+        "stage": manifest.stage,
         "study": study.model_dump_json(),
     }
     attributes |= {"accepted_code": ", ".join(manifest.accepted_code)} if manifest.accepted_code else {}
@@ -90,7 +92,7 @@ def _write_skeleton(manifest: Manifest, path: Path) -> None:
                 file.dimensions[dim] = len(values)
             _write_coordinate(file, name, dim, values)
         for name, metric in manifest.metrics.items():
-            dtype = np.float64 if name == "evaluations" and study.record_every > 1 else np.float32
+            dtype = np.float64 if name == "evaluations" else np.float32
             variable = file.create_variable(name, (*axes, *metric.dims), dtype, fillvalue=dtype(np.nan))
             variable.attrs.update(
                 {"long_name": metric.meaning} | ({"coordinates": " ".join(differing)} if differing else {})

@@ -3,21 +3,34 @@
 import collections
 import contextlib
 import dataclasses
-import functools
 import itertools
 import re
 import uuid
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from evojax_lab.store.pieces import DamagedPieceError, Piece, PieceFile, names_in, read_piece, write_piece
 
 _FEWEST_PIECES, _MOST_BYTES = 16, 2**19
-_KEPT_OPEN = 64
+_OPEN_BYTES = 2**25  # of bundles that stay in memory after they were read
+_MEMBER_BYTES = 256  # roughly, of the Python objects that describe one piece of a bundle
 _NAME = re.compile(r"[0-9a-f]{32}\.npz")
+
+
+class _Bundle(NamedTuple):
+    """A bundle in memory."""
+
+    whole: Piece
+    members: list[tuple[str, int, int]]  # each piece's cell, first replicate and number of replicates
+    first_rows: list[int]  # of each piece in `whole`
+    owner: dict[str, Any] | None
+
+    @property
+    def bytes(self) -> int:
+        return self.whole.bytes + self.whole.spent.nbytes + _MEMBER_BYTES * len(self.members)
 
 
 class Bundles:
@@ -27,7 +40,8 @@ class Bundles:
         self.folder = folder
         self._names, self._looked = set[str](), False
         self._files: dict[str, list[PieceFile]] = collections.defaultdict(list)  # by cell
-        self._opened = functools.lru_cache(_KEPT_OPEN)(self._open)
+        self._open = collections.OrderedDict[str, _Bundle]()  # the one read last comes last
+        self._open_bytes = 0
 
     def files(self, cell: str) -> list[PieceFile]:
         """As of the last `look`."""
@@ -43,15 +57,19 @@ class Bundles:
             self._files.clear()
         for name in sorted(names - self._names):
             with contextlib.suppress(DamagedPieceError):
-                for number, piece in enumerate(self._opened(name)[0]):
-                    file = PieceFile(self.folder, piece.replicates, piece.measured, False, (name, number))
-                    self._files[piece.cell].append(file)
+                bundle = self._opened(name)
+                for number, (cell, first, count) in enumerate(bundle.members):
+                    replicates = range(first, first + count)
+                    self._files[cell].append(
+                        PieceFile(self.folder, replicates, bundle.whole.measured, False, (name, number))
+                    )
         self._names, self._looked = names, True
 
     def read(self, name: str, number: int) -> tuple[Piece, dict[str, Any] | None]:
         """The piece, and whose it says it is."""
-        pieces, owner = self._opened(name)
-        return pieces[number], owner
+        bundle = self._opened(name)
+        cell, first, count = bundle.members[number]
+        return bundle.whole.rows(bundle.first_rows[number], cell, range(first, first + count)), bundle.owner
 
     def write(self, pieces: Sequence[Piece], owner: dict[str, Any], scratch: Path) -> list[Piece]:
         """Of pieces that were computed together, store those that are worth bundling. Returns the others."""
@@ -79,12 +97,22 @@ class Bundles:
         sound = {file.bundled[0] for files in self._files.values() for file in files if file.bundled}
         return [PieceFile(self.folder, range(0), 0, False, (name, 0)) for name in sorted(self._names - sound)]
 
-    def _open(self, name: str) -> tuple[list[Piece], dict[str, Any] | None]:
-        whole, header = read_piece(self.folder / name)
-        members = [(cell, range(first, first + count)) for cell, first, count in header.get("members", ())]
-        if not members:
-            raise DamagedPieceError(f"{self.folder / name} is damaged (it is no bundle)")
-        return list(whole.split(members)), header.get("owner")
+    def _opened(self, name: str) -> _Bundle:
+        if name not in self._open:
+            self._open[name] = _read(self.folder / name)
+            self._open_bytes += self._open[name].bytes
+        self._open.move_to_end(name)
+        while self._open_bytes > _OPEN_BYTES and len(self._open) > 1:
+            self._open_bytes -= self._open.popitem(last=False)[1].bytes
+        return self._open[name]
+
+
+def _read(path: Path) -> _Bundle:
+    whole, header = read_piece(path)
+    if not (members := header.get("members")):
+        raise DamagedPieceError(f"{path} is damaged (it is no bundle)")
+    first_rows = list(itertools.accumulate((count for _, _, count in members), initial=0))
+    return _Bundle(whole, members, first_rows, header.get("owner"))
 
 
 def _alike(pieces: Sequence[Piece]) -> Iterator[list[Piece]]:

@@ -46,12 +46,19 @@ def _other_origin(stored: Contents, wanted: Contents) -> Iterator[Difference]:
     for name in ("seed", "record_every"):
         if getattr(old, name) != getattr(new, name):
             yield name, getattr(old, name), getattr(new, name)
+    if stored.stage != wanted.stage:
+        yield _other_start(stored, wanted)
+
+
+def _other_start(stored: Contents, wanted: Contents) -> Difference:
+    now = f"other genomes ({wanted.study.start_from or 'random'})"
+    return "start_from", stored.study.start_from or "random genomes", now
 
 
 def _differences(stored: Contents, wanted: Contents, added: Mapping[str, Value]) -> Iterator[Difference]:
     old, new = stored.study, wanted.study
     yield from _other_origin(stored, wanted)
-    if old.model != new.model:
+    if old.model != new.model or stored.stage != wanted.stage:
         return
     if not stored.metrics.keys() <= wanted.metrics.keys():
         yield "metrics", ", ".join(stored.metrics), ", ".join(wanted.metrics)
@@ -63,8 +70,8 @@ def _differences(stored: Contents, wanted: Contents, added: Mapping[str, Value])
         now = new.grid.in_use()
         changed = [name for name in before if not set(before[name]) <= set(now.get(name, before[name]))]
         yield from ((name, _listed(before[name]), _listed(now[name])) for name in changed)
-        if set(stored.starts.values()) - set(wanted.starts.values()) or bool(stored.starts) != bool(wanted.starts):
-            yield "start_from", old.start_from or "random genomes", f"other genomes ({new.start_from or 'random'})"
+        if set(stored.starts.values()) - set(wanted.starts.values()):
+            yield _other_start(stored, wanted)
         elif not changed:
             position = next(p for p, cell in zip(old.grid.positions(), stored.cells, strict=True) if cell in lost)
             yield f"the cell {old.grid.label(position)}".strip(), "with settings that no cell has", "missing"

@@ -48,4 +48,4 @@ class Folder:
             manifest.write(self.path, stored.model_copy(update={"finished": contents, "sealed": True}))
         self.shelf(contents).prune()
         if stored.finished and stored.finished.suffix != contents.suffix:
-            self.shelf(stored.finished).remove()
+            self.shelf(stored.finished).remove(self.shelf(contents))

@@ -44,7 +44,8 @@ def others_at_work(folder: Path, own: str | None) -> bool:
 
 
 def _taken(path: Path, seconds: float) -> filelock.BaseFileLock | None:
-    lock = filelock.FileLock(path)
+    # A soft lock outlives its process, so a job that is requeued on another machine would wait for itself.
+    lock = filelock.FileLock(path, fallback_to_soft=False)
     try:
         lock.acquire(timeout=seconds)
     except (filelock.Timeout, NotImplementedError):

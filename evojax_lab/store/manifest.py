@@ -11,7 +11,7 @@ from evojax_lab.evolution.metrics import Metric
 from evojax_lab.store.atomic import replacing
 from evojax_lab.study.record import StudyRecord, short_hash
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 FILE_NAME = "study.json"
 Hash = Annotated[str, pydantic.Field(pattern="^[0-9a-f]+$")]  # and so safe as the name of a file
 
@@ -37,12 +37,14 @@ class Contents(pydantic.BaseModel):
     metrics: dict[str, Metric] = {}
     labels: dict[str, list[int | float]] = {}  # of each dimension that a metric adds
     starts: dict[Hash, Hash] = {}  # from a hash of a cell's settings to the name of its starting genomes
+    stage: int = 0  # which picks the random draws; it is 0 unless the study has a start
 
     @property
     def owner(self) -> dict[str, Any]:
         """Beside its cell and its code, all that decides a piece's numbers."""
         study = self.study.model_dump(include={"model", "seed", "record_every"})
-        return study | {"model_version": self.model_version, "metrics": sorted(self.metrics)}
+        stage = {"stage": self.stage} if self.stage else {}  # which the pieces of format 2 do not mention
+        return study | stage | {"model_version": self.model_version, "metrics": sorted(self.metrics)}
 
     @property
     def suffix(self) -> str:

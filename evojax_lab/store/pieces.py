@@ -41,16 +41,17 @@ class Piece:
     def part(self, replicates: range) -> Self:
         """Some of the piece's replicates."""
         first = replicates.start - self.replicates.start
-        return self if replicates == self.replicates else self._rows(first, self.cell, replicates)
+        return self if replicates == self.replicates else self.rows(first, self.cell, replicates)
 
     def split(self, members: Iterable[tuple[str, range]]) -> Iterator[Self]:
         """Its rows in turn, as these replicates of these cells."""
         first = 0
         for cell, replicates in members:
-            yield self._rows(first, cell, replicates)
+            yield self.rows(first, cell, replicates)
             first += len(replicates)
 
-    def _rows(self, first: int, cell: str, replicates: range) -> Self:
+    def rows(self, first: int, cell: str, replicates: range) -> Self:
+        """Its rows from `first` on, as these replicates of this cell."""
         rows = slice(first, first + len(replicates))
         state, metrics = (
             {name: values[rows] for name, values in arrays.items()} for arrays in (self.state, self.metrics)
@@ -140,6 +141,11 @@ def _parsed(header: dict[str, Any], arrays: Any) -> Piece:
     replicates = range(header["first"], header["first"] + len(spent))
     facts = {name: header[name] for name in ("cell", "measured", "generation", "origins", "code")}
     return Piece(replicates=replicates, state=state, metrics=metrics, spent=spent, **facts)
+
+
+def reading_order(file: PieceFile | None) -> str:
+    """A key to sort by, which brings the pieces of each bundle together, so that it is read only once."""
+    return file.bundled[0] if file and file.bundled else ""
 
 
 def furthest(files: list[PieceFile], replicates: range) -> list[tuple[range, PieceFile | None]]:

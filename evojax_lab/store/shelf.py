@@ -5,9 +5,10 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from evojax_lab.store import manifest
+from evojax_lab.store.atomic import sync_folder
 from evojax_lab.store.bundles import Bundles
 from evojax_lab.store.manifest import Contents, Evidence
-from evojax_lab.store.pieces import DamagedPieceError, Piece, PieceFile, furthest, write_piece
+from evojax_lab.store.pieces import DamagedPieceError, Piece, PieceFile, furthest, reading_order, write_piece
 
 
 class Shelf:
@@ -47,37 +48,48 @@ class Shelf:
         for piece in self._bundles.write(pieces, self._owner, scratch):
             write_piece(PieceFile.of(piece, self._home(piece.cell)).path, piece, scratch, owner=self._owner)
         # A finished piece stays until the results are written, in case the extension is abandoned.
-        for piece in replacing:
-            if (earlier := PieceFile.of(piece, self._home(piece.cell))).checkpoint:
-                earlier.path.unlink(missing_ok=True)
+        earlier = (PieceFile.of(piece, self._home(piece.cell)) for piece in replacing)
+        self._delete([file.path for file in earlier if file.checkpoint], {piece.cell for piece in pieces})
 
     def prune(self) -> None:
         """Delete the pieces whose replicates have all gone further in others."""
         self.look_again()
-        needless = self._bundles.within(set(self.cells), self.study.generations)
+        bundles, needless = self._bundles.within(set(self.cells), self.study.generations), []
         for files in map(self.files, self.cells):
             replicates = range(max((file.replicates.stop for file in files), default=0))
             needed = {file for _, file in furthest(files, replicates) if file}
-            needless -= {file.bundled[0] for file in needed if file.bundled}
-            for file in set(files) - needed:
-                if not file.bundled:
-                    file.path.unlink(missing_ok=True)
-        for name in needless:
-            (self._bundles.folder / name).unlink(missing_ok=True)
+            bundles -= {file.bundled[0] for file in needed if file.bundled}
+            needless += [file.path for file in set(files) - needed if not file.bundled]
+        self._delete([*needless, *(self._bundles.folder / name for name in bundles)], self.cells)
 
-    def remove(self) -> None:
+    def sync(self, cells: Iterable[str]) -> None:
+        """Make sure that the pieces of these cells, and the folder's manifest and results, outlast a power cut."""
+        for folder in (*map(self._home, cells), self._bundles.folder, self._pieces, self.folder):
+            sync_folder(folder)
+
+    def remove(self, successor: "Shelf") -> None:
+        """Delete every piece, once those that take their place are safely on the disk."""
+        successor.sync(successor.cells)
         for home in (*map(self._home, self.cells), self._bundles.folder):
             shutil.rmtree(home, ignore_errors=True)
 
     def damaged(self) -> Iterator[tuple[PieceFile, DamagedPieceError]]:
         """Read every piece, and give those that fail."""
         self.look_again()
-        for file in (*(file for cell in self.cells for file in self.files(cell)), *self._bundles.unreadable()):
+        files = [file for cell in self.cells for file in self.files(cell)]
+        for file in sorted([*files, *self._bundles.unreadable()], key=reading_order):
             try:
                 self.read(file)
             except DamagedPieceError as error:
                 if file.path.exists():  # or a run beside this one has just replaced it
                     yield file, error
+
+    def _delete(self, paths: Sequence[Path], cells: Iterable[str]) -> None:
+        """Delete files that pieces of these cells have replaced. A disk may store a deletion before an earlier rename."""
+        if paths:
+            self.sync(cells)
+        for path in paths:
+            path.unlink(missing_ok=True)
 
     def _knows(self, piece: Piece) -> bool:
         return all(any(e.digest == digest for e in self._code.get(key, ())) for key, digest in piece.code.items())

@@ -8,7 +8,7 @@ from evojax_lab.parts.settings import as_before
 from evojax_lab.store import locks, manifest
 from evojax_lab.store.extension import check_extends
 from evojax_lab.store.manifest import Evidence, Manifest
-from evojax_lab.sweep import evidence, format_1
+from evojax_lab.sweep import evidence, format_1, format_2
 from evojax_lab.sweep.evidence import Witness
 from evojax_lab.sweep.plan import Group, Plan, Shard
 
@@ -31,18 +31,20 @@ class Adoption:
                 scratch = working.enter_context(folder.lock(self._shard.name))
                 stored = folder.begun()
                 self.manifest = self._agreed(stored, locks.others_at_work(folder.path, self._shard.name))
-                plan.starts.keep_copies()
+                plan.starts.keep_copies(scratch)
                 if stored and stored.format_version == 1 and folder.holds_work():
                     format_1.copy_pieces(stored, format_1.converted(stored, plan, self._accept_code), plan, scratch)
                 manifest.write(folder.path, self.manifest)
                 if stored and stored.format_version == 1:
-                    folder.shelf(stored).remove()
+                    folder.shelf(stored).remove(plan.shelf)
             yield scratch
 
     def _agreed(self, stored: Manifest | None, running: bool) -> Manifest:
         plan, unchecked = self._plan, []
         if stored and not (running or plan.folder.holds_work()):
             stored = None  # a run that stored nothing binds nobody
+        if stored:
+            format_2.check_numbers_unchanged(stored, plan)
         if stored and stored.format_version == 1:
             stored, unchecked = format_1.converted(stored, plan, self._accept_code), format_1.own_code(stored.study)
         if stored:

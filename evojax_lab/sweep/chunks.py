@@ -42,6 +42,7 @@ class Chunk:
     record_every: int = 1
     code: Mapping[str, tuple[Witness, Evidence]] = dataclasses.field(default_factory=dict)  # the user's, by key
     together: int = 1  # replicates that a core takes at a time
+    stage: int = 0  # see `step_key`
 
     @staticmethod
     def of(model: Runnable, replicates: int, generations: int) -> "Chunk":
@@ -77,6 +78,7 @@ class Chunk:
             rates=jax.tree.unflatten(jax.tree.structure(form), stacked),
             counts=counts,
             seed=np.uint32(self.seed),
+            stage=np.uint32(self.stage),
             replicates=self.padded(np.concatenate([np.array(order.replicates, np.uint32) for order in self.orders])),
             live=np.int32(self.size),
             thinning=(np.int32(self.record_every), np.int32(self.generations - 1)) if self.record_every > 1 else None,
@@ -115,7 +117,8 @@ def _evolve(chunk: Chunk, device: Any, carry_on: Callable[[int], bool]) -> list[
     counts, batch = tuple(map(int, jax.tree.leaves(batch.counts))), jax.device_put(batch, device)
     start, advance = programs.compiled("start", batch), programs.compiled("advance", batch)
     fixed, carried = jax.block_until_ready(start(batch, np.int32(generation)))
-    if begun := [order.begun for order in chunk.orders if order.begun]:
+    begun = [order.begun for order in chunk.orders if order.begun]
+    if begun and begun[0].state:  # a user's model may have no arrays to restore
         stored = {path: chunk.padded(np.concatenate([piece.state[path] for piece in begun])) for path in begun[0].state}
         carried = programs.restore(batch, carried, stored)
     history = History(begun, chunk.size, chunk.record_every, chunk.generations)

@@ -61,6 +61,7 @@ class ClusterPool:
     def __init__(self, client: Any, study: Study, reporter: Reporter) -> None:
         self._client, self._reporter, self._waiting = client, reporter, False
         self._machines: dict[str, Machine] = {}
+        self._failures: dict[str, str] = {}  # why a worker could not start, by its address
         self._busy: dict[Any, Seat] = {}
         with self._explained():
             if not client.nthreads():
@@ -73,14 +74,15 @@ class ClusterPool:
     def capacity(self) -> Capacity:
         with self._explained():
             present = self._client.nthreads()
-            if new := present.keys() - self._machines.keys():
-                self._machines |= self._client.run(_machine, workers=list(new), on_error="ignore")
+            if new := present.keys() - self._machines.keys() - self._failures.keys():
+                self._start(list(new))
         if present:
             self._machines, self._waiting = {a: m for a, m in self._machines.items() if a in present}, False
         else:
             self._say_waiting()
         if not self._machines:
-            raise ClusterError(f"no worker could start evojax-lab {VERSION}; install it there. {_RESUME}")
+            causes = "; ".join(sorted(set(self._failures.values())))
+            raise ClusterError(f"no worker could start evojax-lab {VERSION} ({causes}); mend that there. {_RESUME}")
         # Chunks are sized for the smallest worker, since any may get them.
         smallest = min((machine.capacity for machine in self._machines.values()), key=lambda capacity: capacity.memory)
         memory = smallest.memory * (len(self._machines) if smallest.platform == "cpu" else 1)
@@ -88,9 +90,7 @@ class ClusterPool:
         return Capacity(name, smallest.platform, len(seats_of(self._machines)), memory)
 
     def submit(self, chunk: Chunk, on_progress: Callable[[int], None]) -> Future[list[Piece]]:
-        seats = seats_of(self._machines)
-        free = collections.Counter(seats) - collections.Counter(list(self._busy.values()))
-        address, device = seat = next(iter(free), seats[0])
+        seat = self._free_seat()
         outcome: Future[list[Piece]] = Future()
 
         def finish(remote: Any) -> None:
@@ -105,7 +105,7 @@ class ClusterPool:
                     on_progress(pieces[0].measured - chunk.generation)
                     outcome.set_result(pieces)
 
-        remote = self._send(_evolve_on, chunk, device, workers=[address], allow_other_workers=True)
+        remote = self._send(seat, _evolve_on, chunk)
         self._busy[remote] = seat
         remote.add_done_callback(finish)
         return outcome
@@ -115,19 +115,39 @@ class ClusterPool:
 
     def call(self, function: Callable[..., Any], *args: Any) -> Any:
         with self._explained():
-            return self._send(function, *args).result()
+            return self._send(self._free_seat(), function, *args).result()
 
     def wind_down(self) -> float:
         with contextlib.suppress(ClusterError), self._explained():
             self._client.cancel(list(self._busy))
         return 0.0
 
-    def _send(self, function: Callable[..., Any], *args: Any, **options: Any) -> Any:
-        """As bytes, which the scheduler passes on without importing what they name."""
+    def _start(self, addresses: list[str]) -> None:
+        """Start JAX on these workers. The run goes on without any on which that fails, and says why."""
+        for address, answer in self._client.run(_machine, workers=addresses, on_error="return").items():
+            if isinstance(answer, BaseException):
+                self._failures[address] = f"{type(answer).__name__}: {answer}"
+                self._reporter.warn(f"the worker at {address} cannot be used: {self._failures[address]}")
+            else:
+                self._machines[address] = answer
+
+    def _free_seat(self) -> Seat:
+        seats = seats_of(self._machines)
+        free = collections.Counter(seats) - collections.Counter(list(self._busy.values()))
+        return next(iter(free), seats[0])
+
+    def _send(self, seat: Seat, function: Callable[..., Any], *args: Any) -> Any:
+        """Have a worker call `function(*args, device)`.
+
+        The call travels as bytes, which the scheduler passes on without importing what they name.
+        """
         from distributed.protocol import pickle
 
+        (address, device), call = seat, pickle.dumps((function, args))
         with self._explained():
-            return self._client.submit(_on_worker, VERSION, pickle.dumps((function, args)), pure=False, **options)
+            return self._client.submit(
+                _on_worker, VERSION, call, device, pure=False, workers=[address], allow_other_workers=True
+            )
 
     def _say_waiting(self) -> None:
         if not self._waiting:
@@ -164,6 +184,8 @@ def _modules_to_send(study: Study) -> set[str]:
 
 
 def _machine(dask_worker: Any) -> Machine:
+    # Workers that see the same GPUs would each take most of the memory of all of them when JAX starts.
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     capacity, limit = local_capacity(), dask_worker.memory_manager.memory_limit
     if capacity.platform == "cpu" and limit:
         capacity = capacity._replace(memory=min(capacity.memory, limit))
@@ -171,22 +193,27 @@ def _machine(dask_worker: Any) -> Machine:
     return Machine(capacity, cards, dask_worker.state.nthreads)
 
 
-def _on_worker(version: str, call: bytes) -> Any:
+def _on_worker(version: str, call: bytes, device_number: int) -> Any:
     from distributed.protocol import pickle
 
     if version != VERSION:
         raise InputError(f"a worker has evojax-lab {VERSION}, not {version}; install the same there. {_RESUME}")
-    function, args = pickle.loads(call)
-    return function(*args)
+    device = jax.local_devices()[device_number % jax.local_device_count()]
+    try:
+        with jax.default_device(device):  # or every worker would probe a user's code on the first GPU
+            function, args = pickle.loads(call)
+            return function(*args, device)
+    except OSError as error:  # which the client could not tell from the loss of its own connection
+        raise ClusterError(f"a worker on {socket.gethostname()} failed: {error}. {_RESUME}") from error
 
 
-def _evolve_on(chunk: Chunk, device: int) -> list[Piece]:
+def _evolve_on(chunk: Chunk, device: Any) -> list[Piece]:
     for key, (witness, expected) in chunk.code.items():
         if (seen := (key, str(witness.model.probes()[witness.place].code.identity))) not in _checked_code:
             if not is_same_code([expected], witness.testify(like=[expected])):
                 raise InputError(f'a worker has other code for "{expected.name}"; give it the same, and restart it')
             _checked_code.add(seen)
-    return evolve(chunk, jax.local_devices()[device % jax.local_device_count()])
+    return evolve(chunk, device)
 
 
 @contextlib.contextmanager

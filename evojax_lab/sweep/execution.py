@@ -3,8 +3,6 @@
 import math
 from typing import Any, NamedTuple
 
-import jax
-
 from evojax_lab.errors import InputError
 from evojax_lab.evolution.laned import KERNEL, placed
 from evojax_lab.evolution.runnable import Runnable
@@ -64,7 +62,7 @@ def execute(
         if options.kernel == "fused":
             schedule = Schedule(plan, shard, capacity, options.chunk, adoption)
             for group in schedule.sizes:
-                pool.call(_check_on_own_device, schedule.model_of(group.cells[0]))
+                pool.call(_check_kernel, schedule.model_of(group.cells[0]))
         with adoption.at_work() as scratch:
             cells = len(plan.contents.cells)
             sizes = f"{cells:,} cells x {study.replicates:,} replicates x {study.generations:,} generations"
@@ -88,8 +86,8 @@ def execute(
         pool.wind_down()
 
 
-def _check_on_own_device(model: Runnable) -> None:
-    placed(model, jax.local_devices()[0])
+def _check_kernel(model: Runnable, device: Any) -> None:
+    placed(model, device)
 
 
 def _publish(plan: Plan, reporter: Reporter) -> None:

@@ -18,7 +18,7 @@ from evojax_lab.store.pieces import PieceFile
 from evojax_lab.study.cells import Template, Templates
 from evojax_lab.study.record import Position, short_hash
 from evojax_lab.study.study import Study
-from evojax_lab.sweep.starts import Start, Starts
+from evojax_lab.sweep.starts import Starts
 
 
 class Shard(NamedTuple):
@@ -48,7 +48,7 @@ class Cell(NamedTuple):
     name: str
     number: int
     position: Position
-    start: Start | None
+    start: str | None  # the name of its starting states
 
 
 @dataclasses.dataclass(eq=False)
@@ -71,6 +71,11 @@ class Unfinished(NamedTuple):
     @property
     def measured(self) -> int:
         return self.begun.measured if self.begun else 0
+
+    @property
+    def generation(self) -> int:
+        """The next one to evaluate. A finished piece holds its last generation's state, so that is lived again."""
+        return self.measured - 1 if self.begun and not self.begun.checkpoint else self.measured
 
 
 class Plan:
@@ -95,6 +100,7 @@ class Plan:
             metrics=self._metrics,
             labels={dim: list(labels) for dim, labels in self._labels.items()},
             starts=self.starts.names,
+            stage=self.starts.stage,
         )
         self.shelf = folder.shelf(self.contents)
 
@@ -130,7 +136,8 @@ class Plan:
         for group in self.groups:
             for left in self.unfinished(group, Shard()):
                 metrics = (study.generations - left.measured) // study.record_every * group.metric_bytes
-                total += len(left.replicates) * (metrics + (0 if left.begun else group.footprint.stored_bytes))
+                states = 0 if left.begun else 2 if left.cell.start else 1  # a start is copied into the folder
+                total += len(left.replicates) * (metrics + states * group.footprint.stored_bytes)
         return total
 
     def _add(self, position: Position) -> Cell:
@@ -143,7 +150,7 @@ class Plan:
             self._groups[structure].templates.append(template)
         structure = self._structures[id(template)]
         if start := self.starts.of(name, position, template.model):
-            name = short_hash([name, start.name])
+            name = short_hash([name, start])
         if name not in self.cells:
             self.cells[name] = Cell(name, len(self.cells), position, start)
             self._groups[structure].cells.append(self.cells[name])

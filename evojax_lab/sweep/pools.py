@@ -29,7 +29,7 @@ class Pool(Protocol):
         """Chunks of this form will come, so spare cores may compile for them."""
 
     def call(self, function: Callable[..., Any], *args: Any) -> Any:
-        """Call a function beside one of the pool's devices."""
+        """Call `function(*args, device)` beside one of the pool's devices."""
 
     def wind_down(self) -> float:
         """Ask running chunks to hand back their work. Returns the seconds that they are worth waiting for."""
@@ -70,7 +70,7 @@ class LocalPool:
         self._compilers.submit(compile_ahead, chunk, jax.local_devices()[0])
 
     def call(self, function: Callable[..., Any], *args: Any) -> Any:
-        return function(*args)
+        return function(*args, jax.local_devices()[0])
 
     def wind_down(self) -> float:
         self._stopping.set()

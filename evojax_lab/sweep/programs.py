@@ -29,6 +29,7 @@ class Batch(NamedTuple):
     rates: Runnable  # stacked
     counts: Runnable  # the rest of the models' leaves, which they all share
     seed: ArrayLike
+    stage: ArrayLike
     replicates: ArrayLike
     live: ArrayLike
     thinning: tuple[ArrayLike, ArrayLike] | None  # `record_every` and the last generation, unless all are recorded
@@ -95,7 +96,8 @@ class Programs:
             @jax.jit
             def step(carried: Any, number: Array) -> tuple[Any, Metrics]:
                 measuring = batch.thinning and (number % batch.thinning[0] == 0) | (number == batch.thinning[1])
-                return model.advance(step_key(batch.seed, replicate, number), fixed, carried, number, measuring)
+                key = step_key(batch.seed, replicate, number, batch.stage)
+                return model.advance(key, fixed, carried, number, measuring)
 
             def generation(offset: Array, loop: tuple[Any, Any, Metrics]) -> tuple[Any, Any, Metrics]:
                 after, metrics = step(loop[1], first + offset)

@@ -6,10 +6,12 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from evojax_lab.errors import InputError
 from evojax_lab.evolution.laned import with_kernel
 from evojax_lab.evolution.runnable import ByStructure, Runnable
-from evojax_lab.store.pieces import Piece
+from evojax_lab.store.pieces import Piece, reading_order
 from evojax_lab.sweep.adoption import Adoption
 from evojax_lab.sweep.chunks import Chunk, Order
 from evojax_lab.sweep.devices import Capacity
@@ -79,18 +81,12 @@ class Schedule:
         study, size = self.plan.study, self.sizes[group]
         width = max(size.width, sum(len(order.replicates) for order in orders))
         sizes = study.generations, width, CHECKPOINT_SECONDS, study.record_every
-        return Chunk(tuple(orders), study.seed, *sizes, self._code.get(group, {}), size.together)
+        return Chunk(tuple(orders), study.seed, *sizes, self._code.get(group, {}), size.together, self.plan.contents.stage)
 
     def chunks(self, group: Group) -> Iterator[Chunk]:
         orders: list[Order] = []
         filled, generation = 0, 0
-        for cell, left, file in self.plan.unfinished(group, self.shard):
-            model = self.model_of(cell)
-            # A finished piece of one generation has nothing that starting afresh would not give.
-            if file and (file.measured > 1 or file.checkpoint):
-                begun: Piece | None = _fitting(self.plan.shelf.read(file), model, self.plan.shelf.folder)
-            else:
-                begun = cell.start.piece(cell.name, left) if cell.start else None
+        for cell, model, left, begun in self._orders(group):
             while left:
                 if orders and (
                     filled >= self.sizes[group].replicates or generation != (begun.generation if begun else 0)
@@ -98,10 +94,27 @@ class Schedule:
                     yield self._chunk(group, orders)
                     orders, filled = [], 0
                 taken = left[: self.sizes[group].replicates - filled]
-                orders.append(Order(cell.name, model, taken, begun.part(taken) if begun else None))
+                orders.append(Order(cell, model, taken, begun.part(taken) if begun else None))
                 left, filled, generation = left[len(taken) :], filled + len(taken), begun.generation if begun else 0
         if orders:
             yield self._chunk(group, orders)
+
+    def _orders(self, group: Group) -> Iterator[Order]:
+        """All that a group lacks, in orders of any length.
+
+        A chunk holds replicates of only one generation, so those that have got equally far come together.
+        """
+        unfinished = self.plan.unfinished(group, self.shard)
+        for left in sorted(unfinished, key=lambda left: (left.generation, reading_order(left.begun))):
+            cell, model = left.cell, self.model_of(left.cell)
+            if left.begun and left.generation:
+                piece = _fitting(self.plan.shelf.read(left.begun), model, self.plan.shelf.folder)
+                yield Order(cell.name, model, left.replicates, piece)
+            elif cell.start:
+                for some, state in self.plan.starts.blocks(cell.start, left.replicates):
+                    yield Order(cell.name, model, some, Piece(cell.name, some, 0, 0, state, {}, np.zeros(len(some)), [], {}))
+            else:
+                yield Order(cell.name, model, left.replicates, None)
 
 
 def _fitting(piece: Piece, model: Runnable, folder: Path) -> Piece:

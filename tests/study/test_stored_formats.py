@@ -44,7 +44,7 @@ def test_a_format_1_forage_folder_replays_and_extends(stored, forage_results):
     life = lab.replay(stored / "forage", {"learner.rate": 0.1}, 1)
     assert life.eaten.isel(move=-1).sum("food").mean() == pytest.approx(float(best))
     extended = lab.run(SMALL_FORAGE, out=stored / "forage", quiet=True)
-    assert extended.attrs["format_version"] == 2
+    assert extended.attrs["format_version"] == 3
     for name in forage_results.data_vars:
         np.testing.assert_allclose(extended[name], forage_results[name], atol=1e-4)
     assert len(list(stored.glob("forage/pieces/*"))) == 2

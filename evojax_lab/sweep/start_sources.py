@@ -1,0 +1,141 @@
+"""Where starting states come from: arrays that the user gave, or the last states of a stored run."""
+
+import collections
+import functools
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple, Protocol, TypeAlias
+
+import equinox as eqx
+import jax
+import numpy as np
+
+from evojax_lab.errors import InputError
+from evojax_lab.evolution.runnable import Arrays, by_path
+from evojax_lab.store.manifest import Manifest
+from evojax_lab.store.pieces import DamagedPieceError
+from evojax_lab.store.shelf import Shelf
+from evojax_lab.study.record import ARM
+
+# Some replicates, and by path an array with a row for each of them.
+Block: TypeAlias = tuple[range, dict[str, np.ndarray]]
+
+_BLOCK_BYTES = 2**22
+
+
+class StateSource(Protocol):
+    """The starting states of one cell's replicates. They are read in blocks, so that few are in memory at once."""
+
+    @property
+    def replicates(self) -> int:
+        """How many replicates it has states for."""
+
+    def blocks(self, replicates: range) -> Iterator[Block]:
+        """Read the states of these replicates, in order."""
+
+
+class StoredStates(NamedTuple):
+    """The last states of one cell of a finished run."""
+
+    shelf: Shelf
+    cell: str
+    replicates: int
+
+    def blocks(self, replicates: range) -> Iterator[Block]:
+        for some, file in self.shelf.furthest(self.cell, replicates):
+            if file is None or file.measured < self.shelf.study.generations:
+                raise InputError(f"the run in {self.shelf.folder} is unfinished")
+            try:
+                yield some, self.shelf.read(file).part(some).state
+            except DamagedPieceError as error:
+                raise InputError(f"{error}; repeat the run that made it") from None
+
+
+class GivenStates(NamedTuple):
+    """Arrays by path, each with a row for each replicate."""
+
+    arrays: dict[str, np.ndarray]
+    replicates: int
+
+    @staticmethod
+    def of(given: Any, root: str, wanted: Arrays, replicates: int) -> "GivenStates":
+        """Read what the user gave as `start_from`.
+
+        Args:
+            given: An array, a pytree, or arrays by path as `final_state` and `final_population` give them. It holds
+                one state for all replicates, or one for each along a first axis.
+            root: The path under which the model stores what a start replaces.
+            wanted: The shape of each array of one replicate's state, by path.
+            replicates: How many the study has. Any further rows are left aside.
+        """
+        arrays = {path: rows for path, rows in _by_path(given, root, wanted).items() if path.startswith(root)}
+        check_paths(arrays, wanted)
+        is_shared = all(arrays[path].ndim <= shape.ndim for path, shape in wanted.items())
+        for path, shape in wanted.items():
+            rows = arrays[path]
+            if rows.shape[0 if is_shared else 1 :] != shape.shape or rows.dtype.kind not in "biuf":
+                raise InputError(
+                    f"{path} is {rows.dtype} of shape {rows.shape}, but must be numbers of shape {shape.shape}, "
+                    "for all replicates or for each"
+                )
+        if is_shared:
+            arrays = {path: np.broadcast_to(one, (replicates, *one.shape)) for path, one in arrays.items()}
+        return GivenStates(arrays, min([replicates, *map(len, arrays.values())]))
+
+    def blocks(self, replicates: range) -> Iterator[Block]:
+        length = max(1, _BLOCK_BYTES // (1 + sum(rows[:1].nbytes for rows in self.arrays.values())))
+        for first in range(0, len(replicates), length):
+            some = replicates[first : first + length]
+            yield some, {path: rows[some.start : some.stop] for path, rows in self.arrays.items()}
+
+
+class SourceRun:
+    """A stored run that a study starts from. It finds the cell that each of the study's cells starts from."""
+
+    def __init__(self, manifest: Manifest, shelf: Shelf) -> None:
+        self.manifest, self.shelf, self._grid = manifest, shelf, manifest.study.grid
+        self._swept = [name for name, axis in self._grid.sweep.items() if len(axis) > 1]
+        self._set_by_arms = list(self._grid.along_arms())
+        self._index = functools.cache(self._cells_by_values)
+
+    def cell_for(self, values: Mapping[str, Any], arm: str | None) -> str:
+        """The name of the cell that has these values along the run's axes, and this arm or else the same settings."""
+        if len(self.shelf.cells) == 1:
+            return self.shelf.cells[0]
+        of_arm = [ARM] if arm in self._grid.arms or not self._set_by_arms else self._set_by_arms
+        names = (*self._swept, *of_arm) if self._grid.arms else tuple(self._swept)
+        cells = self._index(names).get(tuple(values.get(name) for name in names), [])
+        if len(cells) == 1:
+            return cells[0]
+        # This search is slow, but it allows other spellings, and explains why no cell matches.
+        try:
+            position = self._grid.position_of({name: values[name] for name in names if name in values})
+        except InputError as error:
+            raise InputError(f"a cell starts from the cell there that has its own settings, so {error}") from None
+        return self.manifest.cells[np.ravel_multi_index(position, self._grid.shape)]
+
+    def _cells_by_values(self, names: tuple[str, ...]) -> dict[tuple[Any, ...], list[str]]:
+        index = collections.defaultdict(list)
+        for position, cell in zip(self._grid.positions(), self.manifest.cells, strict=True):
+            values = self._grid.values(position) | self._grid.coordinates(position)
+            index[tuple(values[name] for name in names)].append(cell)
+        return index
+
+
+def check_paths(arrays: Arrays, wanted: Arrays) -> None:
+    """Raise an `InputError` unless a start has exactly the arrays that the model needs."""
+    if arrays.keys() != wanted.keys():
+        raise InputError(f"it has {', '.join(arrays) or 'no genomes'}, but the model needs {', '.join(wanted)}")
+
+
+def _by_path(given: Any, root: str, wanted: Arrays) -> dict[str, np.ndarray]:
+    is_flat = isinstance(given, Mapping) and not any(isinstance(value, Mapping) for value in given.values())
+    if is_flat and wanted.keys() & given.keys():
+        return {path: _as_stored(rows) for path, rows in given.items()}
+    if len(wanted) == 1 and (isinstance(given, list) or hasattr(given, "shape")):
+        return dict.fromkeys(wanted, _as_stored(given))
+    return {path: np.asarray(rows) for path, rows in by_path(eqx.filter(given, eqx.is_array_like), root).items()}
+
+
+def _as_stored(rows: Any) -> np.ndarray:
+    """Only JAX's arrays go through JAX, for their keys and exotic floats. It would round NumPy's float64."""
+    return np.asarray(*by_path(rows).values()) if isinstance(rows, jax.Array) else np.asarray(rows)
