@@ -8,7 +8,7 @@ import evojax_lab as lab
 from evojax_lab.cli import main
 from evojax_lab.study.show import as_toml
 from evojax_lab.sweep import chunks, pools
-from tests.support import SMALL_BITS, SMALL_FORAGE
+from tests.support import SMALL_BITS, SMALL_FORAGE, SMALL_TASK
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 hypothesis.settings.load_profile("seeded")
@@ -22,6 +22,11 @@ def bits_results():
 @pytest.fixture(scope="session")
 def forage_results():
     return lab.run(SMALL_FORAGE, quiet=True)
+
+
+@pytest.fixture(scope="session")
+def task_results():
+    return lab.run(SMALL_TASK, quiet=True)
 
 
 @pytest.fixture

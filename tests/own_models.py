@@ -88,3 +88,22 @@ class Counting(eqx.Module):
 
 def count_up(key, genome):
     return genome + jax.random.bernoulli(key, 0.2, genome.shape).astype(jnp.int32)
+
+
+class Homing(eqx.Module):
+    """Noisy steps toward a place that each replicate draws. Every draw names its dtype, as the built-in models' do."""
+
+    pace: float = 0.5
+
+    def genome(self, key):
+        return jax.random.normal(key, (3,), jnp.float32)
+
+    def environment(self, key):
+        return jax.random.normal(key, (3,), jnp.float32)
+
+    def live(self, key, genome, home):
+        def stride(place, key):
+            return place + self.pace * (home - place + jax.random.uniform(key, (3,), jnp.float32)), None
+
+        place, _ = jax.lax.scan(stride, genome, jax.random.split(key, 4))
+        return lab.Outcome(1 / (1 + abs(place - home).sum()), place, evaluations=4)

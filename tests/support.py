@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 
 import evojax_lab as lab
+from tests.own_models import Homing
 
 ROOT = Path(__file__).parent.parent
 SMALL_BITS = lab.load(
@@ -28,6 +29,14 @@ SMALL_FORAGE = lab.load(
     settings={"population": 7, "world.count": 2, "life.count": 3, "life.moves": 20, "world.tie": "greatest_angle"}
     | {"learner.task": "predict", "learner.forget": False},
     sweep={"learner.rate": [0.6, 0.1]},
+    replicates=9,
+    generations=6,
+    seed=3,
+)
+SMALL_TASK = lab.load(
+    "task",
+    settings={"task.kind": Homing, "population": 7},
+    sweep={"task.pace": [0.5, 0.1]},
     replicates=9,
     generations=6,
     seed=3,

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 CONFIDENCE = 0.95
 POWER = 0.8
+_LARGEST_IN_FULL = 1e9  # beyond which a number is printed with an exponent
 
 
 class Interval(NamedTuple):
@@ -26,6 +27,8 @@ class Interval(NamedTuple):
         half, size = (self.high - self.low) / 2, max(abs(self.low), abs(self.high))
         decimals = int(1 - np.floor(np.log10(max(half, size * 1e-6)))) if size else 3
         form = "#.4g" if size and (not half or decimals > 6) else f".{max(decimals, 0)}f"
+        if size >= _LARGEST_IN_FULL:
+            form = f".{max(int(np.log10(size)) + decimals, 1)}e"
         return f"{self.estimate:{form}} [{self.low:{form}}, {self.high:{form}}]"
 
 

@@ -35,6 +35,10 @@ class _GivenLandscape(OwnLandscape):
 
     @classmethod
     def around(cls, code: Code, values: Mapping[str, Any], **fields: Any) -> Any:
+        if type(code.target).__call__ is not GivenNK.__call__:  # which this adapter goes around
+            raise InputError(
+                f'"{code.name}" cannot replace the __call__ of GivenNK; write a function that calls a GivenNK instead'
+            )
         if (n := values.get("landscape.n", len(code.target.loci))) != len(code.target.loci):
             raise InputError(f"landscape.n = {n}: must be {len(code.target.loci)}, the loci of {code.name}, or unset")
         return super().around(code, {"landscape.n": n}, **fields)

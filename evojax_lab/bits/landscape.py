@@ -3,11 +3,13 @@
 import abc
 from typing import Any, ClassVar
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float32, PRNGKeyArray, UInt32
 
 from evojax_lab.bits.genomes import is_binary
+from evojax_lab.errors import InputError
 from evojax_lab.kernels.bitsets import to_bits, to_words
 from evojax_lab.kernels.cost import size_in_bytes
 from evojax_lab.kernels.draws import as_key
@@ -76,7 +78,13 @@ class OwnLandscape(OwnPart, Landscape):
         function, drawn = self.function, self._drawn(environment)
 
         def score(string: Array) -> Array:
-            return shaped(self.code, function(drawn, string), (), jnp.float32, "one fitness")
+            fitness = function(drawn, string)
+            if eqx.is_array(fitness) and jnp.result_type(fitness) == jnp.float64 and not jax.typeof(fitness).weak_type:
+                raise InputError(
+                    f'"{self.code.name}" returns a float64 fitness, but the model bits selects in float32. Subtract '
+                    "any large constant and return fitness.astype(jnp.float32), or write a task, which keeps float64"
+                )
+            return shaped(self.code, fitness, (), jnp.float32, "one fitness")
 
         rows = widened(to_bits(strings, self.n)).reshape(-1, self.n)
         return jax.vmap(score)(rows).reshape(strings.shape[:-1])

@@ -51,7 +51,7 @@ def measure(landscape: Landscape, learner: Learner, generation: Generation, reco
 
     def innate_selection() -> Array:
         return ratio(
-            finite_mean(lives.innate[generation.parents]) - finite_mean(lives.innate), finite_deviation(lives.innate)
+            finite_mean(lives.innate[generation.selected]) - finite_mean(lives.innate), finite_deviation(lives.innate)
         )
 
     biased = genomes.strengths is not None

@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, PRNGKeyArray
@@ -45,6 +44,7 @@ class Bits(Model):
 
     The defaults are those of Curran, O'Riordan & Sorensen (2007).
 
+    >>> import jax
     >>> model = Bits(population=50, landscape=NK(n=10, k=3), learner=Guessing(guesses=5))
     >>> state, metrics = model.step(jax.random.key(1), model.init(jax.random.key(0)))
     >>> state.genomes.shape, int(state.generation)
@@ -112,6 +112,10 @@ class Bits(Model):
         return bool(self.probes())
 
     @property
+    def _crossover(self) -> Crossover | OwnCrossover:
+        return self.crossover
+
+    @property
     def _skips_guesses(self) -> bool:
         return isinstance(self.landscape, Needle) and isinstance(self.learner, Guessing)
 
@@ -142,13 +146,12 @@ class Bits(Model):
         )
 
     def _breed(self, key: PRNGKeyArray, parents: Packed) -> Packed:
-        crossover_key, mutation_key, mating_key = substreams(key, 3)
-        parents, n = self._paired(mating_key, parents), self.landscape.n
+        (crossover_key, mutation_key), n = substreams(key, 2), self.landscape.n
         if isinstance(self.crossover, OwnCrossover):
             children = self.pack(self.crossover(crossover_key, self.unpack(parents)))
         else:
             children = crossed(parents, self.crossover.swapped(crossover_key, self._parent_count // 2, n), n)
-        children = jax.tree.map(lambda genes: genes[: self.population], children)
+        children = self._in_places(children)
         if isinstance(self.mutation, OwnMutation):
             return self.pack(self.mutation(mutation_key, self.unpack(children)))
         return self.mutation.on_packed(mutation_key, children, n, self.learner.uses_plastic)

@@ -82,7 +82,7 @@ def run(
 
     loaded = _load(study, settings, sweep, start_from, replicates=replicates, generations=generations, seed=seed)
     out = (out or Path("runs", loaded.name)).expanduser()
-    options = Options.checked(arguments.shard(shard), chunk, kernel, accept_code)
+    options = Options.checked(arguments.shard(shard), chunk, loaded.chosen_kernel(kernel), accept_code)
     if dry_run:
         tables.print_facts(estimate(loaded, out, options))
         return

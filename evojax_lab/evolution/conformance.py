@@ -1,10 +1,8 @@
 """What is wrong with the code that a user gave a model."""
 
-import site
-import sysconfig
 import traceback
-from collections.abc import Iterator
-from pathlib import Path
+from collections.abc import Iterator, Sequence
+from types import CodeType
 
 import jax
 import numpy as np
@@ -18,6 +16,8 @@ from evojax_lab.evolution.selection import OwnSelection
 from evojax_lab.kernels import draws
 from evojax_lab.kernels.digest import digest
 from evojax_lab.kernels.draws import substreams
+from evojax_lab.parts.own import Code
+from evojax_lab.parts.reach import is_library_file, reachable
 
 _TRIALS = 8
 _BREEDING = {"selection", "crossover", "mutation"}
@@ -30,19 +30,41 @@ _ADVICE = {
 
 
 def problems(model: Runnable) -> list[str]:
-    """Faults that would stop a run or make its results wrong. A generation is traced, but not compiled."""
+    """Faults of a user's code that would stop a run or make its results wrong. A generation is traced, not compiled.
+
+    An error that is not the user's is raised as it is, with its traceback.
+    """
     try:
-        for code, outputs in model.probes().values():
-            if not callable(code.target) and not any(hasattr(code.target, name) for name in ("step", "live")):
-                return [f'"{code.name}" is not a function, a class or a callable object']
-            if digest(outputs, model) != digest(outputs, model):
-                return ["it differs from call to call; draw random numbers from its key, and keep no state"]
-        jax.eval_shape(first_generation, model)
-        return list(_bad_values(model)) if isinstance(model, Model) and _BREEDING & model.probes().keys() else []
-    except InputError as error:
-        return [str(error)]
+        if found := _problems_alone(model):
+            return found
     except Exception as error:  # whatever the user's code raises
         return [_explained(error)]
+    try:
+        jax.eval_shape(first_generation, model)
+        return list(_bad_values(model)) if isinstance(model, Model) and _BREEDING & model.probes().keys() else []
+    except Exception as error:
+        if isinstance(error, InputError) or _passed_through(error, [probe.code for probe in model.probes().values()]):
+            return [_explained(error)]
+        error.add_note(
+            "Your code works alone, and this error arose outside it. Please report it as evojax-lab's fault."
+        )
+        raise
+
+
+def _problems_alone(model: Runnable) -> list[str]:
+    """What shows when each piece of a user's code is called on fixed inputs."""
+    for code, outputs in model.probes().values():
+        if not callable(code.target) and not any(hasattr(code.target, name) for name in ("step", "live")):
+            return [f'"{code.name}" is not a function, a class or a callable object']
+        if digest(outputs, model) != digest(outputs, model):
+            return ["it differs from call to call; draw random numbers from its key, and keep no state"]
+    return []
+
+
+def _passed_through(error: Exception, codes: Sequence[Code]) -> bool:
+    """Whether an error arose inside any of these pieces of code, or inside something that they called."""
+    files = {thing.co_filename for code in codes for thing in reachable(code.target) if isinstance(thing, CodeType)}
+    return any(frame.filename in files for frame in traceback.extract_tb(error.__traceback__))
 
 
 def _bad_values(model: Model) -> Iterator[str]:
@@ -66,17 +88,9 @@ def _bad_values(model: Model) -> Iterator[str]:
 
 
 def _explained(error: Exception) -> str:
-    libraries: list[str | Path] = [
-        *map(sysconfig.get_path, ("stdlib", "purelib")),
-        site.getusersitepackages(),
-        Path(__file__).parents[1],
-        Path(jax.__file__).parent,
-    ]
-    frames = [
-        frame
-        for frame in traceback.extract_tb(error.__traceback__)
-        if not any(Path(frame.filename).is_relative_to(library) for library in libraries)
-    ]
+    if isinstance(error, InputError):
+        return str(error)
+    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if not is_library_file(frame.filename)]
     place = f"{frames[-1].filename}, line {frames[-1].lineno}: " if frames else ""
     advice = next((text for kind, text in _ADVICE.items() if isinstance(error, kind)), None)
     return place + (advice or f"{type(error).__name__}: {str(error).partition(chr(10))[0]}")

@@ -3,11 +3,13 @@
 import abc
 from typing import Any, ClassVar
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, PRNGKeyArray, UInt32
 
+from evojax_lab.evolution.genes import split_keys
 from evojax_lab.kernels import draws
 from evojax_lab.kernels.bitsets import all_loci, loci_from, to_bits
 from evojax_lab.parts import settings
@@ -39,13 +41,18 @@ class Crossover(Part):
 
     def across_leaves(self, key: PRNGKeyArray, parents: Any) -> Any:
         """For pytrees, whose genes count as one string, in the order of the leaves."""
-        leaves, structure = jax.tree.flatten(parents)
+        genes, keys = split_keys(parents)
+        leaves, structure = jax.tree.flatten(genes)
         ends = np.cumsum([leaf.size // len(leaf) for leaf in leaves]).tolist()
         swaps = jnp.split(to_bits(self.swapped(key, len(leaves[0]) // 2, ends[-1]), ends[-1]) == 1, ends[:-1], axis=1)
         crossed = (
             exchanged(x.reshape(len(x), -1), swap).reshape(x.shape) for x, swap in zip(leaves, swaps, strict=True)
         )
-        return jax.tree.unflatten(structure, crossed)
+        return eqx.combine(jax.tree.unflatten(structure, crossed), keys)
+
+    def is_crossed(self, key: PRNGKeyArray, pairs: int) -> Bool[Array, " pairs"]:
+        """Whether each pair is crossed under this key."""
+        return draws.happens(draws.words(key, (2, pairs))[0], self.rate)
 
     def swapped(self, key: PRNGKeyArray, pairs: int, n: int) -> UInt32[Array, "..."]:
         """The loci that each pair swaps, as words."""
@@ -97,6 +104,10 @@ class OwnCrossover(OwnPart):
         couples = jax.tree.map(lambda genes: genes.reshape(2, -1, *genes.shape[1:]), parents)
         children = jax.vmap(cross, (0, 1), 1)(draws.substreams(key, jax.tree.leaves(couples)[0].shape[1]), couples)
         return jax.tree.map(lambda genes: jax.lax.collapse(genes, 0, 2), children)
+
+    def is_crossed(self, key: PRNGKeyArray, pairs: int) -> Bool[Array, " pairs"]:
+        """Every pair is."""
+        return jnp.ones(pairs, bool)
 
     def probe(self, model: Any) -> Any:
         return self(fixed_keys(1)[0], model.example_genomes(8), model.genome_rest)

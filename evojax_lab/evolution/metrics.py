@@ -5,12 +5,12 @@ from typing import Any, NamedTuple, TypeAlias
 
 import equinox as eqx
 import jax.numpy as jnp
-from jaxtyping import Array, Float32, Int32, PRNGKeyArray
+from jaxtyping import Array, Int32, PRNGKeyArray, Real
 
 from evojax_lab.errors import InputError, unknown
-from evojax_lab.parts.own import Code, short_name
+from evojax_lab.parts.own import Code, is_key, shaped, short_name
 
-Metrics: TypeAlias = dict[str, Float32[Array, "..."]]
+Metrics: TypeAlias = dict[str, Real[Array, "..."]]  # float32, but for the evaluations that `advance` gives
 
 
 class Metric(NamedTuple):
@@ -32,17 +32,23 @@ _DIMENSIONS = ("arm", "replicate", "generation", "life", "angle", "gene", "locus
 
 
 class Generation(NamedTuple):
-    """A generation that has lived, and from which parents have been chosen."""
+    """A generation that has lived, and from which parents have been chosen.
+
+    Child i of the next generation descends from agent `parents[i]`, and where it was crossed also from `mates[i]`.
+    For a child that was not crossed, such as one of the elite, the two are the same.
+    """
 
     number: Int32[Array, ""]
     key: PRNGKeyArray  # from which its lives were drawn
     genomes: Any
     environment: Any
     lives: Any  # as the model's `evaluate` gives them
-    parents: Int32[Array, " parents"]
+    selected: Int32[Array, " parents"]  # as the selection rule chose them, before mating and the elite
+    parents: Int32[Array, " population"] | None = None
+    mates: Int32[Array, " population"] | None = None
 
     @property
-    def fitness(self) -> Float32[Array, " population"]:
+    def fitness(self) -> Real[Array, " population"]:
         return self.lives.fitness
 
 
@@ -61,10 +67,10 @@ def choose_metrics(asked: Sequence[str | Code], known: Mapping[str, Metric]) -> 
     return (*(name for name in known if name in asked or name in ("diverged", "evaluations")), *own)
 
 
-def as_metric(code: Code, name: object, value: Any) -> Array:
-    """What a user's code gave as a metric, in float32."""
+def as_metric(code: Code, name: object, value: Any, dtype: Any = jnp.float32) -> Array:
+    """What a user's code gave as a metric, in this dtype."""
     if not isinstance(name, str) or not name or "/" in name or name in _DIMENSIONS[:3]:
         raise InputError(f'"{code.name}" gives a metric {name!r}, which cannot be its name; rename it')
-    if not eqx.is_array_like(value) or jnp.iscomplexobj(value):
+    if not eqx.is_array_like(value) or is_key(value) or jnp.iscomplexobj(value):
         raise InputError(f'"{code.name}" must give a number or an array as {name}, but gave {type(value).__name__}')
-    return jnp.asarray(value).astype(jnp.float32)
+    return shaped(code, value, jnp.shape(value), dtype, name)

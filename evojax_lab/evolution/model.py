@@ -13,7 +13,11 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Int32, PRNGKeyArray, UInt32
 
 from evojax_lab.errors import InputError
+from evojax_lab.evolution import evaluations
 from evojax_lab.evolution.change import Periodic
+from evojax_lab.evolution.crossover import Crossover, OwnCrossover
+from evojax_lab.evolution.genes import as_rows
+from evojax_lab.evolution.mating import as_couples, in_places
 from evojax_lab.evolution.metrics import Generation, Metric, Metrics, as_metric, choose_metrics
 from evojax_lab.evolution.runnable import (
     Arrays,
@@ -30,7 +34,7 @@ from evojax_lab.evolution.selection import Selection
 from evojax_lab.kernels import draws
 from evojax_lab.kernels.draws import substreams
 from evojax_lab.kernels.jitted import jitted
-from evojax_lab.kernels.reductions import finite_max, finite_mean, fittest
+from evojax_lab.kernels.reductions import finite_max, finite_mean_as_float32, fittest
 from evojax_lab.parts.own import Code, fixed_keys, scrambled, short_name
 from evojax_lab.parts.part import OwnPart
 from evojax_lab.parts.settings import Value
@@ -92,8 +96,8 @@ class Model(Runnable):
         """Evaluate and measure one generation, then breed the next."""
         if (size := len(jax.tree.leaves(state.genomes)[0])) != self.population:
             raise ValueError(f"the state has {size} genomes, but population = {self.population}")
-        state, metrics = self._step_packed(key, state._replace(genomes=self.pack(state.genomes)), None)
-        return state._replace(genomes=self.unpack(state.genomes)), metrics
+        state, metrics, spent = self._step_packed(key, state._replace(genomes=self.pack(state.genomes)), None)
+        return state._replace(genomes=self.unpack(state.genomes)), metrics | {"evaluations": evaluations.total(spent)}
 
     def begin(self, key: PRNGKeyArray, generation: ArrayLike) -> tuple[Any, State]:
         state = self.init(key, generation)
@@ -106,10 +110,14 @@ class Model(Runnable):
     ) -> tuple[State, Metrics]:
         # The generation is not taken from the state, so that `vmap` knows it to be the same for all.
         environment = carried.environment if self.change.every else fixed
-        state, metrics = self._step_packed(
+        state, metrics, spent = self._step_packed(
             key, carried._replace(environment=environment, generation=generation), measuring, self._may_diverge
         )
+        metrics["evaluations"] = evaluations.tally(spent)
         return state if self.change.every else state._replace(environment=None), metrics
+
+    def total_evaluations(self, recorded: np.ndarray) -> np.ndarray:
+        return evaluations.total_on_host(recorded, self.population)
 
     def stored(self, carried: State) -> Arrays:
         """The environment follows from the replicate's key."""
@@ -133,7 +141,12 @@ class Model(Runnable):
 
         def of_metric(code: Code, model: Model) -> Any:
             shapes = jax.eval_shape(lambda model: model._for_users(model._live_and_select(*model._first())[0]), model)
-            return _own_metric(code, scrambled(shapes)._replace(parents=scrambled(shapes.parents, model.population)))
+            example = scrambled(shapes)._replace(selected=scrambled(shapes.selected, model.population))
+            # As constants, these enter the digest of only those metrics that read them.
+            places = np.arange(model.population, dtype=np.int32)
+            with jax.ensure_compile_time_eval():
+                parents, mates = jnp.asarray(places[::-1] // 2), jnp.asarray(places // 3)
+            return _own_metric(code, example._replace(parents=parents, mates=mates))
 
         parts = {name: part for name in self.slots() if isinstance(part := getattr(self, name), OwnPart)}
         return {name: Probe(part.code, functools.partial(of_part, name)) for name, part in parts.items()} | {
@@ -192,20 +205,22 @@ class Model(Runnable):
         return life, state._replace(genomes=self.pack(state.genomes))
 
     def _live_and_select(self, key: PRNGKeyArray, state: State, may_diverge: bool = True) -> tuple[Generation, Array]:
-        """And the elite."""
+        """Evaluate the population and select parents. Returns the `Generation`, without its ancestry, and the elite."""
         life_key, selection_key = substreams(key, 2)
         lives = self._live(life_key, state)
-        parents, elite = self.selection.choose(selection_key, lives.fitness, self._parent_count, may_diverge)
-        return Generation(state.generation, life_key, state.genomes, state.environment, lives, parents), elite
+        selected, elite = self.selection.choose(selection_key, lives.fitness, self._parent_count, may_diverge)
+        return Generation(state.generation, life_key, state.genomes, state.environment, lives, selected), elite
 
     def _step_packed(
         self, key: PRNGKeyArray, state: State, measuring: Array | None, may_diverge: bool = True
-    ) -> tuple[State, Metrics]:
+    ) -> tuple[State, Metrics, Array]:
+        """Returns the next state, the metrics but for `evaluations`, and the evaluations of each agent."""
         generation, elite = self._live_and_select(key, state, may_diverge)
+        breeding_key = draws.substream(key, 2)
+        breeders, parents, mates = self._ancestry(breeding_key, generation.selected, elite)
+        generation = generation._replace(parents=parents, mates=mates)
         heritable = self._heritable(state.genomes, generation.lives)
-        children = self._breed(
-            draws.substream(key, 2), jax.tree.map(lambda genes: genes[generation.parents], heritable)
-        )
+        children = self._breed(breeding_key, jax.tree.map(lambda genes: genes[breeders], heritable))
         if self.selection.elite:
             children = jax.tree.map(functools.partial(self.selection.with_elite, elite), heritable, children)
 
@@ -215,7 +230,6 @@ class Model(Runnable):
         else:
             blank = jax.tree.map(jnp.zeros_like, record.eval_shape())
             metrics = jax.lax.cond(measuring, record, lambda: blank)
-        metrics["evaluations"] = self._evaluations(generation.lives)
 
         following, environment = state.generation + 1, state.environment
         if self.change.every:
@@ -224,22 +238,38 @@ class Model(Runnable):
                 lambda: self._environment_at(state.environment_seed, following),
                 lambda: state.environment,
             )
-        return State(children, environment, following, state.environment_seed, self._teachers(generation)), metrics
+        after = State(children, environment, following, state.environment_seed, self._teachers(generation))
+        return after, metrics, self._evaluations(generation.lives)
+
+    def _ancestry(self, key: PRNGKeyArray, selected: Array, elite: Array) -> tuple[Array, Array, Array]:
+        """Mate the selected parents. Returns them in the order that `_breed` takes, and each child's two parents."""
+        breeders = parents = mates = selected
+        if self._crossover is not None:
+            crossover_key, mating_key = draws.substream(key, 0), draws.substream(key, 2)
+            breeders, pairs = as_couples(self.selection.mating, mating_key, selected), len(selected) // 2
+            is_crossed = jnp.tile(self._crossover.is_crossed(crossover_key, pairs), 2)
+            parents, mates = self._in_places((breeders, jnp.where(is_crossed, jnp.roll(breeders, pairs), breeders)))
+        if self.selection.elite:
+            agents = jnp.arange(self.population, dtype=jnp.int32)
+            parents, mates = (self.selection.with_elite(elite, agents, places) for places in (parents, mates))
+        return breeders, parents, mates
+
+    def _in_places(self, children: Any) -> Any:
+        """The children that crossover gave, as a population."""
+        return in_places(self.selection.mating, children, self.population)
 
     def _environment_at(self, seed: UInt32[Array, " words"], generation: Int32[Array, ""]) -> Any:
         return self._draw_environment(self.change.key_at(seed, generation))
 
     def _record(self, generation: Generation) -> Metrics:
         metrics = self._measure(generation) | {
-            "fitness_mean": finite_mean(generation.fitness),
+            "fitness_mean": finite_mean_as_float32(generation.fitness),
             "fitness_best": finite_max(generation.fitness),
             "diverged": (~jnp.isfinite(generation.fitness)).sum(dtype=jnp.int32).astype(jnp.float32),
         }
         if "best_genome" in self.recorded:
             best = self.unpack(jax.tree.map(lambda genes: genes[fittest(generation.fitness)], generation.genomes))
-            metrics["best_genome"] = jnp.concatenate(
-                [leaf.ravel().astype(jnp.float32) for leaf in jax.tree.leaves(best)]
-            )
+            metrics["best_genome"] = as_rows(jax.tree.map(lambda genes: genes[None], best))[0].astype(jnp.float32)
         own = (code for code in self.metrics if isinstance(code, Code))
         return {name: metrics[name] for name in self.recorded if name != "evaluations"} | {
             short_name(code.name): _own_metric(code, self._for_users(generation)) for code in own
@@ -249,8 +279,8 @@ class Model(Runnable):
         return generation
 
     def _evaluations(self, lives: Any) -> Array:
-        """Spent in a generation."""
-        return jnp.round(finite_mean(lives.evaluations) * self.population)
+        """What each agent's life cost."""
+        return lives.evaluations
 
     def _no_teachers(self) -> Any:
         """The form of `State.teachers`."""
@@ -265,15 +295,13 @@ class Model(Runnable):
         return True
 
     @property
-    def _parent_count(self) -> int:
-        return self.population + self.population % 2
+    def _crossover(self) -> Crossover | OwnCrossover | None:
+        """How pairs are crossed, or None if each child has one parent."""
+        return None
 
-    def _paired(self, key: PRNGKeyArray, parents: Any) -> Any:
-        """In an order in which the two halves may be crossed."""
-        if self.selection.draws_independently:
-            return parents
-        order = jnp.argsort(draws.words(key, (self._parent_count,)))  # or a parent might always meet itself
-        return jax.tree.map(lambda genes: genes[order], parents)
+    @property
+    def _parent_count(self) -> int:
+        return self.population if self._crossover is None else self.population + self.population % 2
 
     @abc.abstractmethod
     def _footprint(self) -> Footprint: ...
@@ -294,7 +322,11 @@ class Model(Runnable):
 
     @abc.abstractmethod
     def _breed(self, key: PRNGKeyArray, parents: Any) -> Any:
-        """A population of packed children."""
+        """Make a population of packed children.
+
+        With crossover, the parents come as couples. It must take the first of the key's `substreams`, mutation may
+        take the second, and the children go through `_in_places`.
+        """
 
     @abc.abstractmethod
     def _measure(self, generation: Generation) -> Metrics:

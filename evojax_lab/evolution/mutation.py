@@ -4,7 +4,7 @@ from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float32, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from evojax_lab.errors import InputError
 from evojax_lab.kernels import draws
@@ -37,8 +37,8 @@ class WeightMutation(Part):
             raise InputError(f"mutation.weights = {self.weights}: must be from 0 to {genes}, the genes that there are")
 
     def __call__(
-        self, key: PRNGKeyArray, genomes: Float32[Array, "population genes"]
-    ) -> Float32[Array, "population genes"]:
+        self, key: PRNGKeyArray, genomes: Float[Array, "population genes"]
+    ) -> Float[Array, "population genes"]:
         population, genes = genomes.shape
         self.check_genes(genes)
         places = jnp.arange(genes, dtype=jnp.int32)[None, :]
@@ -53,7 +53,8 @@ class WeightMutation(Part):
         rounds = places[0, genes - moved :], draws.words(key, (moved, population))
         chosen, _ = jax.lax.scan(choose, jnp.zeros(genomes.shape, bool), rounds)
         # The select comes between the product and the sum so that no device fuses their rounding.
-        return genomes + jnp.where(chosen, self.size * draws.signed_unit(draws.words(key, genomes.shape, row=1)), 0)
+        steps = jnp.where(chosen, self.size * draws.signed_unit(draws.words(key, genomes.shape, row=1)), 0)
+        return genomes + (steps.astype(jnp.float64) if genomes.dtype == jnp.float64 else steps)
 
 
 class OwnMutation(OwnPart):

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, PRNGKeyArray
 
 from evojax_lab.errors import InputError, unknown
+from evojax_lab.evolution.constants import first_change, holds_tracers
 from evojax_lab.evolution.metrics import Metric, Metrics, as_metric
 from evojax_lab.evolution.runnable import (
     Arrays,
@@ -22,7 +23,7 @@ from evojax_lab.evolution.runnable import (
     traced_cost,
 )
 from evojax_lab.kernels.cost import size_in_bytes
-from evojax_lab.parts.own import Code, fixed_keys
+from evojax_lab.parts.own import Code, fixed_keys, lossless_dtype
 from evojax_lab.parts.part import OwnPart
 
 
@@ -48,13 +49,14 @@ class OwnModel(OwnPart, Runnable):
             raise InputError(f'the metric "{code.name}" needs a built-in model; let your model\'s step give it instead')
         return tuple(sorted(set(map(str, asked))))
 
-    def begin(self, key: PRNGKeyArray, generation: ArrayLike) -> tuple[None, Arrays]:
-        return None, by_path(self._init(key)[0])
+    def begin(self, key: PRNGKeyArray, generation: ArrayLike) -> tuple[Array, Arrays]:
+        """What is fixed is the key that `init` was given."""
+        return key, by_path(self._init(key)[0])
 
     def advance(
-        self, key: PRNGKeyArray, fixed: None, carried: Arrays, generation: Array, measuring: Array | None
+        self, key: PRNGKeyArray, fixed: PRNGKeyArray, carried: Arrays, generation: Array, measuring: Array | None
     ) -> tuple[Arrays, Metrics]:
-        state, metrics = self._step(key, carried)
+        state, metrics = self._step(key, fixed, carried)
         named = {name.lower(): name for name in metrics}
         for name in set(self.metrics) - named.keys():
             raise unknown("metric", name, metrics)
@@ -76,15 +78,19 @@ class OwnModel(OwnPart, Runnable):
 
     def probe(self, model: Any) -> Any:
         birth, life = fixed_keys(2)
-        return self._step(life, self.begin(birth, 0)[1])
+        return self._step(life, *self.begin(birth, 0))
 
     def _init(self, key: PRNGKeyArray) -> tuple[Any, Any]:
         """The state's arrays, and the rest, such as an activation function, which never changes."""
         numbers, rest = eqx.partition(self.instance.init(key), eqx.is_array_like)
         return jax.tree.map(jnp.asarray, numbers), rest
 
-    def _step(self, key: PRNGKeyArray, carried: Arrays) -> tuple[Arrays, Mapping[str, Any]]:
+    def _step(self, key: PRNGKeyArray, birth: PRNGKeyArray, carried: Arrays) -> tuple[Arrays, Mapping[str, Any]]:
         like, rest = eqx.filter_eval_shape(self._init, key)
+        if holds_tracers(rest):
+            # A function in the state, such as an optimiser, closes over arrays, which the trace above left without
+            # values. So `init` runs again, and XLA keeps only what those arrays need.
+            like, rest = self._init(birth)
         result = self.instance.step(key, eqx.combine(from_paths(like, carried), rest))
         if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], Mapping) and result[1]):
             raise InputError(
@@ -101,4 +107,13 @@ class OwnModel(OwnPart, Runnable):
                     f'the step of "{self.code.name}" turns {path} from {old} into {new}; '
                     "it must keep the form that init gives"
                 )
-        return after, {name: as_metric(self.code, name, value) for name, value in result[1].items()}
+        if change := first_change(eqx.combine(like, rest), result[0]):
+            path, old, new = change
+            raise InputError(
+                f'the step of "{self.code.name}" changes {path} from {old!r:.60} to {new!r:.60}, but only arrays and '
+                "numbers can change between generations; keep a number in its place"
+            )
+        return after, {
+            name: as_metric(self.code, name, value, lossless_dtype(value) if name == "evaluations" else jnp.float32)
+            for name, value in result[1].items()
+        }

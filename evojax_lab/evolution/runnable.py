@@ -16,10 +16,11 @@ from evojax_lab.errors import InputError
 from evojax_lab.evolution.metrics import Metric, Metrics
 from evojax_lab.kernels.cost import Cost, cost_of
 from evojax_lab.kernels.digest import CALLS_BACK, digest
-from evojax_lab.parts.own import Code, fixed_keys
+from evojax_lab.parts.own import Code, fixed_keys, is_key
 from evojax_lab.parts.part import Part
 
 Arrays: TypeAlias = dict[str, Any]  # by path
+_DEFINED_OUTSIDE_NUMPY = 2  # the value of `dtype.isbuiltin` for bfloat16, float8, int4 and the like
 
 
 class Footprint(NamedTuple):
@@ -57,7 +58,14 @@ class Runnable(Part):
     def advance(
         self, key: PRNGKeyArray, fixed: Any, carried: Any, generation: Array, measuring: Array | None
     ) -> tuple[Any, Metrics]:
-        """One generation. Where `measuring` is false, of the metrics only `evaluations` need be right."""
+        """One generation. Where `measuring` is false, of the metrics only `evaluations` need be right.
+
+        That metric may have any form that `total_evaluations` reads.
+        """
+
+    def total_evaluations(self, recorded: np.ndarray) -> np.ndarray:
+        """Convert what `advance` gave as `evaluations`, for any leading axes, into float64 on the host."""
+        return recorded.astype(np.float64)
 
     @abc.abstractmethod
     def stored(self, carried: Any) -> Arrays:
@@ -157,9 +165,9 @@ def by_path(tree: Any, root: str = "") -> Arrays:
 
     def plain(leaf: Any) -> Array:
         leaf = jnp.asarray(leaf)
-        if jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key):
+        if is_key(leaf):
             return jax.random.key_data(leaf)
-        return leaf.astype(jnp.float32 if leaf.dtype.kind == "V" else leaf.dtype)
+        return leaf.astype(jnp.float32 if leaf.dtype.isbuiltin == _DEFINED_OUTSIDE_NUMPY else leaf.dtype)
 
     return dict(zip(_paths(tree, root), map(plain, jax.tree.leaves(tree)), strict=True))
 
@@ -170,7 +178,7 @@ def from_paths(like: Any, arrays: Arrays, root: str = "") -> Any:
     def restored(path: str, leaf: Any) -> Any:
         if path not in arrays:
             return leaf
-        if jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key):
+        if is_key(leaf):
             return jax.random.wrap_key_data(arrays[path], impl=jax.random.key_impl(jnp.zeros((), leaf.dtype)))
         return arrays[path].astype(leaf.dtype)
 

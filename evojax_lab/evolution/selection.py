@@ -5,14 +5,15 @@ from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float32, Int32, PRNGKeyArray
+from jaxtyping import Array, Int32, PRNGKeyArray, Real
 
 from evojax_lab.errors import InputError
+from evojax_lab.evolution.mating import Mating
 from evojax_lab.kernels import draws
 from evojax_lab.kernels.draws import as_key
 from evojax_lab.kernels.hints import anywhere, branch, computed_apart, computed_once
-from evojax_lab.kernels.reductions import MOST_TERMS, shares_of_total
-from evojax_lab.parts.own import fixed_keys, scrambled, shaped
+from evojax_lab.kernels.reductions import MOST_TERMS, finite_or_lowest, lowest, shares_of_total
+from evojax_lab.parts.own import check_not_truncated, counts_as_floats, fixed_keys, scrambled, shaped
 from evojax_lab.parts.part import OwnPart, Part, slot
 from evojax_lab.parts.settings import Rate, Status, Value, count, rate
 
@@ -25,7 +26,7 @@ class Selection(Part):
     """
 
     prefix: ClassVar[str] = "selection."
-    draws_independently: ClassVar[bool] = False  # so that its parents may be paired in the order given
+    mating: ClassVar[Mating] = "shuffled"  # how the parents that it selects are paired for crossover
     elite: int = count(0, "our control", "The best genomes, this many, pass on unchanged", low=0, high=MOST_TERMS)
 
     def draws_for_each_parent(self) -> int:
@@ -34,7 +35,7 @@ class Selection(Part):
 
     @abc.abstractmethod
     def __call__(
-        self, key: PRNGKeyArray, fitness: Float32[Array, " population"], parents: int
+        self, key: PRNGKeyArray, fitness: Real[Array, " population"], parents: int
     ) -> Int32[Array, " parents"]:
         """The indices of `parents` parents, given finite fitness."""
 
@@ -49,7 +50,7 @@ class Selection(Part):
             raise InputError(f"selection.elite = {self.elite}: must be from 0 to {population - 1}, below population")
 
     def choose(
-        self, key: PRNGKeyArray, fitness: Float32[Array, " population"], parents: int, may_diverge: bool = True
+        self, key: PRNGKeyArray, fitness: Real[Array, " population"], parents: int, may_diverge: bool = True
     ) -> tuple[Int32[Array, " parents"], Int32[Array, " elite"]]:
         """The parents and the elite, such that a NaN or infinite fitness never wins, whatever the rule.
 
@@ -58,7 +59,7 @@ class Selection(Part):
         finite = jnp.isfinite(fitness)
         agents = jnp.arange(len(fitness), dtype=jnp.int32)
 
-        def with_substitutes() -> tuple[Int32[Array, " population"], Float32[Array, " population"]]:
+        def with_substitutes() -> tuple[Int32[Array, " population"], Real[Array, " population"]]:
             _, finite_first = jax.lax.sort((~finite, agents), num_keys=1)
             word = draws.words(draws.substream(key, 1), fitness.shape)
             drawn = draws.below(word, jnp.maximum(finite.sum(dtype=jnp.int32), 1))
@@ -67,7 +68,7 @@ class Selection(Part):
 
         entrants, scores = branch(may_diverge and anywhere(~finite.all()), with_substitutes, lambda: (agents, fitness))
         chosen = computed_once(self(draws.substream(key, 0), scores, parents))
-        elite = best_first(draws.substream(key, 2), jnp.where(finite, fitness, -jnp.inf))[: self.elite]
+        elite = best_first(draws.substream(key, 2), finite_or_lowest(fitness))[: self.elite]
         return (computed_once(entrants[chosen]), entrants[elite]) if may_diverge else (chosen, elite)
 
 
@@ -75,11 +76,11 @@ class Ranking(Selection):
     """Linear ranking, with replacement. Tied agents share the chances of their ranks equally."""
 
     kind: ClassVar[str] = "ranking"
-    draws_independently: ClassVar[bool] = True
+    mating: ClassVar[Mating] = "halves"
     pressure: Rate = rate(2.0, "assumed", "Ranking: expected offspring of the best agent", low=1, high=2)
 
     def __call__(
-        self, key: PRNGKeyArray, fitness: Float32[Array, " population"], parents: int
+        self, key: PRNGKeyArray, fitness: Real[Array, " population"], parents: int
     ) -> Int32[Array, " parents"]:
         # The better of two distinct agents, taken with chance pressure / 2, is linear ranking with no sort.
         population = len(fitness)
@@ -104,7 +105,7 @@ class Truncation(Selection):
     )
 
     def __call__(
-        self, key: PRNGKeyArray, fitness: Float32[Array, " population"], parents: int
+        self, key: PRNGKeyArray, fitness: Real[Array, " population"], parents: int
     ) -> Int32[Array, " parents"]:
         self.check_population(len(fitness))
         keep = self.running("keep") if self.keep else max(1, len(fitness) // 5)
@@ -123,7 +124,7 @@ class Tournament(Selection):
     """Each parent is the best of `size` agents, drawn with replacement."""
 
     kind: ClassVar[str] = "tournament"
-    draws_independently: ClassVar[bool] = True
+    mating: ClassVar[Mating] = "halves"
     size: int = count(2, "assumed", "Tournament: agents in each", low=1, high=1024)
 
     def draws_for_each_parent(self) -> int:
@@ -133,11 +134,11 @@ class Tournament(Selection):
         return {"selection.size": max(4, 1 << (self.size - 1).bit_length())}
 
     def __call__(
-        self, key: PRNGKeyArray, fitness: Float32[Array, " population"], parents: int
+        self, key: PRNGKeyArray, fitness: Real[Array, " population"], parents: int
     ) -> Int32[Array, " parents"]:
         rivals = draws.below(draws.words(key, (self.size, parents)), len(fitness))
         present = jnp.arange(self.size, dtype=jnp.int32)[:, None] < self.running("size")
-        winners = jnp.where(present, fitness[rivals], -jnp.inf).argmax(axis=0)
+        winners = jnp.where(present, fitness[rivals], lowest(fitness.dtype)).argmax(axis=0)
         return jnp.take_along_axis(rivals, winners[None], axis=0)[0]
 
 
@@ -148,25 +149,33 @@ class Proportional(Selection):
     """
 
     kind: ClassVar[str] = "proportional"
-    draws_independently: ClassVar[bool] = True
+    mating: ClassVar[Mating] = "halves"
 
     def __call__(
-        self, key: PRNGKeyArray, fitness: Float32[Array, " population"], parents: int
+        self, key: PRNGKeyArray, fitness: Real[Array, " population"], parents: int
     ) -> Int32[Array, " parents"]:
+        weights = jnp.where((fitness > 0).any(), jnp.maximum(fitness, 0), fitness - fitness.min())
+        if weights.dtype == jnp.float64:  # which may lie outside the range of float32
+            weights = jnp.ldexp(weights, -jnp.frexp(weights.max())[1])
         # Whole-number shares of the wheel add up alike on every device.
-        shares = shares_of_total(jnp.where((fitness > 0).any(), jnp.maximum(fitness, 0), fitness - fitness.min()))
+        shares = shares_of_total(weights.astype(jnp.float32))
         edges = jnp.cumsum(jnp.where(shares.any(), shares, 1).astype(jnp.uint32))
         spins = draws.scaled(draws.words(key, (parents,)), edges[-1])
         return jnp.searchsorted(edges, spins, side="right").astype(jnp.int32)
 
 
 class OwnSelection(OwnPart, Selection):
-    """A user's `select(key, fitness, parents) -> indices`."""
+    """A user's `select(key, fitness, parents) -> indices`, which gives the first parent of each place."""
+
+    mating: ClassVar[Mating] = "neighbours"
 
     def __call__(
-        self, key: PRNGKeyArray, fitness: Float32[Array, " population"], parents: int
+        self, key: PRNGKeyArray, fitness: Real[Array, " population"], parents: int
     ) -> Int32[Array, " parents"]:
-        return shaped(self.code, self.function(key, fitness, parents), (parents,), jnp.int32, "the parents' indices")
+        chosen = self.function(key, counts_as_floats(fitness), parents)
+        indices = shaped(self.code, chosen, (parents,), jnp.int32, "the parents' indices")
+        check_not_truncated(self.code, chosen, indices, "the parents' indices")
+        return indices
 
     def probe(self, model: Any) -> Array:
         return self(
@@ -180,6 +189,7 @@ def selection_slot(default: type[Selection], status: Status) -> Any:
     return slot(default, *others, own=OwnSelection, status=status, meaning="How parents are chosen")
 
 
-def best_first(key: PRNGKeyArray, fitness: Float32[Array, " population"]) -> Int32[Array, " population"]:
+def best_first(key: PRNGKeyArray, fitness: Real[Array, " population"]) -> Int32[Array, " population"]:
     agents = jnp.arange(len(fitness), dtype=jnp.int32)
-    return jax.lax.sort((-fitness, draws.words(key, fitness.shape), agents), num_keys=2)[2]
+    descending = -fitness if jnp.issubdtype(fitness.dtype, jnp.floating) else ~fitness  # which cannot overflow
+    return jax.lax.sort((descending, draws.words(key, fitness.shape), agents), num_keys=2)[2]

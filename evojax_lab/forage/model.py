@@ -160,11 +160,7 @@ class Forage(LanedModel):
         return self.forage(key, packed.genomes, packed.environment, learning=True)
 
     def _evaluations(self, lives: Foraging) -> Array:
-        return jnp.float32(lives.eaten_by_life.size)
-
-    @property
-    def _parent_count(self) -> int:
-        return self.population
+        return jnp.full(self.population, self.lives, jnp.int32)
 
     def _heritable(self, packed: Array, lives: Foraging) -> Array:
         return jnp.where(self.learner.chose("lamarckian"), lives.learned, packed)
@@ -173,4 +169,5 @@ class Forage(LanedModel):
         return self.mutation(key, parents)
 
     def _measure(self, generation: Generation) -> Metrics:
-        return measure(self, generation, self.recorded)
+        # `parent_mean` is of the parents that were selected, whichever places the elite then take.
+        return measure(self, generation._replace(parents=generation.selected), self.recorded)

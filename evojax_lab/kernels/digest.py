@@ -2,8 +2,9 @@
 
 import functools
 import hashlib
+import inspect
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 import jax
@@ -14,6 +15,8 @@ from jax.extend import core
 _LEFT_OUT = frozenset(
     {"name", "debug_info", "callback", "jvp_jaxpr_fun", "fwd_jaxpr_thunk", "bwd", "out_trees", "rule"}
 )
+# Parameters that hold a Python function whose work is in the program too, or changes no result.
+_TRACED_FUNCTIONS = _LEFT_OUT - {"callback"} | {"computation", "policy"}
 CALLS_BACK = "+callback"  # ends the digest of a program with work that the digest cannot see
 
 
@@ -22,8 +25,30 @@ def digest(function: Callable[..., Any], *arguments: Any) -> str:
     # JAX keeps traces by function, and the function may have changed what it reads since.
     traced, result = jax.make_jaxpr(functools.partial(function), return_shape=True)(*arguments)
     words = [*_words(traced), *(jax.tree_util.keystr(path) for path, _ in jax.tree.leaves_with_path(result))]
-    hidden = any(word in ("'pure_callback'", "'io_callback'") for word in words)
-    return hashlib.sha256("\0".join(words).encode()).hexdigest()[:16] + CALLS_BACK * hidden
+    return _hashed(words) + (CALLS_BACK if _hides_work(traced) else "")
+
+
+def hash_of(data: Any) -> str:
+    """Hash nested lists of arrays and plain values, alike in every process."""
+    return _hashed(_words(data))
+
+
+def _hashed(words: Iterable[str]) -> str:
+    return hashlib.sha256("\0".join(words).encode()).hexdigest()[:16]
+
+
+def _hides_work(jaxpr: Any) -> bool:
+    """Whether any step runs Python or foreign code. Beside the known kinds, any that holds a function counts."""
+    for equation in jaxpr.eqns:
+        if re.search("callback|ffi|custom_call", equation.primitive.name) or "callback" in equation.params:
+            return True
+        for name, value in equation.params.items():
+            if name not in _TRACED_FUNCTIONS and (inspect.isroutine(value) or isinstance(value, functools.partial)):
+                return True
+            inner = value if isinstance(value, list | tuple) else [value]
+            if any(_hides_work(program) for program in inner if hasattr(program, "eqns")):
+                return True
+    return False
 
 
 def _words(thing: Any) -> Iterator[str]:

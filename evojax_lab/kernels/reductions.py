@@ -1,16 +1,17 @@
 """Reductions whose result depends on neither the order of addition nor the batch around them."""
 
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float32, Int, Int32
+from jaxtyping import Array, Bool, Float, Float32, Int, Int32, Real
 
 from evojax_lab.kernels.division import ratio
 
 MOST_TERMS = 2**20
-_DIGIT_BITS = 10  # so that MOST_TERMS digits sum without overflow
+DIGIT_BITS = 10  # so that MOST_TERMS digits sum without overflow
 _LONGEST_UNROLLED = 32
 
 
@@ -27,22 +28,51 @@ def in_one_pass(arrays: Sequence[Array], ways: Sequence[Callable[..., Array]] = 
     return jax.lax.reduce(tuple(arrays), zeros, combine, [arrays[0].ndim - 1])
 
 
+class FixedPointSum(NamedTuple):
+    """A sum in three digits of base 2^`DIGIT_BITS`, whose last counts units of 2^`exponent`."""
+
+    high: Int32[Array, ""]
+    middle: Int32[Array, ""]
+    low: Int32[Array, ""]
+    exponent: Int32[Array, ""]
+    terms: Int32[Array, ""]  # that were finite, and so are in the sum
+
+    @property
+    def units(self) -> Float32[Array, ""]:
+        high, middle, low = (digit.astype(jnp.float32) for digit in self[:3])
+        return (high * 2.0**DIGIT_BITS + middle) * 2.0**DIGIT_BITS + low
+
+    @property
+    def value(self) -> Float32[Array, ""]:
+        return self.units * _power_of_two(self.exponent)
+
+
+def fixed_point_sum(values: Real[Array, " terms"]) -> FixedPointSum:
+    """Add the finite values as integers, since a float sum changes with its order, which XLA picks by batch size.
+
+    A 32-bit integer is taken as it is. Any other value becomes a 30-bit fixed-point number, scaled to the largest.
+    """
+    if values.dtype in (jnp.int32, jnp.uint32):
+        fixed, exponent, count = values, jnp.int32(0), jnp.int32(len(values))
+    else:
+        values = values.astype(jnp.float64 if values.dtype.itemsize == 8 else jnp.float32)
+        finite = jnp.isfinite(values)
+        values = jnp.where(finite, values, 0)
+        magnitudes = _magnitudes(values.astype(jnp.float32))
+        peak, count = in_one_pass((magnitudes, finite.astype(jnp.int32)), (jax.lax.max, jax.lax.add))
+        exponent = _exponent_above(peak) - 3 * DIGIT_BITS
+        fixed = jnp.round(values * _power_of_two(-exponent).astype(values.dtype)).astype(jnp.int32)
+    digit = 2**DIGIT_BITS - 1
+    digits = fixed >> 2 * DIGIT_BITS, fixed >> DIGIT_BITS & digit, fixed & digit
+    high, middle, low = in_one_pass([column.astype(jnp.int32) for column in digits])
+    return FixedPointSum(high, middle, low, exponent, count)
+
+
 @jax.custom_jvp
 def finite_mean(values: Float32[Array, " terms"]) -> Float32[Array, ""]:
-    """The mean of the finite values, or NaN if there are none.
-
-    A float sum changes with its order, which XLA picks by batch size and device. This one adds
-    30-bit fixed-point numbers, scaled to the largest value, as three integer digits.
-    """
-    finite = jnp.isfinite(values)
-    values = jnp.where(finite, values, 0)
-    peak, count = in_one_pass((_magnitudes(values), finite.astype(jnp.int32)), (jax.lax.max, jax.lax.add))
-    exponent, digit = _exponent_above(peak) - 3 * _DIGIT_BITS, 2**_DIGIT_BITS - 1
-    fixed = jnp.round(values * _power_of_two(-exponent)).astype(jnp.int32)
-    digits = fixed >> 2 * _DIGIT_BITS, fixed >> _DIGIT_BITS & digit, fixed & digit
-    high, middle, low = (total.astype(jnp.float32) for total in in_one_pass(digits))
-    total = (high * 2.0**_DIGIT_BITS + middle) * 2.0**_DIGIT_BITS + low
-    return ratio(total, count) * _power_of_two(exponent)
+    """The mean of the finite values, or NaN if there are none. It is the same in any order and on any device."""
+    total = fixed_point_sum(values)
+    return ratio(total.units, total.terms) * _power_of_two(total.exponent)
 
 
 @finite_mean.defjvp
@@ -51,14 +81,39 @@ def _slope_of_mean(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array
     return finite_mean(*primals), jnp.where(finite, *tangents, 0).sum() / jnp.maximum(finite.sum(dtype=jnp.float32), 1)
 
 
-def finite_deviation(values: Float32[Array, " terms"]) -> Float32[Array, ""]:
+def mean_without_nan(values: Float32[Array, " terms"]) -> Float32[Array, ""]:
+    """The mean of the values that are not NaN. Unlike `finite_mean`, it is infinite if any of them is."""
+    infinite = jnp.isinf(values)
+    return jnp.where(infinite.any(), jnp.where(infinite, values, 0).sum(), finite_mean(values))
+
+
+def finite_mean_as_float32(values: Real[Array, " terms"]) -> Float32[Array, ""]:
+    """`finite_mean` of values of any type. A finite float64 that is too large for float32 makes it infinite."""
+    if values.dtype != jnp.float64:
+        return finite_mean(values.astype(jnp.float32))
+    return mean_without_nan(jnp.where(jnp.isfinite(values), values, jnp.nan).astype(jnp.float32))
+
+
+def finite_deviation(values: Float[Array, " terms"]) -> Float32[Array, ""]:
     """The standard deviation of the finite values."""
+    if values.dtype == jnp.float64:  # whose spread may lie in digits that float32 lacks
+        values = (values - values[fittest(values)]).astype(jnp.float32)
     return jnp.sqrt(finite_mean((values - finite_mean(values)) ** 2))
 
 
-def fittest(values: Float32[Array, " terms"]) -> Int32[Array, ""]:
+def lowest(dtype: np.dtype) -> np.ndarray:
+    """The value of this type that no other is below."""
+    return np.asarray(-np.inf if jnp.issubdtype(dtype, jnp.floating) else np.iinfo(dtype).min, dtype)
+
+
+def finite_or_lowest(values: Real[Array, " terms"]) -> Real[Array, " terms"]:
+    """The values, with each NaN or infinity replaced by one that loses every comparison."""
+    return jnp.where(jnp.isfinite(values), values, lowest(values.dtype))
+
+
+def fittest(values: Real[Array, " terms"]) -> Int32[Array, ""]:
     """The index of the greatest finite value; the first, on ties."""
-    return jax.lax.argmax(jnp.where(jnp.isfinite(values), values, -jnp.inf), 0, jnp.int32)
+    return jax.lax.argmax(finite_or_lowest(values), 0, jnp.int32)
 
 
 def shares_of_total(values: Float32[Array, " terms"]) -> Int32[Array, " terms"]:
@@ -75,10 +130,10 @@ def correlation(x: Float32[Array, " terms"], y: Float32[Array, " terms"]) -> Flo
     return ratio(finite_mean(x * y), jnp.sqrt(_mean_square(x, paired) * _mean_square(y, paired)))
 
 
-def finite_max(values: Float32[Array, " terms"]) -> Float32[Array, ""]:
+def finite_max(values: Real[Array, " terms"]) -> Float32[Array, ""]:
     """The greatest finite value, or NaN if there are none."""
-    greatest = jnp.where(jnp.isfinite(values), values, -jnp.inf).max()
-    return jnp.where(jnp.isfinite(greatest), greatest, jnp.nan)
+    greatest = finite_or_lowest(values).max()
+    return jnp.where(jnp.isfinite(greatest), greatest.astype(jnp.float32), jnp.nan)
 
 
 def first_where(

@@ -85,28 +85,75 @@ def for_users(genome: Any, rest: Any) -> Any:
     return genome if rest is None else eqx.combine(genome, rest)
 
 
+def is_key(leaf: Any) -> bool:
+    """Whether a leaf of a pytree is a typed random key, or the shape of one."""
+    return hasattr(leaf, "dtype") and jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key)
+
+
+def counts_as_floats(numbers: jax.Array) -> jax.Array:
+    """Whole numbers as floats of their own width, as a user's selection rule and metrics expect fitness to be."""
+    if not jnp.issubdtype(numbers.dtype, jnp.integer):
+        return numbers
+    return numbers.astype(jnp.float64 if numbers.dtype.itemsize == 8 else jnp.float32)
+
+
+def lossless_dtype(value: Any) -> Any:
+    """The dtype in which the engine keeps a user's fitness or count: float32, unless that would lose digits."""
+    if isinstance(value, int | float):
+        if isinstance(value, int) and 2**24 < abs(value) < 2**31:
+            return jnp.int32
+        with np.errstate(over="ignore"):
+            return jnp.float32 if float(np.float32(value)) == value else jnp.result_type(float)
+    dtype = jnp.result_type(value) if eqx.is_array(value) else jnp.dtype(jnp.float32)
+    return dtype if dtype.kind in "iuf" and dtype.itemsize >= 4 else jnp.float32
+
+
 def shaped(code: Code, value: Any, shape: tuple[int, ...], dtype: Any, what: str) -> jax.Array:
     """What a user's code returned, as this dtype, if it has this shape."""
-    if value is None or isinstance(value, tuple | list | dict) or jnp.shape(value) != shape:
+    if not eqx.is_array_like(value) or jnp.shape(value) != shape:
         found = f"shape {jnp.shape(value)}" if hasattr(value, "shape") else type(value).__name__
         raise InputError(f'"{code.name}" must return {what}, of shape {shape}, but returned {found}')
+    if jnp.iscomplexobj(value) and not jnp.issubdtype(dtype, jnp.complexfloating):
+        raise InputError(f'"{code.name}" must return {what}, in real numbers, but returned complex ones')
+    if isinstance(value, int) and abs(value) >= 2**31:  # which JAX would refuse as an int32
+        value = float(value)
     return jnp.asarray(value).astype(dtype)
 
 
-def shaped_like(code: Code, value: Any, like: Any, what: str) -> Any:
-    """`shaped`, for each array of a pytree."""
-    value = value if eqx.is_array(like) else eqx.filter(value, eqx.is_array)
-    wanted: Any = jax.tree.structure(like)
+def check_not_truncated(code: Code, new: Any, old: Any, what: str) -> None:
+    """Refuse floats that a user's code gave in place of whole numbers or booleans, since a cast would truncate them."""
+    if jnp.issubdtype(jnp.result_type(new), jnp.inexact) and not jnp.issubdtype(old.dtype, jnp.inexact):
+        raise InputError(
+            f'"{code.name}" gives {jnp.result_type(new)} for {what}, which must be {old.dtype}. '
+            f"Round it yourself, as with jnp.round(x).astype(jnp.{old.dtype})"
+        )
+
+
+def shaped_like(code: Code, value: Any, genome: Any, what: str) -> Any:
+    """What a user's code returned as a genome, with the shapes and dtypes of this one's arrays."""
+    value = value if eqx.is_array(genome) else eqx.filter(value, eqx.is_array)
+    wanted: Any = jax.tree.structure(genome)
     if wanted.num_nodes > 1 and wanted != (found := jax.tree.structure(value)):
         raise InputError(f'"{code.name}" must return {what}, of the form {wanted}, but returned {found}')
-    return jax.tree.map(lambda old, new: shaped(code, new, old.shape, old.dtype, what), like, value)
+
+    def fitted(path: Any, old: Any, new: Any) -> jax.Array:
+        genes = shaped(code, new, old.shape, old.dtype, what)
+        check_not_truncated(code, new, old, genome_path(path))
+        return genes
+
+    return jax.tree.map_with_path(fitted, genome, value)
+
+
+def genome_path(path: Any) -> str:
+    """What messages call the leaf of a genome at this path of JAX's."""
+    return f"genome.{jax.tree_util.keystr(path, simple=True, separator='.')}".rstrip(".")
 
 
 def scrambled(like: Any, below: int = 2) -> Any:
     """Fixed, patternless arrays of these shapes, to try code on: floats between 0 and 1, others `below` this."""
 
     def filled(number: int, leaf: Any) -> jax.Array:
-        if jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key):
+        if is_key(leaf):
             return as_key(filled(number, jax.ShapeDtypeStruct((*leaf.shape, 2), jnp.uint32)))
         words = jnp.arange(1, math.prod(leaf.shape) + 1, dtype=jnp.uint32).reshape(leaf.shape) + 7919 * number
         for _ in range(2):

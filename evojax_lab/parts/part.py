@@ -185,6 +185,12 @@ class Slot:
         kind = given if isinstance(given, type) else type(given)
         if not issubclass(kind, Part):
             return None
+        if not kind.__module__.startswith("evojax_lab."):
+            # A study knows a built-in part by its kind alone, and would run the parent class in this one's place.
+            raise InputError(
+                f"{self.name}.kind = {kind.__name__}: a built-in part cannot be subclassed. "
+                "Write a function, or a class of your own, which may call the built-in part"
+            )
         if not isinstance(given, OwnPart) and getattr(kind, "kind", None) not in self.kinds:
             raise InputError(f"{self.name}.kind = {kind.__name__}: must be {self.setting.allowed}")
         return given() if given is kind else given

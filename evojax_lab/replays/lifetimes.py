@@ -111,8 +111,12 @@ def _model_as_run(stored: Manifest, settings: Mapping[str, Any], study: Source |
         raise InputError(f'the study does not have "{missing[0]}", which the run used')
     template = Templates(given)(settings)
     for key, witness in evidence.witnesses(given, template, stored.code).items():
-        if key in stored.code and not evidence.is_same_code(stored.code[key], now := witness.testify(stored.code[key])):
-            raise InputError(f'the study has other code for "{now.name}" than the run had')
+        if versions := stored.code.get(key):
+            now = witness.testify(versions)
+            # A folder of format 2 has no source to compare, and must still replay.
+            has_source = any(version.source for version in versions)
+            if evidence.doubt_about(versions, now) if has_source else not evidence.computes_alike(versions, now):
+                raise InputError(f'the study has other code for "{now.name}" than the run had')
     assert isinstance(template.model, Forage)
     return template.model
 

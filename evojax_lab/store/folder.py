@@ -2,10 +2,12 @@
 
 import contextlib
 import os
+from collections.abc import Mapping
 from pathlib import Path
 
 from evojax_lab.errors import InputError
 from evojax_lab.store import locks, manifest
+from evojax_lab.store.atomic import replacing
 from evojax_lab.store.manifest import Contents, Manifest
 from evojax_lab.store.shelf import Shelf
 
@@ -40,6 +42,16 @@ class Folder:
 
     def lock(self, name: str) -> contextlib.AbstractContextManager[Path]:
         return locks.holding(self.path, name, _LONGEST_WAITS.get(name, 0))
+
+    def keep_source(self, manifest: Manifest, texts: Mapping[str, str]) -> None:
+        """Write those of these source files that the manifest names. They are for people, and are never read back."""
+        named = {name for versions in manifest.code.values() for evidence in versions for name in evidence.files}
+        for name in named & texts.keys():
+            path = self.path / "code" / name
+            if not path.exists():
+                path.parent.mkdir(exist_ok=True)
+                with replacing(path) as temporary:
+                    temporary.write_text(texts[name], encoding="utf-8")
 
     def mark_finished(self, contents: Contents) -> None:
         """And delete the pieces that the finished study has made needless."""

@@ -8,6 +8,7 @@ import pydantic
 
 from evojax_lab.errors import InputError
 from evojax_lab.evolution.metrics import Metric
+from evojax_lab.parts.source import Fingerprint
 from evojax_lab.store.atomic import replacing
 from evojax_lab.study.record import StudyRecord, short_hash
 
@@ -25,6 +26,8 @@ class Evidence(pydantic.BaseModel, frozen=True):
     rates: dict[str, float]  # with which it gave these outputs
     outputs: list[float]
     accepted: bool = False  # in place of other code
+    source: Fingerprint | None = None  # which format 2 did not keep
+    files: list[str] = []  # in the folder's `code`, where people can read that source
 
 
 class Contents(pydantic.BaseModel):

@@ -85,7 +85,7 @@ class Shelf:
                     yield file, error
 
     def _delete(self, paths: Sequence[Path], cells: Iterable[str]) -> None:
-        """Delete files that pieces of these cells have replaced. A disk may store a deletion before an earlier rename."""
+        """Delete files that these cells' pieces have replaced. A disk may store a deletion before an earlier rename."""
         if paths:
             self.sync(cells)
         for path in paths:

@@ -96,7 +96,8 @@ def _of_model(model: Any) -> Study:
     if type(model) in MODELS.values():
         parts = {f"{name}.kind": getattr(model, name) for name in model.slots()}
         metrics = [metric.target if isinstance(metric, Code) else metric for metric in model.metrics]
-        return Study(model.kind, model.kind).changed(parts | {"population": model.population, "metrics": metrics})
+        study = Study(model.kind, model.kind, kernel=getattr(model, "kernel", "auto"))
+        return study.changed(parts | {"population": model.population, "metrics": metrics})
     if dataclasses.is_dataclass(model) and not isinstance(model, type):
         fields = {field.name: getattr(model, field.name) for field in dataclasses.fields(model)}
         if fields.keys() == inspect.signature(type(model)).parameters.keys():  # so it can be built again, and swept

@@ -44,6 +44,7 @@ class Study:
     record_every: int = 1
     start_from: Any = dataclasses.field(default=None, compare=False)  # a run's folder, or genomes
     inherited: frozenset[str] = frozenset()  # the axes that came with a bundled study
+    kernel: str = "auto"  # of the built model that the study was made from
 
     @property
     def model_type(self) -> type[Runnable]:
@@ -89,8 +90,13 @@ class Study:
             [given[ARM]] = self.arms
         study = self.changed(given)
         model = study.build({**study.settings, **{name: study._implied(name) for name in study.sweep}})
-        model = with_kernel(model, KERNEL.check("kernel", kernel))
+        model = with_kernel(model, self.chosen_kernel(kernel))
         return model.instance if isinstance(model, OwnModel) else model
+
+    def chosen_kernel(self, asked: str) -> str:
+        """The kernel that is asked for, or for "auto" the study's own."""
+        asked = KERNEL.check("kernel", asked)
+        return self.kernel if asked == "auto" else asked
 
     def build(self, values: Mapping[str, Any]) -> Runnable:
         """The model with these checked values."""

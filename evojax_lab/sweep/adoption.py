@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from evojax_lab.parts.settings import as_before
+from evojax_lab.parts.source import read_source
 from evojax_lab.store import locks, manifest
 from evojax_lab.store.extension import check_extends
 from evojax_lab.store.manifest import Evidence, Manifest
@@ -20,6 +21,8 @@ class Adoption:
         self._plan, self._shard, self._kernel = plan, shard, kernel
         self._accept_code, self._identify_code = accept_code, identify_code
         self.code: dict[Group, dict[str, tuple[Witness, Evidence]]] = {}
+        # Read before any probe runs, since a callback may change what it closes over.
+        self._sources = {name: read_source(code.target) for name, code in plan.study.code.items() if identify_code}
         self.manifest = self._agreed(plan.folder.begun(), running=False)
 
     @contextlib.contextmanager
@@ -34,6 +37,8 @@ class Adoption:
                 plan.starts.keep_copies(scratch)
                 if stored and stored.format_version == 1 and folder.holds_work():
                     format_1.copy_pieces(stored, format_1.converted(stored, plan, self._accept_code), plan, scratch)
+                for source in self._sources.values():
+                    folder.keep_source(self.manifest, source.files)
                 manifest.write(folder.path, self.manifest)
                 if stored and stored.format_version == 1:
                     folder.shelf(stored).remove(plan.shelf)
@@ -72,6 +77,6 @@ class Adoption:
             found = (evidence.witnesses(self._plan.study, template, known) for template in reversed(group.templates))
             for key, witness in {key: witness for some in found for key, witness in some.items()}.items():
                 if key not in taken or taken[key][0].rates != witness.rates:
-                    seen = witness.testify(like=[*known.get(key, ()), *alike.values()])
+                    seen = witness.testify([*known.get(key, ()), *alike.values()], self._sources[witness.code.name])
                     taken[key], alike[seen.digest] = (witness, seen), seen
         return {key: seen for taken in self.code.values() for key, (_, seen) in taken.items()}

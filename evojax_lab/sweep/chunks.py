@@ -129,7 +129,10 @@ def _evolve(chunk: Chunk, device: Any, carry_on: Callable[[int], bool]) -> list[
         count = max(1, min(affordable, programs.block, chunk.generations - generation))
         started = time.perf_counter()
         block = advance(batch, fixed, carried, np.int32(generation), np.int32(count))
-        history.add(generation, {name: np.asarray(rows)[: chunk.size, :count] for name, rows in block.metrics.items()})
+        metrics = {name: np.asarray(rows)[: chunk.size, :count] for name, rows in block.metrics.items()}
+        if "evaluations" in metrics:
+            metrics["evaluations"] = model.total_evaluations(metrics["evaluations"])
+        history.add(generation, metrics)
         programs.seconds_per_generation[counts] = (time.perf_counter() - started) / (count * chunk.size)
         carried, generation = block.carried, generation + count
         if not carry_on(count) or generation == chunk.generations or time.perf_counter() > deadline:

@@ -7,20 +7,21 @@ import logging
 import os
 import socket
 import sys
-import sysconfig
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
 
 from evojax_lab.errors import InputError
+from evojax_lab.kernels.digest import CALLS_BACK
+from evojax_lab.parts.reach import is_library_file
+from evojax_lab.store.manifest import Evidence
 from evojax_lab.store.pieces import Piece
 from evojax_lab.study.study import Study
 from evojax_lab.sweep.chunks import Chunk, evolve
 from evojax_lab.sweep.devices import Capacity, local_capacity
-from evojax_lab.sweep.evidence import is_same_code
+from evojax_lab.sweep.evidence import computes_alike
 from evojax_lab.sweep.progress import Reporter
 from evojax_lab.version import VERSION
 
@@ -179,8 +180,7 @@ def _modules_to_send(study: Study) -> set[str]:
     """The user's own single files. What a script defines travels with each chunk."""
     modules = (sys.modules.get(name.partition(":")[0]) for name in study.code if not name.startswith("__main__:"))
     files = (getattr(module, "__file__", None) for module in modules if module and not module.__package__)
-    libraries = [sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")]
-    return {file for file in files if file and not any(Path(file).is_relative_to(library) for library in libraries)}
+    return {file for file in files if file and not is_library_file(file)}
 
 
 def _machine(dask_worker: Any) -> Machine:
@@ -209,11 +209,20 @@ def _on_worker(version: str, call: bytes, device_number: int) -> Any:
 
 def _evolve_on(chunk: Chunk, device: Any) -> list[Piece]:
     for key, (witness, expected) in chunk.code.items():
-        if (seen := (key, str(witness.model.probes()[witness.place].code.identity))) not in _checked_code:
-            if not is_same_code([expected], witness.testify(like=[expected])):
+        if (seen := (key, str(witness.code.identity))) not in _checked_code:
+            if not _is_same_code(expected, witness.testify(like=[expected])):
                 raise InputError(f'a worker has other code for "{expected.name}"; give it the same, and restart it')
             _checked_code.add(seen)
     return evolve(chunk, device)
+
+
+def _is_same_code(sent: Evidence, here: Evidence) -> bool:
+    """The values that code closes over are left aside, since a cache among them fills differently on each machine."""
+    if not computes_alike([sent], here):
+        return False
+    assert sent.source is not None
+    assert here.source is not None
+    return (sent.digest == here.digest and CALLS_BACK not in here.digest) or sent.source.has_functions_of(here.source)
 
 
 @contextlib.contextmanager

@@ -10,7 +10,9 @@ import numpy as np
 from evojax_lab.errors import InputError
 from evojax_lab.evolution.runnable import Runnable, by_path
 from evojax_lab.kernels.digest import CALLS_BACK, digest
+from evojax_lab.parts.own import Code
 from evojax_lab.parts.settings import as_before
+from evojax_lab.parts.source import Source, read_source
 from evojax_lab.store.manifest import Evidence
 from evojax_lab.study.cells import Template
 from evojax_lab.study.record import short_hash
@@ -29,6 +31,10 @@ class Witness(NamedTuple):
     rates: dict[str, float]  # the model's
     added: frozenset[int] = frozenset()  # the numbers of the model's leaves that hold settings with a `before`
 
+    @property
+    def code(self) -> Code:
+        return self.model.probes()[self.place].code
+
     def digest(self) -> str:
         """Hash the probe's traced program. Added settings are no inputs of it, so that adding one changes no digest."""
         outputs = self.model.probes()[self.place].outputs
@@ -37,14 +43,28 @@ class Witness(NamedTuple):
         constants, inputs = eqx.partition(self.model, is_added)
         return digest(lambda inputs: outputs(eqx.combine(inputs, constants)), inputs)
 
-    def testify(self, like: Sequence[Evidence] = ()) -> Evidence:
-        """The outputs need a compilation, so they are taken from `like` if it has the same closed program."""
+    def testify(self, like: Sequence[Evidence] = (), source: Source | None = None) -> Evidence:
+        """Take evidence of the code as it is now.
+
+        Args:
+            like: Earlier evidence. The outputs need a compilation, so they are taken from any with the same program.
+            source: The code's source, if it has been read already.
+        """
         code, outputs = self.model.probes()[self.place]
+        source = source or read_source(code.target)
         toolchain = f"evojax-lab {VERSION}, JAX {jax.__version__}, {jax.default_backend()}"
         program = self.digest()
         known = (e.outputs for e in like if (e.digest, e.rates) == (program, self.rates) and CALLS_BACK not in program)
         numbers = next(known, None) or _summary(outputs, self.model)
-        return Evidence(name=code.name, digest=program, toolchain=toolchain, rates=self.rates, outputs=numbers)
+        return Evidence(
+            name=code.name,
+            digest=program,
+            toolchain=toolchain,
+            rates=self.rates,
+            outputs=numbers,
+            source=source.fingerprint,
+            files=sorted(source.files),
+        )
 
 
 def witnesses(study: Study, template: Template, stored: Mapping[str, Sequence[Evidence]]) -> dict[str, Witness]:
@@ -64,9 +84,9 @@ def witnesses(study: Study, template: Template, stored: Mapping[str, Sequence[Ev
     return found
 
 
-def is_same_code(versions: Sequence[Evidence], now: Evidence) -> bool:
-    """Beside the versions since the last that was accepted in place of others."""
-    current = versions[max((n for n, version in enumerate(versions) if version.accepted), default=0) :]
+def computes_alike(versions: Sequence[Evidence], now: Evidence) -> bool:
+    """Whether neither the traced program nor the outputs on fixed inputs show that the code has changed."""
+    current = _current(versions)
     comparable = [version for version in current if version.toolchain == now.toolchain]
     then = (comparable or current)[-1]
     if comparable and then.digest != now.digest:
@@ -79,6 +99,27 @@ def is_same_code(versions: Sequence[Evidence], now: Evidence) -> bool:
     return np.allclose(then.outputs, now.outputs, tolerance, 0 if comparable else tolerance * 0.1)
 
 
+def doubt_about(versions: Sequence[Evidence], now: Evidence) -> str | None:
+    """Say why code may not be what a folder's results came from, or return None if it is.
+
+    The same traced program is proof, unless it calls back. Otherwise the code's source, and the values that it closes
+    over, must be unchanged too, since an edit may show on none of the fixed inputs.
+    """
+    if not computes_alike(versions, now):
+        return "computes something else than it did"
+    current = _current(versions)
+    if CALLS_BACK not in now.digest and any(version.digest == now.digest for version in current):
+        return None
+    sources = [version.source for version in current if version.source]
+    if now.source and any(map(now.source.matches, sources)):
+        return None
+    cause = (
+        "a callback hides its work" if CALLS_BACK in now.digest else "this version of JAX or evojax-lab traces it anew"
+    )
+    lack = "its source or a value that it closes over differs" if sources else "format 2 kept no source to compare"
+    return f"may compute something else ({cause}, and {lack}) than it did"
+
+
 def reconciled(
     stored: Mapping[str, Sequence[Evidence]], now: Mapping[str, Evidence], accept: bool, folder: object
 ) -> dict[str, list[Evidence]]:
@@ -86,18 +127,25 @@ def reconciled(
     merged = {key: list(versions) for key, versions in stored.items()}
     for key, evidence in now.items():
         versions = merged.setdefault(key, [])
-        if versions and not is_same_code(versions, evidence):
+        if versions and (doubt := doubt_about(versions, evidence)):
             if not accept:
                 raise InputError(
-                    f"the code of {evidence.name} computes something else than it did for the results in {folder}, and "
+                    f"the code of {evidence.name} {doubt} for the results in {folder}, and "
                     "nothing there was changed. Use another folder, or go on despite that with --accept-code"
                 )
             versions.append(evidence.model_copy(update={"accepted": True}))
         elif not any(
-            (version.digest, version.toolchain) == (evidence.digest, evidence.toolchain) for version in versions
+            (version.digest, version.toolchain, version.source)
+            == (evidence.digest, evidence.toolchain, evidence.source)
+            for version in _current(versions)
         ):
             versions.append(evidence)
     return merged
+
+
+def _current(versions: Sequence[Evidence]) -> Sequence[Evidence]:
+    """The versions since the last that was accepted in place of others."""
+    return versions[max((number for number, version in enumerate(versions) if version.accepted), default=0) :]
 
 
 def _summary(outputs: Callable[[Any], Any], model: Runnable) -> list[float]:

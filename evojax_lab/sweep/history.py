@@ -25,12 +25,13 @@ class History:
         recorded = (numbers % self._every == 0) | (numbers == self._last)
         self._parts.append({name: values[:, recorded] for name, values in metrics.items()})
         if self._every > 1 and (each := metrics.get("evaluations")) is not None and each.ndim == 2:
-            totals = self.spent[:, None] + each.cumsum(axis=1, dtype=np.float64)
-            self._parts[-1]["evaluations"] = between = np.diff(totals[:, recorded], axis=1, prepend=0)
-            # An extension lives the last generation again, and may no longer record it.
-            self.spent = (
-                between[:, -1] - each[:, -1] if numbers[-1] == self._last else totals[:, -1] - between.sum(axis=1)
-            )
+            # Each record has a sum of its own, so that a NaN or an infinity spoils no later one.
+            columns = np.column_stack([self.spent, each, np.zeros(len(each))])
+            starts = np.append(0, np.flatnonzero(recorded) + 2)
+            sums = np.add.reduceat(columns, starts, axis=1)
+            self._parts[-1]["evaluations"], self.spent = sums[:, :-1], sums[:, -1]
+            if numbers[-1] == self._last:  # An extension lives that generation again, and may no longer record it.
+                self.spent = columns[:, starts[-2] : -2].sum(axis=1)
 
     def metrics(self) -> dict[str, np.ndarray]:
         return {name: np.concatenate([part[name] for part in self._parts], axis=1) for name in self._parts[-1]}

@@ -50,7 +50,7 @@ def run(
     (2, 20, 5)
     """
     study = load(study, **changes)
-    options, reporter = Options.checked(shard, chunk, kernel, accept_code), Reporter(quiet)
+    options, reporter = Options.checked(shard, chunk, study.chosen_kernel(kernel), accept_code), Reporter(quiet)
     if out is not None:
         return open_results(out) if execute(study, Folder(out), options, client, reporter) else None
     if shard is not None:

@@ -81,7 +81,9 @@ class Schedule:
         study, size = self.plan.study, self.sizes[group]
         width = max(size.width, sum(len(order.replicates) for order in orders))
         sizes = study.generations, width, CHECKPOINT_SECONDS, study.record_every
-        return Chunk(tuple(orders), study.seed, *sizes, self._code.get(group, {}), size.together, self.plan.contents.stage)
+        return Chunk(
+            tuple(orders), study.seed, *sizes, self._code.get(group, {}), size.together, self.plan.contents.stage
+        )
 
     def chunks(self, group: Group) -> Iterator[Chunk]:
         orders: list[Order] = []
@@ -112,7 +114,9 @@ class Schedule:
                 yield Order(cell.name, model, left.replicates, piece)
             elif cell.start:
                 for some, state in self.plan.starts.blocks(cell.start, left.replicates):
-                    yield Order(cell.name, model, some, Piece(cell.name, some, 0, 0, state, {}, np.zeros(len(some)), [], {}))
+                    yield Order(
+                        cell.name, model, some, Piece(cell.name, some, 0, 0, state, {}, np.zeros(len(some)), [], {})
+                    )
             else:
                 yield Order(cell.name, model, left.replicates, None)
 

@@ -115,7 +115,9 @@ class Starts:
             self._run, self.stage = SourceRun(manifest, source.shelf(manifest)), manifest.stage % LAST_STAGE + 1
             return
         stored = self._folder.begun()
-        if not (stored and stored.stage and Folder(str(stored.study.start_from)).path.resolve() == source.path.resolve()):
+        if not (
+            stored and stored.stage and Folder(str(stored.study.start_from)).path.resolve() == source.path.resolve()
+        ):
             raise InputError(f"start_from = {source.path}: there is no run there (from {Path.cwd()})")
         self._copied, self.stage = stored, stored.stage
 

@@ -1,7 +1,8 @@
 """A user's task, as the functions of one agent that the model maps over a population."""
 
 import contextlib
-from collections.abc import Mapping
+import functools
+from collections.abc import Callable, Mapping
 from typing import Any, ClassVar, NamedTuple
 
 import equinox as eqx
@@ -10,9 +11,10 @@ import jax.numpy as jnp
 from jaxtyping import PRNGKeyArray
 
 from evojax_lab.errors import InputError
+from evojax_lab.evolution.genes import split_keys
 from evojax_lab.evolution.metrics import as_metric
 from evojax_lab.evolution.runnable import by_path
-from evojax_lab.parts.own import fixed_keys, shaped
+from evojax_lab.parts.own import check_not_truncated, fixed_keys, genome_path, lossless_dtype, shaped
 from evojax_lab.parts.part import OwnPart
 
 
@@ -53,7 +55,8 @@ class OwnTask(OwnPart):
 
     def genome(self, key: PRNGKeyArray) -> Any:
         genome = self._whole_genome(key)
-        if not jax.tree.leaves(genes := eqx.filter(genome, eqx.is_array)):
+        genes = eqx.filter(genome, eqx.is_array)
+        if not jax.tree.leaves(split_keys(genes)[0]):
             raise InputError(f'the genome of "{self.code.name}" must hold arrays, but is {genome!r:.100}')
         for name in (name for name, rate in self.rates.items() if any(leaf is rate for leaf in jax.tree.leaves(genes))):
             raise InputError(
@@ -65,19 +68,34 @@ class OwnTask(OwnPart):
     def environment(self, key: PRNGKeyArray) -> Any:
         return eqx.filter(self._whole_environment(key), eqx.is_array)
 
-    def live(self, key: PRNGKeyArray, genes: Any, environment: Any, teacher: Any = None, taught: Any = True) -> Outcome:
-        """With a teacher, and where `taught`, the agent first learns from it."""
+    def live(
+        self,
+        key: PRNGKeyArray,
+        genes: Any,
+        environment: Any,
+        teacher: Any = None,
+        taught: Any = True,
+        *,
+        dtype_of: Callable[[Any], Any] = lossless_dtype,
+    ) -> Outcome:
+        """Let one agent live. With a teacher, and where `taught`, it first learns from that.
+
+        `dtype_of` chooses the dtype in which its fitness and its evaluations are kept.
+        """
         teaching, living = jax.random.fold_in(key, 0), jax.random.fold_in(key, 1)
         genome = eqx.combine(genes, self.genome_rest)
         if teacher is not None:
             rest = _rest_of(
                 lambda key: self._whole_life(key, self._whole_genome(key), self._whole_environment(key)).learned
             )
-            pupil = eqx.filter(self.instance.teach(teaching, genome, eqx.combine(teacher, rest)), eqx.is_array)
+            pupil = _floats_as_arrays(self.instance.teach(teaching, genome, eqx.combine(teacher, rest)))
+            pupil = eqx.filter(pupil, eqx.is_array)
             self.check_like_genome(pupil, "what teach returns")
             chosen = jax.tree.map(lambda new, old: jnp.where(taught, new.astype(old.dtype), old), pupil, genes)
             genome = eqx.combine(chosen, self.genome_rest)
-        outcome = self._whole_life(living, genome, eqx.combine(environment, _rest_of(self._whole_environment)))
+        outcome = self._whole_life(
+            living, genome, eqx.combine(environment, _rest_of(self._whole_environment)), dtype_of
+        )
         return outcome._replace(learned=eqx.filter(outcome.learned, eqx.is_array))
 
     def returns_learned(self) -> bool:
@@ -100,6 +118,8 @@ class OwnTask(OwnPart):
             raise InputError(
                 f'{what} in "{self.code.name}" must have the form of its genome, {wanted}, but has {found}'
             )
+        for (path, old), new in zip(jax.tree.leaves_with_path(self.genome_shapes), jax.tree.leaves(genes), strict=True):
+            check_not_truncated(self.code, new.dtype, old, f"{genome_path(path)} in {what}")
 
     @property
     def genome_shapes(self) -> Any:
@@ -116,33 +136,50 @@ class OwnTask(OwnPart):
         )
 
     def probe(self, model: Any) -> Any:
+        def as_float(value: Any) -> Any:
+            """Stored folders know a task by a probe in which whole numbers become float32."""
+            return jnp.float64 if lossless_dtype(value) == jnp.float64 else jnp.float32
+
+        live = functools.partial(self.live, dtype_of=as_float)
+
         def lives(key: PRNGKeyArray) -> Any:
             genes, environment = self.genome(key), self.environment(key)
-            teacher = self.live(key, genes, environment)
+            teacher = live(key, genes, environment)
             pupil = jax.random.fold_in(key, 2)
             return (
                 genes,
                 teacher,
-                model.culture.teachers and self.live(pupil, self.genome(pupil), environment, teacher.learned),
+                model.culture.teachers and live(pupil, self.genome(pupil), environment, teacher.learned),
             )
 
         return jax.lax.map(lives, fixed_keys(3))
 
     def _whole_genome(self, key: PRNGKeyArray) -> Any:
-        return self.instance.genome(key)
+        return _floats_as_arrays(self.instance.genome(key))
 
     def _whole_environment(self, key: PRNGKeyArray) -> Any:
         return self.instance.environment(key) if self.has("environment") else None
 
-    def _whole_life(self, key: PRNGKeyArray, genome: Any, environment: Any) -> Outcome:
+    def _whole_life(
+        self, key: PRNGKeyArray, genome: Any, environment: Any, dtype_of: Callable[[Any], Any] = lossless_dtype
+    ) -> Outcome:
         result = self.instance.live(key, genome, environment)
         outcome = result if isinstance(result, Outcome) else Outcome(result)
         return Outcome(
-            shaped(self.code, outcome.fitness, (), jnp.float32, "an Outcome or one fitness"),
-            genome if outcome.learned is None else outcome.learned,
-            shaped(self.code, outcome.evaluations, (), jnp.float32, "one count of evaluations"),
+            shaped(self.code, outcome.fitness, (), dtype_of(outcome.fitness), "an Outcome or one fitness"),
+            genome if outcome.learned is None else _floats_as_arrays(outcome.learned),
+            shaped(self.code, outcome.evaluations, (), dtype_of(outcome.evaluations), "one count of evaluations"),
             {name: as_metric(self.code, f"{name}_mean", value) for name, value in outcome.measures.items()},
         )
+
+
+def _floats_as_arrays(genome: Any) -> Any:
+    """Make genes of Python floats. Those in an equinox module, such as a dropout rate, are constants by convention."""
+    return jax.tree.map(
+        lambda leaf: jnp.asarray(leaf, float) if type(leaf) is float else leaf,
+        genome,
+        is_leaf=lambda node: isinstance(node, eqx.Module),
+    )
 
 
 def _rest_of(make: Any) -> Any:

@@ -7,12 +7,12 @@ from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
-from jax.flatten_util import ravel_pytree
-from jaxtyping import Array, PRNGKeyArray
+from jaxtyping import PRNGKeyArray
 
 from evojax_lab.errors import InputError, unknown
 from evojax_lab.evolution.change import Periodic
 from evojax_lab.evolution.crossover import Crossover, OnePointCrossover, OwnCrossover, UniformCrossover
+from evojax_lab.evolution.genes import as_rows, from_rows, split_keys
 from evojax_lab.evolution.laned import LanedModel
 from evojax_lab.evolution.metrics import COMMON_METRICS, Generation, Metric, Metrics, choose_metrics
 from evojax_lab.evolution.model import State
@@ -28,8 +28,16 @@ from evojax_lab.kernels import draws, lanes
 from evojax_lab.kernels.cost import size_in_bytes
 from evojax_lab.kernels.draws import substreams
 from evojax_lab.kernels.jitted import jitted
-from evojax_lab.kernels.reductions import MOST_TERMS, finite_deviation, finite_mean, fittest
-from evojax_lab.parts.own import Code, fixed_keys, for_users, short_name
+from evojax_lab.kernels.reductions import (
+    MOST_TERMS,
+    finite_deviation,
+    finite_mean,
+    finite_mean_as_float32,
+    finite_or_lowest,
+    fittest,
+    mean_without_nan,
+)
+from evojax_lab.parts.own import Code, counts_as_floats, fixed_keys, for_users, short_name
 from evojax_lab.parts.part import Part, slot
 from evojax_lab.parts.settings import Setting, count, flag
 from evojax_lab.task.agent import Outcome, OwnTask
@@ -141,7 +149,8 @@ class Task(LanedModel):
     def coordinates(self) -> dict[str, Sequence[float]]:
         measures = self.task.outcome_shapes.measures.items()
         labels = {f"{name}_{axis}": range(size) for name, value in measures for axis, size in enumerate(value.shape)}
-        return {"gene": range(sum(leaf.size for leaf in jax.tree.leaves(self.task.genome_shapes))), **labels}
+        genes = split_keys(self.task.genome_shapes)[0]
+        return {"gene": range(sum(leaf.size for leaf in jax.tree.leaves(genes))), **labels}
 
     @jitted
     def evaluate(self, key: PRNGKeyArray, genomes: Any, environment: Any) -> Outcome:
@@ -208,7 +217,7 @@ class Task(LanedModel):
         if not self.culture.teachers:
             return None
         sound = jnp.isfinite(generation.fitness)
-        order = best_first(draws.substream(generation.key, 2), jnp.where(sound, generation.fitness, -jnp.inf))
+        order = best_first(draws.substream(generation.key, 2), finite_or_lowest(generation.fitness))
         # Where too few have a finite fitness, those teach twice.
         best = order[jnp.arange(self.culture.teachers, dtype=jnp.int32) % jnp.maximum(sound.sum(dtype=jnp.int32), 1)]
         return jax.tree.map(lambda rows: rows[best], generation.lives.learned)
@@ -223,45 +232,42 @@ class Task(LanedModel):
         self.task.check_like_genome(self.task.outcome_shapes.learned, "for Lamarckian inheritance, learned")
         return jax.tree.map(lambda genes, learned: learned.astype(genes.dtype), packed, lives.learned)
 
+    @property
+    def _crossover(self) -> Crossover | OwnCrossover:
+        return self.crossover
+
     def _breed(self, key: PRNGKeyArray, parents: Any) -> Any:
-        crossover_key, mutation_key, mating_key = substreams(key, 3)
-        parents = self._paired(mating_key, parents)
+        crossover_key, mutation_key = substreams(key, 2)
         if isinstance(self.crossover, OwnCrossover):
             children = self.crossover(crossover_key, parents, self.genome_rest)
         else:
             children = self.crossover.across_leaves(crossover_key, parents)
-        children = jax.tree.map(lambda genes: genes[: self.population], children)
+        children = self._in_places(children)
         if isinstance(self.mutation, OwnMutation):
             return self.mutation(mutation_key, children, self.genome_rest)
-        for path, genes in by_path(children, "genome").items():
+        for path, genes in by_path(split_keys(children)[0], "genome").items():
             if not jnp.issubdtype(genes.dtype, jnp.floating):
                 raise InputError(
                     f"{path} is {genes.dtype}, and the built-in mutation moves floats; give your own mutation.kind"
                 )
-        unravel = ravel_pytree(jax.tree.map(lambda genes: genes[0].astype(jnp.float32), children))[1]
-        mutated = jax.vmap(unravel)(self.mutation(mutation_key, _as_rows(children)))
-        return jax.tree.map(lambda new, old: new.astype(old.dtype), mutated, children)
+        return from_rows(self.mutation(mutation_key, as_rows(children)), children)
 
     def _measure(self, generation: Generation) -> Metrics:
-        metrics = {"gene_diversity": finite_mean(jax.vmap(finite_deviation, 1)(_as_rows(generation.genomes)))}
+        metrics = {"gene_diversity": finite_mean(jax.vmap(finite_deviation, 1)(as_rows(generation.genomes)))}
         for name, values in generation.lives.measures.items():
-            means = jax.vmap(finite_mean, 1)(values.reshape(len(values), -1)).reshape(values.shape[1:])
+            means = jax.vmap(mean_without_nan, 1)(values.reshape(len(values), -1)).reshape(values.shape[1:])
             metrics |= {f"{name}_mean": means, f"{name}_best": values[fittest(generation.fitness)]}
         if "untaught_mean" in self.metrics:
             arguments = generation.key, generation.genomes, generation.environment
-            metrics["untaught_mean"] = finite_mean(
+            metrics["untaught_mean"] = finite_mean_as_float32(
                 self.evaluate(*arguments).fitness if self.culture.teachers else generation.fitness
             )
         return metrics
 
     def _for_users(self, generation: Generation) -> Generation:
-        return generation._replace(genomes=for_users(generation.genomes, self.genome_rest))
-
-
-def _as_rows(genomes: Any) -> Array:
-    return jnp.concatenate(
-        [leaf.reshape(len(leaf), -1).astype(jnp.float32) for leaf in jax.tree.leaves(genomes)], axis=1
-    )
+        lives = generation.lives
+        lives = lives._replace(fitness=counts_as_floats(lives.fitness), evaluations=counts_as_floats(lives.evaluations))
+        return generation._replace(genomes=for_users(generation.genomes, self.genome_rest), lives=lives)
 
 
 @functools.lru_cache(256)

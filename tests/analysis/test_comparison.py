@@ -135,10 +135,12 @@ def test_a_cell_that_is_the_same_run_as_its_control_gets_no_test(monkeypatch, sl
         ((2e-5, 2e-5, 2e-5), "2.000e-05 [2.000e-05, 2.000e-05]"),
         ((3e-10, 1e-10, 5e-10), "3.000e-10 [1.000e-10, 5.000e-10]"),
         ((0.0123, 0.0101, 0.0145), "0.0123 [0.0101, 0.0145]"),
+        ((-8.76e28, -3.66e29, 1.91e29), "-8.8e+28 [-3.7e+29, 1.9e+29]"),
+        ((5.0003e12, 5.0001e12, 5.0005e12), "5.00030e+12 [5.00010e+12, 5.00050e+12]"),
         ((0, 0, 0), "0.000 [0.000, 0.000]"),
     ],
 )
-def test_a_small_difference_prints_as_small(interval, text):
+def test_a_small_difference_prints_as_small_and_a_huge_one_briefly(interval, text):
     assert str(Interval(*interval)) == text
 
 

@@ -1,4 +1,4 @@
-"""The contract of `init` and `step`, over both models."""
+"""The contract of `init` and `step`, over all three models."""
 
 import chex
 import jax
@@ -7,10 +7,12 @@ import numpy as np
 import pytest
 
 import evojax_lab as lab
-from tests.support import SMALL_BITS, SMALL_FORAGE, compilations, keys
+from tests.support import SMALL_BITS, SMALL_FORAGE, SMALL_TASK, compilations, keys
 
-both = pytest.mark.parametrize(
-    ("study", "rate"), [(SMALL_BITS, "mutation.rate"), (SMALL_FORAGE, "learner.rate")], ids=["bits", "forage"]
+every_model = pytest.mark.parametrize(
+    ("study", "rate"),
+    [(SMALL_BITS, "mutation.rate"), (SMALL_FORAGE, "learner.rate"), (SMALL_TASK, "task.pace")],
+    ids=["bits", "forage", "task"],
 )
 
 
@@ -18,7 +20,7 @@ def assert_identical(actual, expected):
     jax.tree.map(lambda a, b: np.testing.assert_array_equal(a, b, strict=True), actual, expected)
 
 
-@both
+@every_model
 def test_stacked_models_under_vmap_equal_each_alone(study, rate):
     models = [study.model({rate: value}) for value in (0.1, 0.5, 0.9)]
     stacked = jax.tree.map(lambda *rates: jnp.stack(rates), *models)
@@ -27,7 +29,7 @@ def test_stacked_models_under_vmap_equal_each_alone(study, rate):
         assert_identical(jax.tree.map(lambda rows, i=index: rows[i], together), model.step(key, model.init(key)))
 
 
-@both
+@every_model
 def test_step_can_be_jitted_as_it_is(study, rate):
     model, key = study.model(), jax.random.key(1)
     state = model.init(key)
@@ -37,7 +39,7 @@ def test_step_can_be_jitted_as_it_is(study, rate):
     assert (int(after.generation), set(metrics)) == (1, set(model.metrics))
 
 
-@both
+@every_model
 def test_a_new_seed_or_rate_does_not_recompile(study, rate):
     first, second = keys(2)
     model = study.model({rate: 0.25})
@@ -48,7 +50,7 @@ def test_a_new_seed_or_rate_does_not_recompile(study, rate):
     assert not seen
 
 
-@both
+@every_model
 def test_a_hand_written_scan_reproduces_a_replicate(study, rate, request):
     model = study.model({rate: study.sweep[rate][1]})
 
@@ -57,10 +59,10 @@ def test_a_hand_written_scan_reproduces_a_replicate(study, rate, request):
 
     _, metrics = jax.lax.scan(step, model.init(lab.init_key(study.seed, 5)), jnp.arange(study.generations))
     results = request.getfixturevalue(f"{study.model_kind}_results").isel({rate: 1, "replicate": 5})
-    assert_identical(metrics, {name: results[name].values for name in metrics})
+    assert_identical(metrics, {name: results[name].values.astype(np.float32) for name in metrics})
 
 
-@both
+@every_model
 def test_x64_mode_changes_nothing(study, rate):
     def one_generation():
         return study.model().step(lab.step_key(1, 2, 0), study.model().init(lab.init_key(1, 2)))
@@ -70,7 +72,7 @@ def test_x64_mode_changes_nothing(study, rate):
         assert_identical(one_generation(), expected)
 
 
-@pytest.mark.parametrize("study", [SMALL_BITS, SMALL_FORAGE], ids=["bits", "forage"])
+@pytest.mark.parametrize("study", [SMALL_BITS, SMALL_FORAGE, SMALL_TASK], ids=["bits", "forage", "task"])
 @pytest.mark.parametrize("population", [2, 3, 7, 101])
 def test_awkward_populations_work(study, population):
     model = study.model({"population": population})
@@ -83,8 +85,12 @@ def test_awkward_populations_work(study, population):
 
 @pytest.mark.parametrize(
     ("study", "no_variation"),
-    [(SMALL_BITS, {"mutation.rate": 0, "crossover.rate": 0}), (SMALL_FORAGE, {"mutation.size": 0})],
-    ids=["bits", "forage"],
+    [
+        (SMALL_BITS, {"mutation.rate": 0, "crossover.rate": 0}),
+        (SMALL_FORAGE, {"mutation.size": 0}),
+        (SMALL_TASK, {"mutation.size": 0, "crossover.rate": 0}),
+    ],
+    ids=["bits", "forage", "task"],
 )
 def test_nothing_learned_reaches_a_child(study, no_variation):
     model, key = study.model(no_variation), jax.random.key(0)
@@ -98,8 +104,9 @@ def test_nothing_learned_reaches_a_child(study, no_variation):
     [
         (SMALL_BITS, {"learner.guesses": 0, "population": 2, "mutation.per": "locus"}),
         (SMALL_FORAGE, {"learner.task": "none", "network.hidden": 0, "population": 2, "world.tie": "first"}),
+        (SMALL_TASK, {"task.pace": 0.1, "population": 2, "learner.lamarckian": True}),
     ],
-    ids=["bits", "forage"],
+    ids=["bits", "forage", "task"],
 )
 def test_replicates_are_paired_across_cells(study, other_cell):
     def environment(cell, replicate):
@@ -109,7 +116,7 @@ def test_replicates_are_paired_across_cells(study, other_cell):
     assert not np.array_equal(environment({}, 2)[0], environment({}, 1)[0])
 
 
-@both
+@every_model
 def test_everything_lowers_for_a_gpu_without_matrix_products_or_callbacks(study, rate, monkeypatch):
     model, key = study.model({"population": 9}, "portable"), jax.random.key(0)  # a size that no other test traces
     monkeypatch.setattr(jax, "default_backend", lambda: "gpu")

@@ -114,7 +114,7 @@ def test_the_parents_live_the_same_fresh_lives_with_learning_and_without():
 
     model = SimpleNamespace(forage=forage, lifetime=Forage().lifetime, draw_lives=Forage().draw_lives)
     genomes, parents = jnp.array([[1.0], [2.0], [4.0], [8.0]]), jnp.array([3, 3, 3, 1])
-    metrics = measure(model, Generation(jnp.int32(0), KEY, genomes, None, None, parents), ["parent_mean"])
+    metrics = measure(model, Generation(jnp.int32(0), KEY, genomes, None, None, parents, parents), ["parent_mean"])
     assert metrics == {"parent_mean": 106.5, "parent_innate_mean": 6.5}
     assert keys[0] == keys[1] != jax.random.key_data(KEY).tolist()
 

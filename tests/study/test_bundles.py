@@ -5,6 +5,7 @@ import pytest
 
 import evojax_lab as lab
 from evojax_lab.store import bundles
+from evojax_lab.store.assembly import assemble
 from evojax_lab.store.folder import Folder
 from tests.support import SMALL_BITS, assert_same_results
 
@@ -63,3 +64,19 @@ def test_a_finishing_run_leaves_the_bundles_of_an_extension(tmp_path):
     files = set(tmp_path.rglob("*.npz"))
     earlier.prune()
     assert set(tmp_path.rglob("*.npz")) == files
+
+
+def test_adding_replicates_and_generations_at_once_still_makes_bundles(tmp_path, unbundled):
+    lab.run(MANY, out=tmp_path, quiet=True).close()
+    assert_same_results(lab.run(MANY, out=tmp_path, replicates=3, generations=6, chunk=400, quiet=True), unbundled)
+    assert len(list(tmp_path.rglob("*.npz"))) == 2
+
+
+def test_results_are_gathered_bundle_by_bundle_however_few_fit_in_memory(tmp_path, monkeypatch):
+    for shard in range(2):
+        lab.run(MANY, out=tmp_path, shard=(shard, 2), chunk=200, quiet=True)
+    opened, read = [], bundles.read_piece
+    monkeypatch.setattr(bundles, "_OPEN_BYTES", 0)
+    monkeypatch.setattr(bundles, "read_piece", lambda path: opened.append(path) or read(path))
+    assemble(Folder(tmp_path).manifest(), shelf_of(tmp_path), tmp_path / "again.nc")
+    assert len(opened) == 2 * 2  # once to list each, and once to read it

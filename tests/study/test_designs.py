@@ -14,7 +14,7 @@ from evojax_lab.study.show import as_toml
 from evojax_lab.sweep import schedule
 from evojax_lab.sweep.plan import Plan
 from tests import own_models
-from tests.support import SMALL_BITS, SMALL_FORAGE, assert_same_results
+from tests.support import SMALL_BITS, SMALL_FORAGE, SMALL_TASK, assert_same_results
 
 ARMS = {"Plain": {}, "costly": {"learner": {"cost": 0.3}, "crossover.rate": 0.1}}
 FILE = """base = "nk-diversity"
@@ -120,7 +120,9 @@ def test_faulty_arms_are_named(load, text, changes, message):
 
 
 @pytest.mark.parametrize(
-    "study", [SMALL_BITS, pytest.param(SMALL_FORAGE, marks=pytest.mark.slow)], ids=["bits", "forage"]
+    "study",
+    [SMALL_BITS, *(pytest.param(study, marks=pytest.mark.slow) for study in (SMALL_FORAGE, SMALL_TASK))],
+    ids=["bits", "forage", "task"],
 )
 def test_thinned_results_are_the_full_ones_also_after_extensions(study, request, tmp_path, monkeypatch):
     full = request.getfixturevalue(f"{study.model_kind}_results")

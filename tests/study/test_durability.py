@@ -2,7 +2,9 @@
 
 import errno
 import json
+import os
 import shutil
+from pathlib import Path
 
 import jax
 import numpy as np
@@ -14,7 +16,7 @@ from evojax_lab.store.folder import Folder
 from evojax_lab.store.shelf import Shelf
 from evojax_lab.store.status import status
 from evojax_lab.sweep import chunks, devices, schedule
-from tests.support import SMALL_BITS, SMALL_FORAGE, assert_same_results
+from tests.support import SMALL_BITS, SMALL_FORAGE, SMALL_TASK, assert_same_results
 
 
 @pytest.fixture
@@ -27,7 +29,7 @@ def contents(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file() and path.suffix != ".lock"}
 
 
-@pytest.mark.parametrize("study", [SMALL_BITS, SMALL_FORAGE], ids=["bits", "forage"])
+@pytest.mark.parametrize("study", [SMALL_BITS, SMALL_FORAGE, SMALL_TASK], ids=["bits", "forage", "task"])
 def test_extension_computes_only_what_is_missing(study, tmp_path, request, work):
     expected = request.getfixturevalue(f"{study.model_kind}_results")
     [(name, values)], length = study.sweep.items(), study.generations
@@ -200,3 +202,27 @@ def test_a_run_names_its_device_and_an_unused_card(tmp_path, monkeypatch, capsys
     (tmp_path / "nvidia0").touch()
     lab.run(SMALL_BITS, quiet=True)
     assert ("NVIDIA card is present but unused" in capsys.readouterr().err) == (jax.default_backend() == "cpu")
+
+
+def test_no_piece_is_deleted_until_the_rename_of_its_successor_is_on_the_disk(finished, monkeypatch):
+    monkeypatch.setattr(schedule, "CHECKPOINT_SECONDS", 0)
+    unsynced, deleted, (replace, unlink, fsync) = set(), [], (Path.replace, Path.unlink, os.fsync)
+
+    def replacing(path, target):
+        unsynced.add(target.parent.stat().st_ino)
+        return replace(path, target)
+
+    def syncing(descriptor):
+        unsynced.discard(os.fstat(descriptor).st_ino)
+        fsync(descriptor)
+
+    def deleting(path, **options):
+        if path.suffix == ".npz":
+            deleted.append((".checkpoint" in path.name, path.parent.stat().st_ino in unsynced))
+        unlink(path, **options)
+
+    monkeypatch.setattr(Path, "replace", replacing)
+    monkeypatch.setattr(Path, "unlink", deleting)
+    monkeypatch.setattr(os, "fsync", syncing)
+    lab.run(SMALL_BITS, generations=15, out=finished, quiet=True)
+    assert set(deleted) == {(True, False), (False, False)}

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import jax
 import numpy as np
@@ -66,6 +67,7 @@ def test_a_setting_that_is_added_leaves_folders_as_they_are(monkeypatch):
         patience: settings.Rate = settings.rate(0.1, "assumed", "Added since", before=0.1)
         school: bool = settings.flag(False, "assumed", "Added since", before=False)
 
+    Later.__module__ = lab.task.Culture.__module__
     monkeypatch.setitem(lab.task.Task.slots()["culture"].kinds, "best", Later)
 
     def adopted(**changes):
@@ -77,3 +79,20 @@ def test_a_setting_that_is_added_leaves_folders_as_they_are(monkeypatch):
     assert not set(swept.cells[1::2]) & set(stored.cells)
     with pytest.raises(lab.InputError, match=r"culture\.school: stored false, now true"):
         adopted(settings={"culture.school": True})
+
+
+@pytest.mark.parametrize(("name", "cause"), [("started", "repeated the random draws"), ("rule", "were shuffled")])
+def test_a_folder_whose_numbers_would_differ_today_is_refused_untouched(name, cause):
+    before = Folder(name).manifest()
+    with pytest.raises(lab.InputError, match=f"has format 2, in which .*{cause}"):
+        lab.run(STUDIES[name], generations=5, out=name, accept_code=True)
+    assert Folder(name).manifest() == before
+
+
+def test_under_another_jax_a_users_code_needs_accepting_since_no_source_was_kept():
+    manifest = json.loads((path := Path("model/study.json")).read_text())
+    for [version] in manifest["code"].values():
+        version.update(digest="0" * 16, toolchain="another")
+    path.write_text(json.dumps(manifest))
+    with pytest.raises(lab.InputError, match=r"format 2 kept no source to compare.*--accept-code"):
+        lab.run(STUDIES["model"], generations=5, out="model")

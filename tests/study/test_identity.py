@@ -11,9 +11,9 @@ import evojax_lab as lab
 from evojax_lab.store.folder import Folder
 from evojax_lab.sweep import chunks, programs, schedule
 from evojax_lab.sweep.plan import Plan, Shard
-from tests.support import SMALL_BITS, SMALL_FORAGE, assert_same_results, compilations, finish, python
+from tests.support import SMALL_BITS, SMALL_FORAGE, SMALL_TASK, assert_same_results, compilations, finish, python
 
-both = pytest.mark.parametrize("study", [SMALL_BITS, SMALL_FORAGE], ids=["bits", "forage"])
+every_model = pytest.mark.parametrize("study", [SMALL_BITS, SMALL_FORAGE, SMALL_TASK], ids=["bits", "forage", "task"])
 
 
 @pytest.fixture
@@ -21,27 +21,27 @@ def expected(study, request):
     return request.getfixturevalue(f"{study.model_kind}_results")
 
 
-@both
+@every_model
 @pytest.mark.parametrize("chunk", [1, 7, 18])
 def test_chunk_size(study, expected, chunk):
     assert_same_results(lab.run(study, chunk=chunk, quiet=True), expected)
 
 
-@both
+@every_model
 def test_the_accelerators_vmapped_programs(study, expected, monkeypatch):
     vmapped = programs.Programs("gpu", 32)
     monkeypatch.setattr(chunks, "programs_for", lambda *_: vmapped)
     assert_same_results(lab.run(study, chunk=7, quiet=True), expected)
 
 
-@both
+@every_model
 def test_checkpoints_after_every_generation(study, expected, monkeypatch, tmp_path):
     monkeypatch.setattr(schedule, "CHECKPOINT_SECONDS", 0)
     assert_same_results(lab.run(study, out=tmp_path, quiet=True), expected)
     assert {path.stem.partition("_")[2] for path in tmp_path.rglob("*.npz")} == {str(study.generations)}
 
 
-@both
+@every_model
 def test_the_sweeps_other_cells_and_their_order(study, expected):
     [(name, values)] = study.sweep.items()
     wider = lab.run(study, sweep={name: [values[1], 0.3, values[0]]}, quiet=True)
@@ -49,7 +49,7 @@ def test_the_sweeps_other_cells_and_their_order(study, expected):
     assert_same_results(lab.run(study, settings={name: values[1]}, quiet=True), expected.isel({name: 1}))
 
 
-@both
+@every_model
 def test_shards_in_any_order(study, expected, tmp_path):
     outcomes = [lab.run(study, out=tmp_path, shard=(number, 4), quiet=True) for number in (2, 0, 3, 1)]
     assert outcomes[:3] == [None] * 3

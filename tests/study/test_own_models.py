@@ -107,3 +107,63 @@ def test_accepted_code_with_a_new_metric_is_computed_again_and_with_another_stat
     edited.init = lambda key: {"total": jnp.int32(0)}
     with pytest.raises(lab.InputError, match=r"states of the form \{'count'.*now has \{'total'"):
         lab.run(edited, generations=5, **options)
+
+
+class Holding:
+    def __init__(self, init, step):
+        self.init, self.step = init, step
+
+
+class Stage(eqx.Module):
+    count: jax.Array
+    name: str = eqx.field(static=True)
+
+
+@pytest.mark.parametrize(
+    ("state", "path"),
+    [
+        (lambda name: {"inner": [name], "count": 0}, "inner.0"),
+        (lambda name: {"stage": Stage(jnp.int32(0), name)}, "stage.name"),
+    ],
+)
+def test_a_change_to_anything_but_arrays_is_refused_with_its_path(state, path):
+    def changing_to(name):
+        return lab.check_model(Holding(lambda key: state("first"), lambda key, _: (state(name), {"one": 1})))
+
+    assert changing_to("first") == []
+    assert f"changes {path} from 'first' to 'later'" in changing_to("later")[0]
+
+
+@pytest.mark.parametrize("dtype", [None, "float8_e5m2"], ids=str)
+def test_an_empty_or_exotic_state_extends(dtype, tmp_path):
+    model = Holding(lambda key: dtype and jnp.ones(3, dtype), lambda key, state: (state, {"x": jax.random.normal(key)}))
+    lab.run(model, generations=2, out=tmp_path, quiet=True)
+    assert_same_results(*(lab.run(model, generations=3, out=out, quiet=True) for out in (tmp_path, None)))
+
+
+class Closing(eqx.Module):
+    """Its state holds a function that closes over a setting and a draw, as an optimiser closes over its rate."""
+
+    rate: float = 1.0
+
+    def init(self, key):
+        stride = self.rate * jax.random.normal(key)
+        return {"place": jnp.float32(0), "move": lambda place: place + stride}
+
+    def step(self, key, state):
+        return state | {"place": state["move"](state["place"])}, {"place": state["place"]}
+
+
+def test_a_function_in_the_state_keeps_the_arrays_that_init_gave_it():
+    results = lab.run(Closing, sweep={"rate": [1, 3]}, replicates=2, generations=3, quiet=True)
+    strides = [jax.random.normal(lab.init_key(0, replicate)) for replicate in range(2)]
+    np.testing.assert_allclose(results.place[..., 2], 2 * np.outer([1, 3], strides), rtol=1e-5)
+
+
+def test_an_unknown_count_of_evaluations_spoils_only_its_own_record(tmp_path):
+    def step(key, state):
+        return {"count": state["count"] + 1}, {"evaluations": jnp.where(state["count"] == 1, jnp.nan, 0.5)}
+
+    for generations in (3, 5, 8):
+        thin = lab.run(Faulty(step), replicates=1, generations=generations, record_every=3, out=tmp_path, quiet=True)
+    np.testing.assert_array_equal(thin.evaluations[0], [0.5, np.nan, 1.5, 0.5])

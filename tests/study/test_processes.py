@@ -175,7 +175,7 @@ def test_a_nested_state_killed_and_extended_on_two_devices_ends_as_an_unbroken_r
 
 
 @pytest.mark.slow
-def test_a_broken_entry_in_the_compilation_cache_is_replaced(tmp_path):
+def test_a_broken_entry_in_the_compilation_cache_is_replaced_and_a_busy_one_is_kept(tmp_path):
     script = (
         "from evojax_lab.cli.process import configure_jax; configure_jax()\n"
         "import jax; print(jax.jit(lambda x: x + 1)(1))"
@@ -183,6 +183,13 @@ def test_a_broken_entry_in_the_compilation_cache_is_replaced(tmp_path):
     cache = {"JAX_COMPILATION_CACHE_DIR": str(tmp_path), "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0"}
     finish(python("-c", script, env=cache))
     [entry] = tmp_path.glob("*-cache")
+    busy = (
+        "import filelock, jax; jax.config.update('jax_compilation_cache_max_size', 10**9)\n"
+        "def acquire(*args, **options): raise filelock.Timeout('lock')\n"
+        "filelock.FileLock.acquire = acquire\n"
+    )
+    assert "Timeout" in finish(python("-c", busy + script, env=cache))[1]
+    assert entry.exists()
     entry.write_bytes(b"broken")
     out, said = finish(python("-c", script, env=cache))
     assert (out, "Error reading" in said) == ("2\n", False)

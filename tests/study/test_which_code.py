@@ -4,15 +4,18 @@ import functools
 import json
 import shutil
 import typing
+from pathlib import Path
 
 import equinox as eqx
 import jax
+import jax.extend
 import jax.numpy as jnp
 import numpy as np
 import optax
 import pytest
 
 import evojax_lab as lab
+from evojax_lab.kernels.digest import CALLS_BACK, digest
 from evojax_lab.sweep import evidence
 from tests import own_parts
 from tests.support import SMALL_BITS, SMALL_FORAGE, compilations, finish, python, slow_except
@@ -68,12 +71,14 @@ def test_accepted_code_is_recorded_and_replaces_the_old(tmp_path):
         lab.run(TINY, out=tmp_path, replicates=4, **landscape(EDITS["global"], 1))
 
 
-def test_under_another_version_of_jax_the_outputs_decide(tmp_path, monkeypatch):
-    lab.run(TINY, out=tmp_path, **landscape(EDITS["global"], 1))
+def test_under_another_version_of_jax_the_source_must_be_unchanged(tmp_path, monkeypatch):
+    lab.run(TINY, out=tmp_path, **landscape(EDITS["rare string"], 1))
+    traced = evidence.Witness.digest
     monkeypatch.setattr(jax, "__version__", "9.9")
-    with pytest.raises(lab.InputError, match="computes something else"):
-        lab.run(TINY, out=tmp_path, **landscape(EDITS["global"], 100))
-    lab.run(TINY, out=tmp_path, **landscape("f = lambda s: X * s[::-1].sum()", 1))  # as if traced differently
+    monkeypatch.setattr(evidence.Witness, "digest", lambda witness: traced(witness)[::-1])  # as if traced differently
+    with pytest.raises(lab.InputError, match=r"may compute something else .*traces it anew, and its source"):
+        lab.run(TINY, out=tmp_path, **landscape(EDITS["rare string"], 100))
+    lab.run(TINY, out=tmp_path, **landscape("# A comment\n" + EDITS["rare string"], 1))
     [versions] = json.loads((tmp_path / "study.json").read_text())["code"].values()
     assert len({version["digest"] for version in versions}) == 2
 
@@ -115,9 +120,11 @@ def test_an_edit_is_seen_in_every_place_by_its_digest_and_by_its_outputs(place, 
         return evidence.Witness(model, where, {}).testify()
 
     first, edited = seen(1), seen(2)
-    assert evidence.is_same_code([first], seen(1))
-    assert not evidence.is_same_code([first], edited)
-    assert not evidence.is_same_code([first], edited.model_copy(update={"toolchain": "another"}))
+    assert evidence.doubt_about([first], seen(1)) is None
+    assert not evidence.computes_alike([first], edited)
+    assert not evidence.computes_alike([first], edited.model_copy(update={"toolchain": "another"}))
+    assert seen(1).source.matches(first.source)
+    assert not edited.source.matches(first.source)
 
 
 @pytest.mark.slow
@@ -188,3 +195,59 @@ def test_an_object_never_takes_a_name_that_other_code_has():
     )
     study = lab.load(study, settings={"landscape.kind": functools.partial(own_parts.ones, scale=3.0)})
     assert [study.model({"arm": arm}).landscape.rates["scale"] for arm in study.arms] == [0.5, 1, 3]
+
+
+def growing(growth):
+    class Growth:
+        def init(self, key):
+            return jnp.float32(0)
+
+        def step(self, key, size):
+            size = jax.pure_callback(lambda old: 1 + growth * np.asarray(old), size, size, vmap_method="expand_dims")
+            return size, {"size": size}
+
+    return Growth
+
+
+def test_an_edit_behind_a_callback_is_seen_though_the_fixed_inputs_miss_it_and_the_source_is_kept(tmp_path):
+    options = {"out": tmp_path, "replicates": 1, "quiet": True}
+    lab.run(growing(1), generations=2, **options)
+    with pytest.raises(lab.InputError, match="a callback hides its work, and its source or a value"):
+        lab.run(growing(10), generations=3, **options)
+    assert lab.run(growing(1), generations=3, **options)["size"].values.tolist() == [[1, 2, 3]]
+    [kept] = (tmp_path / "code").iterdir()
+    assert kept.read_text() == Path(__file__).read_text()
+
+
+def test_any_step_that_holds_a_function_hides_its_work():
+    primitive = jax.extend.core.Primitive("unheard_of")
+    primitive.def_abstract_eval(lambda x, work: x)
+
+    def nested(x):
+        return jax.lax.cond(x > 0, lambda: x, jax.jit(lambda: primitive.bind(x, work=lambda x: x)))
+
+    assert CALLS_BACK in digest(nested, 1.0)
+    assert CALLS_BACK not in digest(jax.grad(jax.checkpoint(jax.nn.relu)), 1.0)
+
+
+def test_a_subclass_of_a_built_in_part_is_never_replaced_by_its_parent():
+    class Worst(lab.evolution.Tournament):
+        def __call__(self, key, fitness, parents):
+            return super().__call__(key, -fitness, parents)
+
+    class Upturned(lab.bits.GivenNK):
+        def __call__(self, key, string):
+            return -super().__call__(key, string)
+
+    for part in (Worst, Worst(size=3)):
+        with pytest.raises(lab.InputError, match="Worst: a built-in part cannot be subclassed"):
+            lab.load(TINY, settings={"selection.kind": part})
+    with pytest.raises(lab.InputError, match=r"Upturned.* cannot replace the __call__"):
+        lab.load("bits", settings={"landscape.kind": Upturned([[1], []], [[0, 1, 2, 3], [0, 5]])})
+
+
+def test_a_built_model_keeps_its_kernel(tmp_path):
+    built = SMALL_FORAGE.model({"learner.rate": 0.6}, "portable")
+    assert lab.load(built).model().kernel == "portable"
+    lab.run(built, out=tmp_path, replicates=1, generations=1, quiet=True)
+    assert json.loads((tmp_path / "study.json").read_text())["kernel"] == "portable"

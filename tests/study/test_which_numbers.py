@@ -111,13 +111,14 @@ def test_replay_refuses_rules_of_another_version(tmp_path, monkeypatch):
         lab.replay(tmp_path)
 
 
-def test_a_held_lock_and_a_disk_without_locks_are_named_with_their_cures(tmp_path, monkeypatch):
+@pytest.mark.parametrize("number", [errno.ENOLCK, errno.ENOSYS], ids=errno.errorcode.get)
+def test_a_held_lock_and_a_disk_without_locks_are_named_with_their_cures(tmp_path, monkeypatch, number):
     held = pytest.raises(lab.InputError, match=r"holds .*results\.lock.*machine has died, delete that file")
     with locks.holding(tmp_path, "results", 0), held, locks.holding(tmp_path, "results", 0.05):
         pass
 
     def flock(*arguments):
-        raise OSError(errno.ENOLCK, "No locks available")
+        raise OSError(number, "No locks available")
 
     monkeypatch.setattr("fcntl.flock", flock)
     with pytest.raises(lab.InputError, match=r"manifest\.lock cannot be locked.*Mount the disk"):
