@@ -112,8 +112,9 @@ def compare(
         raise InputError("there is nothing to compare: against must name a swept setting that has other values too")
 
     values = _by_replicate(values)
-    differences = values[:, cells] - values[:, controls]
-    paired = np.isfinite(differences)
+    with np.errstate(invalid="ignore"):  # two infinities have no difference, and are left out as NaN is
+        differences = values[:, cells] - values[:, controls]
+    paired = ~np.isnan(differences)
     interval = statistics.mean_interval(differences)
     same = ~np.where(paired, differences, 0).any(axis=0) & paired.any(axis=0)
     same[same] = _are_same_runs(results, list(axes), cells[same], controls[same])
@@ -147,7 +148,7 @@ def _means(results: xr.Dataset, metric: str, measure: Mapping[str, Any]) -> pd.D
     description, values, _ = measured(results, metric, **measure)
     values = _by_replicate(values)
     interval = dict(zip(("mean", "low", "high"), statistics.mean_interval(values), strict=True))
-    table = _cells(history_of(results, metric)).assign(replicates=np.isfinite(values).sum(axis=0), **interval)
+    table = _cells(history_of(results, metric)).assign(replicates=(~np.isnan(values)).sum(axis=0), **interval)
     table.attrs["measure"] = _described(results, description)
     return table
 

@@ -98,9 +98,9 @@ def _t_quantile(count: np.ndarray) -> np.ndarray:
 
 
 def _moments(values: ArrayLike) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The mean, standard deviation and count of the finite values along the first axis."""
+    """The mean, standard deviation and count of the values along the first axis that are not NaN."""
     values = np.asarray(values, np.float64)
-    known = np.isfinite(values)
+    known = ~np.isnan(values)
     count = known.sum(axis=0)
     with np.errstate(invalid="ignore", divide="ignore"):
         mean = np.where(known, values, 0).sum(axis=0) / count

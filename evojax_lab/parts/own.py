@@ -122,9 +122,10 @@ def shaped(code: Code, value: Any, shape: tuple[int, ...], dtype: Any, what: str
 
 def check_not_truncated(code: Code, new: Any, old: Any, what: str) -> None:
     """Refuse floats that a user's code gave in place of whole numbers or booleans, since a cast would truncate them."""
-    if jnp.issubdtype(jnp.result_type(new), jnp.inexact) and not jnp.issubdtype(old.dtype, jnp.inexact):
+    dtype = new.dtype if hasattr(new, "dtype") else jnp.result_type(new)
+    if jnp.issubdtype(dtype, jnp.inexact) and not jnp.issubdtype(old.dtype, jnp.inexact):
         raise InputError(
-            f'"{code.name}" gives {jnp.result_type(new)} for {what}, which must be {old.dtype}. '
+            f'"{code.name}" gives {dtype} for {what}, which must be {old.dtype}. '
             f"Round it yourself, as with jnp.round(x).astype(jnp.{old.dtype})"
         )
 

@@ -185,12 +185,7 @@ class Slot:
         kind = given if isinstance(given, type) else type(given)
         if not issubclass(kind, Part):
             return None
-        if not kind.__module__.startswith("evojax_lab."):
-            # A study knows a built-in part by its kind alone, and would run the parent class in this one's place.
-            raise InputError(
-                f"{self.name}.kind = {kind.__name__}: a built-in part cannot be subclassed. "
-                "Write a function, or a class of your own, which may call the built-in part"
-            )
+        self._refuse_subclass(kind)
         if not isinstance(given, OwnPart) and getattr(kind, "kind", None) not in self.kinds:
             raise InputError(f"{self.name}.kind = {kind.__name__}: must be {self.setting.allowed}")
         return given() if given is kind else given
@@ -207,8 +202,18 @@ class Slot:
     def _adapter_for(self, code: Code) -> type[OwnPart]:
         if self.adapter is None:
             raise InputError(f'"{code.name}" cannot go there: its kind must be {self.setting.allowed}')
+        if isinstance(kind := getattr(code.target, "func", code.target), type):
+            self._refuse_subclass(kind)
         tailored = getattr(code.target, "adapter", None)  # as `GivenNK` has
         return tailored if isinstance(tailored, type) and issubclass(tailored, self.adapter) else self.adapter
+
+    def _refuse_subclass(self, kind: type) -> None:
+        """A study knows a built-in part by its kind alone, and would run the parent class in a subclass's place."""
+        if issubclass(kind, Part) and not kind.__module__.startswith("evojax_lab."):
+            raise InputError(
+                f"{self.name}.kind = {kind.__name__}: a built-in part cannot be subclassed. "
+                "Write a function, or a class of your own, which may call the built-in part"
+            )
 
 
 def slot(

@@ -119,7 +119,7 @@ class OwnTask(OwnPart):
                 f'{what} in "{self.code.name}" must have the form of its genome, {wanted}, but has {found}'
             )
         for (path, old), new in zip(jax.tree.leaves_with_path(self.genome_shapes), jax.tree.leaves(genes), strict=True):
-            check_not_truncated(self.code, new.dtype, old, f"{genome_path(path)} in {what}")
+            check_not_truncated(self.code, new, old, f"{genome_path(path)} in {what}")
 
     @property
     def genome_shapes(self) -> Any:

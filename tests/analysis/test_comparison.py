@@ -129,6 +129,13 @@ def test_a_cell_that_is_the_same_run_as_its_control_gets_no_test(monkeypatch, sl
     assert (table.equivalent.tolist(), table.p_holm.isna().tolist()) == (["same run", "yes"], [True, False])
 
 
+def test_an_infinite_replicate_stays_in_its_mean():
+    times = np.array([[1, 2, 3], [1, np.inf, np.nan]])[..., None]
+    results = xr.Dataset({"time": (("arm", "replicate", "generation"), times)}, {"arm": [0, 1], "generation": [0]})
+    assert lab.summary(results, "time")[["replicates", "mean"]].values.tolist() == [[3, 2], [2, np.inf]]
+    assert lab.compare(results, "time", {"arm": 0})[["pairs", "difference"]].values.tolist() == [[2, np.inf]]
+
+
 @pytest.mark.parametrize(
     ("interval", "text"),
     [

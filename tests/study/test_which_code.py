@@ -239,7 +239,7 @@ def test_a_subclass_of_a_built_in_part_is_never_replaced_by_its_parent():
         def __call__(self, key, string):
             return -super().__call__(key, string)
 
-    for part in (Worst, Worst(size=3)):
+    for part in (Worst, Worst(size=3), functools.partial(Worst)):
         with pytest.raises(lab.InputError, match="Worst: a built-in part cannot be subclassed"):
             lab.load(TINY, settings={"selection.kind": part})
     with pytest.raises(lab.InputError, match=r"Upturned.* cannot replace the __call__"):

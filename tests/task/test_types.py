@@ -101,10 +101,11 @@ def test_floats_are_not_truncated_into_indices():
 
 def test_a_python_float_evolves_and_a_key_is_inherited(tmp_path):
     def live(key, genome, _):
-        return lab.Outcome(genome["rate"] + jax.random.uniform(genome["key"]) * genome["size"])
+        return lab.Outcome(genome["rate"] + jax.random.uniform(genome["key"]) * genome["size"], genome)
 
-    metrics = {"metrics": ["fitness_mean", "best_genome", "gene_diversity"], "selection.elite": 1}
-    study = task(lambda key: {"rate": 0.1, "key": key, "size": 2}, live, metrics)
+    settings = {"metrics": ["fitness_mean", "best_genome", "gene_diversity"], "selection.elite": 1}
+    settings |= {"learner.lamarckian": True}
+    study = task(lambda key: {"rate": 0.1, "key": key, "size": 2}, live, settings)
     lab.run(study, generations=1, out=tmp_path, quiet=True).close()
     first = lab.final_population(tmp_path)
     extended = lab.run(study, out=tmp_path, quiet=True)
