@@ -12,6 +12,7 @@ from evojax_lab.parts.reach import reachable
 
 def constants_by_path(state: Any, path: str = "") -> Iterator[tuple[str, Any]]:
     """Each leaf that is no array, and each static field of a module or a dataclass, with its dotted path."""
+    structure: Any
     children, structure = jax.tree.flatten_with_path(state, is_leaf=lambda node: node is not state)
     if (node := structure.node_data()) is None:
         if not eqx.is_array_like(state) and not isinstance(state, jax.ShapeDtypeStruct):
@@ -36,10 +37,13 @@ def first_change(before: Any, after: Any) -> tuple[str, Any, Any] | None:
     return None
 
 
-def holds_tracers(state: Any) -> bool:
-    """Whether any constant of a state closes over an array that is being traced."""
-    constants = (constant for _, constant in constants_by_path(state))
-    return any(isinstance(thing, jax.core.Tracer) for thing in reachable(list(constants)))
+def closed_over_tracers(state: Any) -> dict[str, list[Any]]:
+    """The traced arrays that a state's constants close over, by the path of each constant that has any."""
+    found = {}
+    for path, constant in constants_by_path(state):
+        if tracers := [thing for thing in reachable([constant]) if isinstance(thing, jax.core.Tracer)]:
+            found[path] = tracers
+    return found
 
 
 def _joined(path: str, name: str) -> str:

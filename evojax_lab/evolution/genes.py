@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from evojax_lab.parts.own import is_key
+from evojax_lab.parts.dtypes import is_key
 
 
 def split_keys(genomes: Any) -> tuple[Any, Any]:

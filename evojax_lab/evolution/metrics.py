@@ -8,7 +8,8 @@ import jax.numpy as jnp
 from jaxtyping import Array, Int32, PRNGKeyArray, Real
 
 from evojax_lab.errors import InputError, unknown
-from evojax_lab.parts.own import Code, is_key, shaped, short_name
+from evojax_lab.parts.dtypes import is_key
+from evojax_lab.parts.own import Code, shaped, short_name
 
 Metrics: TypeAlias = dict[str, Real[Array, "..."]]  # float32, but for the evaluations that `advance` gives
 

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, PRNGKeyArray
 
 from evojax_lab.errors import InputError, unknown
-from evojax_lab.evolution.constants import first_change, holds_tracers
+from evojax_lab.evolution.constants import closed_over_tracers, first_change
 from evojax_lab.evolution.metrics import Metric, Metrics, as_metric
 from evojax_lab.evolution.runnable import (
     Arrays,
@@ -23,7 +23,8 @@ from evojax_lab.evolution.runnable import (
     traced_cost,
 )
 from evojax_lab.kernels.cost import size_in_bytes
-from evojax_lab.parts.own import Code, fixed_keys, lossless_dtype
+from evojax_lab.parts.dtypes import lossless_dtype
+from evojax_lab.parts.own import Code, fixed_keys
 from evojax_lab.parts.part import OwnPart
 
 
@@ -87,7 +88,7 @@ class OwnModel(OwnPart, Runnable):
 
     def _step(self, key: PRNGKeyArray, birth: PRNGKeyArray, carried: Arrays) -> tuple[Arrays, Mapping[str, Any]]:
         like, rest = eqx.filter_eval_shape(self._init, key)
-        if holds_tracers(rest):
+        if closed_over_tracers(rest):
             # A function in the state, such as an optimiser, closes over arrays, which the trace above left without
             # values. So `init` runs again, and XLA keeps only what those arrays need.
             like, rest = self._init(birth)

@@ -16,7 +16,8 @@ from evojax_lab.errors import InputError
 from evojax_lab.evolution.metrics import Metric, Metrics
 from evojax_lab.kernels.cost import Cost, cost_of
 from evojax_lab.kernels.digest import CALLS_BACK, digest
-from evojax_lab.parts.own import Code, fixed_keys, is_key
+from evojax_lab.parts.dtypes import is_key
+from evojax_lab.parts.own import Code, fixed_keys
 from evojax_lab.parts.part import Part
 
 Arrays: TypeAlias = dict[str, Any]  # by path

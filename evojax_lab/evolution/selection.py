@@ -13,7 +13,8 @@ from evojax_lab.kernels import draws
 from evojax_lab.kernels.draws import as_key
 from evojax_lab.kernels.hints import anywhere, branch, computed_apart, computed_once
 from evojax_lab.kernels.reductions import MOST_TERMS, finite_or_lowest, lowest, shares_of_total
-from evojax_lab.parts.own import check_not_truncated, counts_as_floats, fixed_keys, scrambled, shaped
+from evojax_lab.parts.dtypes import counts_as_floats
+from evojax_lab.parts.own import check_not_truncated, fixed_keys, scrambled, shaped
 from evojax_lab.parts.part import OwnPart, Part, slot
 from evojax_lab.parts.settings import Rate, Status, Value, count, rate
 

@@ -16,6 +16,7 @@ import numpy as np
 
 from evojax_lab.errors import InputError
 from evojax_lab.kernels.draws import as_key, unit
+from evojax_lab.parts.dtypes import is_key
 
 
 @dataclasses.dataclass(frozen=True)
@@ -83,29 +84,6 @@ def for_users(genome: Any, rest: Any) -> Any:
     """A genome's arrays, widened, with the rest of it put back."""
     genome = jax.tree.map(widened, genome)
     return genome if rest is None else eqx.combine(genome, rest)
-
-
-def is_key(leaf: Any) -> bool:
-    """Whether a leaf of a pytree is a typed random key, or the shape of one."""
-    return hasattr(leaf, "dtype") and jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key)
-
-
-def counts_as_floats(numbers: jax.Array) -> jax.Array:
-    """Whole numbers as floats of their own width, as a user's selection rule and metrics expect fitness to be."""
-    if not jnp.issubdtype(numbers.dtype, jnp.integer):
-        return numbers
-    return numbers.astype(jnp.float64 if numbers.dtype.itemsize == 8 else jnp.float32)
-
-
-def lossless_dtype(value: Any) -> Any:
-    """The dtype in which the engine keeps a user's fitness or count: float32, unless that would lose digits."""
-    if isinstance(value, int | float):
-        if isinstance(value, int) and 2**24 < abs(value) < 2**31:
-            return jnp.int32
-        with np.errstate(over="ignore"):
-            return jnp.float32 if float(np.float32(value)) == value else jnp.result_type(float)
-    dtype = jnp.result_type(value) if eqx.is_array(value) else jnp.dtype(jnp.float32)
-    return dtype if dtype.kind in "iuf" and dtype.itemsize >= 4 else jnp.float32
 
 
 def shaped(code: Code, value: Any, shape: tuple[int, ...], dtype: Any, what: str) -> jax.Array:

@@ -51,10 +51,10 @@ def reachable(target: Any) -> Iterator[Any]:
 
 def is_library_file(file: str) -> bool:
     """Whether a file belongs to Python, to an installed package or to this one."""
-    homes = sysconfig.get_path("stdlib"), Path(__file__).parents[1]
-    return bool({"site-packages", "dist-packages"} & set(Path(file).parts)) or any(
-        map(Path(file).is_relative_to, homes)
-    )
+    path = Path(file)
+    if {"site-packages", "dist-packages"} & set(path.parts):
+        return True
+    return path.is_relative_to(sysconfig.get_path("stdlib")) or path.is_relative_to(Path(__file__).parents[1])
 
 
 def code_objects(code: types.CodeType) -> Iterator[types.CodeType]:
@@ -186,8 +186,8 @@ def _closure(function: types.FunctionType) -> dict[str, Any]:
 
 
 def _library_name(thing: Any) -> str:
-    """Without the modules inside the library, among which a later version may move it."""
-    return f"{str(thing.__module__).partition('.')[0]}.{thing.__name__}"
+    """Without the library's inner and private modules, among which a later version may move it."""
+    return f"{str(thing.__module__).partition('.')[0].lstrip('_')}.{thing.__name__}"
 
 
 def _is_numeric_array(thing: Any) -> bool:

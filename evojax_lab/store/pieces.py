@@ -34,6 +34,11 @@ class Piece:
     origins: list[dict[str, str]]  # each device, kernel and set of versions that has worked on it
     code: dict[str, str]  # the digest of each piece of a user's code, by its key in the manifest
 
+    @classmethod
+    def of_states(cls, cell: str, replicates: range, state: dict[str, np.ndarray], measured: int) -> Self:
+        """A piece that holds the states of generation 0, and no metrics."""
+        return cls(cell, replicates, measured, 0, state, {}, np.zeros(len(replicates)), [], {})
+
     @property
     def bytes(self) -> int:
         return sum(array.nbytes for array in (*self.state.values(), *self.metrics.values()))

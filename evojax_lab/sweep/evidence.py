@@ -38,8 +38,8 @@ class Witness(NamedTuple):
     def digest(self) -> str:
         """Hash the probe's traced program. Added settings are no inputs of it, so that adding one changes no digest."""
         outputs = self.model.probes()[self.place].outputs
-        structure = jax.tree.structure(self.model)
-        is_added = jax.tree.unflatten(structure, [number in self.added for number in range(structure.num_leaves)])
+        leaves, structure = jax.tree.flatten(self.model)
+        is_added = jax.tree.unflatten(structure, [number in self.added for number in range(len(leaves))])
         constants, inputs = eqx.partition(self.model, is_added)
         return digest(lambda inputs: outputs(eqx.combine(inputs, constants)), inputs)
 
@@ -113,9 +113,7 @@ def doubt_about(versions: Sequence[Evidence], now: Evidence) -> str | None:
     sources = [version.source for version in current if version.source]
     if now.source and any(map(now.source.matches, sources)):
         return None
-    cause = (
-        "a callback hides its work" if CALLS_BACK in now.digest else "this version of JAX or evojax-lab traces it anew"
-    )
+    cause = "a callback hides its work" if CALLS_BACK in now.digest else "this JAX or evojax-lab traces it anew"
     lack = "its source or a value that it closes over differs" if sources else "format 2 kept no source to compare"
     return f"may compute something else ({cause}, and {lack}) than it did"
 

@@ -6,8 +6,6 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from evojax_lab.errors import InputError
 from evojax_lab.evolution.laned import with_kernel
 from evojax_lab.evolution.runnable import ByStructure, Runnable
@@ -81,9 +79,8 @@ class Schedule:
         study, size = self.plan.study, self.sizes[group]
         width = max(size.width, sum(len(order.replicates) for order in orders))
         sizes = study.generations, width, CHECKPOINT_SECONDS, study.record_every
-        return Chunk(
-            tuple(orders), study.seed, *sizes, self._code.get(group, {}), size.together, self.plan.contents.stage
-        )
+        code, stage = self._code.get(group, {}), self.plan.contents.stage
+        return Chunk(tuple(orders), study.seed, *sizes, code=code, together=size.together, stage=stage)
 
     def chunks(self, group: Group) -> Iterator[Chunk]:
         orders: list[Order] = []
@@ -114,9 +111,7 @@ class Schedule:
                 yield Order(cell.name, model, left.replicates, piece)
             elif cell.start:
                 for some, state in self.plan.starts.blocks(cell.start, left.replicates):
-                    yield Order(
-                        cell.name, model, some, Piece(cell.name, some, 0, 0, state, {}, np.zeros(len(some)), [], {})
-                    )
+                    yield Order(cell.name, model, some, Piece.of_states(cell.name, some, state, measured=0))
             else:
                 yield Order(cell.name, model, left.replicates, None)
 

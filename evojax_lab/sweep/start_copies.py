@@ -7,8 +7,6 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from evojax_lab.errors import InputError
 from evojax_lab.store.manifest import Contents
 from evojax_lab.store.pieces import Piece
@@ -58,7 +56,7 @@ class StartCopies:
     def _missing(self, starts: Mapping[str, StateSource]) -> Iterator[Piece]:
         for name, start in starts.items():
             for some, state in start.blocks(range(self.states(name).replicates, start.replicates)):
-                yield Piece(name, some, 1, 0, state, {}, np.zeros(len(some)), [], {})
+                yield Piece.of_states(name, some, state, measured=1)
 
     def _save(self, held: dict[Any, list[Piece]], scratch: Path) -> None:
         while held:

@@ -137,5 +137,5 @@ def _by_path(given: Any, root: str, wanted: Arrays) -> dict[str, np.ndarray]:
 
 
 def _as_stored(rows: Any) -> np.ndarray:
-    """Only JAX's arrays go through JAX, for their keys and exotic floats. It would round NumPy's float64."""
+    """An array as a folder would store it. NumPy's own do not go through JAX, which would round float64."""
     return np.asarray(*by_path(rows).values()) if isinstance(rows, jax.Array) else np.asarray(rows)

@@ -11,10 +11,12 @@ import jax.numpy as jnp
 from jaxtyping import PRNGKeyArray
 
 from evojax_lab.errors import InputError
+from evojax_lab.evolution.constants import closed_over_tracers
 from evojax_lab.evolution.genes import split_keys
 from evojax_lab.evolution.metrics import as_metric
 from evojax_lab.evolution.runnable import by_path
-from evojax_lab.parts.own import check_not_truncated, fixed_keys, genome_path, lossless_dtype, shaped
+from evojax_lab.parts.dtypes import lossless_dtype
+from evojax_lab.parts.own import check_not_truncated, fixed_keys, genome_path, shaped
 from evojax_lab.parts.part import OwnPart
 
 
@@ -183,5 +185,18 @@ def _floats_as_arrays(genome: Any) -> Any:
 
 
 def _rest_of(make: Any) -> Any:
-    """All but the arrays of what a function makes from a key."""
-    return eqx.filter_eval_shape(lambda: eqx.filter(make(fixed_keys(1)[0]), eqx.is_array, inverse=True))
+    """All but the arrays of what a function makes from a key. It is the same for every agent and replicate."""
+
+    def traced() -> Any:
+        return eqx.filter_eval_shape(lambda: eqx.filter(make(fixed_keys(1)[0]), eqx.is_array, inverse=True))
+
+    rest = traced()
+    for path, tracers in closed_over_tracers(rest).items():
+        # A setting is the same object in a second trace, and may be closed over. What `make` computed is not.
+        again = closed_over_tracers(traced())[path]
+        if any(one is not other for one, other in zip(tracers, again, strict=True)):
+            raise InputError(
+                f"the function at {path} closes over an array that the task computed. "
+                "Keep the array beside it, or wrap both in jax.tree_util.Partial"
+            )
+    return rest

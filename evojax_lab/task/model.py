@@ -37,7 +37,8 @@ from evojax_lab.kernels.reductions import (
     fittest,
     mean_without_nan,
 )
-from evojax_lab.parts.own import Code, counts_as_floats, fixed_keys, for_users, short_name
+from evojax_lab.parts.dtypes import counts_as_floats
+from evojax_lab.parts.own import Code, fixed_keys, for_users, short_name
 from evojax_lab.parts.part import Part, slot
 from evojax_lab.parts.settings import Setting, count, flag
 from evojax_lab.task.agent import Outcome, OwnTask

@@ -116,6 +116,16 @@ def test_a_python_float_evolves_and_a_key_is_inherited(tmp_path):
     assert set(map(tuple, last["key"])) < set(map(tuple, first["key"]))
 
 
+def test_a_function_that_closes_over_a_drawn_array_is_refused_with_its_path():
+    def environment(key):
+        target = jax.random.normal(key)
+        return {"miss": lambda gene: gene - target}
+
+    study = task(jax.random.normal, lambda key, gene, world: world["miss"](gene), environment=environment)
+    with pytest.raises(lab.InputError, match="the function at miss closes over an array"):
+        lab.run(study)
+
+
 def test_a_measures_mean_keeps_infinities_and_leaves_out_nan():
     def live(key, gene, _):
         odd = jnp.array([jnp.inf, -jnp.inf, jnp.nan])
