@@ -96,10 +96,11 @@ class Homing(eqx.Module):
     pace: float = 0.5
 
     def genome(self, key):
-        return jax.random.normal(key, (3,), jnp.float32)
+        # A normal draw ends in a product, whose rounding XLA may fuse with a sum that follows in the same program.
+        return jax.random.uniform(key, (3,), jnp.float32)
 
     def environment(self, key):
-        return jax.random.normal(key, (3,), jnp.float32)
+        return jax.random.uniform(key, (3,), jnp.float32)
 
     def live(self, key, genome, home):
         def stride(place, key):

@@ -85,7 +85,7 @@ def test_the_fields_measures_are_their_definitions():
         )
 
     def parents(generation):
-        return generation.parents
+        return generation.selected
 
     listed = [name for name, metric in lab.bits.Bits.known_metrics.items() if not metric.default]
     model = SMALL_BITS.model({"learner.cost": 0.3, "metrics": [*listed, everything, parents]})
