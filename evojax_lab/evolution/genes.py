@@ -8,6 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
+from evojax_lab.kernels.hints import computed_once
+from evojax_lab.kernels.reductions import finite_deviation, finite_mean
 from evojax_lab.parts.dtypes import is_key
 
 
@@ -21,6 +23,11 @@ def as_rows(genomes: Any) -> Float[Array, "population genes"]:
     leaves = jax.tree.leaves(split_keys(genomes)[0])
     dtype = jnp.float64 if any(leaf.dtype == jnp.float64 for leaf in leaves) else jnp.float32
     return jnp.concatenate([leaf.reshape(len(leaf), -1).astype(dtype) for leaf in leaves], axis=1)
+
+
+def diversity(genomes: Any) -> Float[Array, ""]:
+    """The standard deviation of a gene in a population, averaged over the genes."""
+    return finite_mean(finite_deviation(computed_once(as_rows(genomes))))
 
 
 def from_rows(rows: Float[Array, "population genes"], like: Any) -> Any:

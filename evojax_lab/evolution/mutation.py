@@ -4,7 +4,7 @@ from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float, PRNGKeyArray
+from jaxtyping import Array, Float, Int32, PRNGKeyArray, UInt32
 
 from evojax_lab.errors import InputError
 from evojax_lab.kernels import draws
@@ -41,20 +41,36 @@ class WeightMutation(Part):
     ) -> Float[Array, "population genes"]:
         population, genes = genomes.shape
         self.check_genes(genes)
-        places = jnp.arange(genes, dtype=jnp.int32)[None, :]
-
-        # Floyd's sampling: draw from the first `top` + 1 places, and take `top` if the draw is taken.
-        def choose(chosen: Bool[Array, "population genes"], draw: tuple[Array, Array]) -> tuple[Array, None]:
-            top, word = draw
-            drawn = places == draws.below(word, top + 1)[:, None]
-            return chosen | drawn | (chosen & drawn).any(axis=1, keepdims=True) & (places == top), None
-
         moved = min(5, genes) if self.weights is None else self.weights
-        rounds = places[0, genes - moved :], draws.words(key, (moved, population))
-        chosen, _ = jax.lax.scan(choose, jnp.zeros(genomes.shape, bool), rounds)
-        # The select comes between the product and the sum so that no device fuses their rounding.
-        steps = jnp.where(chosen, self.size * draws.signed_unit(draws.words(key, genomes.shape, row=1)), 0)
-        return genomes + (steps.astype(jnp.float64) if genomes.dtype == jnp.float64 else steps)
+        if not moved:
+            return genomes
+        agents = jnp.arange(population, dtype=jnp.int32)[None, :]
+        places = _distinct_places(draws.words(key, (moved, population)), genes)
+        # Every gene has a random word of its own, but only those of the chosen genes are drawn.
+        words = draws.words_at(key, agents.astype(jnp.uint32) * genes + places.astype(jnp.uint32), row=1)
+        # The maximum changes nothing. It comes between the product and the sum, so that no device fuses them.
+        steps = jnp.maximum(self.size * draws.signed_unit(words), -jnp.abs(self.size))
+        return genomes.at[agents, places].add(
+            steps.astype(genomes.dtype), unique_indices=True, mode="promise_in_bounds"
+        )
+
+
+def _distinct_places(words: UInt32[Array, "count population"], genes: int) -> Int32[Array, "count population"]:
+    """Choose distinct genes for each agent, one for each of its random words, by Floyd's sampling.
+
+    Each round draws from the first `top` + 1 places, and takes `top` if that draw has been taken before.
+    """
+    first_top = genes - len(words)
+
+    def choose(chosen: Array, draw: tuple[Array, Array]) -> tuple[Array, None]:
+        number, word = draw
+        top = first_top + number
+        drawn = draws.below(word, top + 1)
+        place = jnp.where((chosen == drawn[None]).any(axis=0), top, drawn)
+        return jax.lax.dynamic_update_index_in_dim(chosen, place, number, 0), None
+
+    numbers, nothing = jnp.arange(len(words), dtype=jnp.int32), jnp.full(words.shape, -1, jnp.int32)
+    return jax.lax.scan(choose, nothing, (numbers, words))[0]
 
 
 class OwnMutation(OwnPart):

@@ -31,46 +31,54 @@ def in_one_pass(arrays: Sequence[Array], ways: Sequence[Callable[..., Array]] = 
 class FixedPointSum(NamedTuple):
     """A sum in three digits of base 2^`DIGIT_BITS`, whose last counts units of 2^`exponent`."""
 
-    high: Int32[Array, ""]
-    middle: Int32[Array, ""]
-    low: Int32[Array, ""]
-    exponent: Int32[Array, ""]
-    terms: Int32[Array, ""]  # that were finite, and so are in the sum
+    high: Int32[Array, "*columns"]
+    middle: Int32[Array, "*columns"]
+    low: Int32[Array, "*columns"]
+    exponent: Int32[Array, "*columns"]
+    terms: Int32[Array, "*columns"]  # that were finite, and so are in the sum
 
     @property
-    def units(self) -> Float32[Array, ""]:
+    def units(self) -> Float32[Array, "*columns"]:
         high, middle, low = (digit.astype(jnp.float32) for digit in self[:3])
         return (high * 2.0**DIGIT_BITS + middle) * 2.0**DIGIT_BITS + low
 
     @property
-    def value(self) -> Float32[Array, ""]:
+    def value(self) -> Float32[Array, "*columns"]:
         return self.units * _power_of_two(self.exponent)
 
 
-def fixed_point_sum(values: Real[Array, " terms"]) -> FixedPointSum:
-    """Add the finite values as integers, since a float sum changes with its order, which XLA picks by batch size.
+def fixed_point_sum(values: Real[Array, "terms *columns"]) -> FixedPointSum:
+    """Add up the finite values of each column, as integers.
 
+    That is because a float sum changes with its order, which XLA picks by batch size.
     A 32-bit integer is taken as it is. Any other value becomes a 30-bit fixed-point number, scaled to the largest.
     """
     if values.dtype in (jnp.int32, jnp.uint32):
-        fixed, exponent, count = values, jnp.int32(0), jnp.int32(len(values))
+        fixed, exponent, count = values, *(jnp.full(values.shape[1:], n, jnp.int32) for n in (0, len(values)))
     else:
         values = values.astype(jnp.float64 if values.dtype.itemsize == 8 else jnp.float32)
         finite = jnp.isfinite(values)
         values = jnp.where(finite, values, 0)
         magnitudes = _magnitudes(values.astype(jnp.float32))
-        peak, count = in_one_pass((magnitudes, finite.astype(jnp.int32)), (jax.lax.max, jax.lax.add))
+        peak, count = _over_rows((magnitudes, finite.astype(jnp.int32)), (jax.lax.max, jax.lax.add))
         exponent = _exponent_above(peak) - 3 * DIGIT_BITS
-        fixed = jnp.round(values * _power_of_two(-exponent).astype(values.dtype)).astype(jnp.int32)
+        fixed = jnp.round(values * _power_of_two(-exponent).astype(values.dtype)[None]).astype(jnp.int32)
     digit = 2**DIGIT_BITS - 1
     digits = fixed >> 2 * DIGIT_BITS, fixed >> DIGIT_BITS & digit, fixed & digit
-    high, middle, low = in_one_pass([column.astype(jnp.int32) for column in digits])
+    high, middle, low = _over_rows([column.astype(jnp.int32) for column in digits], [jax.lax.add] * 3)
     return FixedPointSum(high, middle, low, exponent, count)
 
 
+def _over_rows(arrays: Sequence[Array], ways: Sequence[Callable[..., Array]]) -> Sequence[Array]:
+    """Combine the rows of each integer array, from 0. XLA vectorises across columns only in lone reductions."""
+    if arrays[0].ndim == 1:
+        return in_one_pass(arrays, ways)
+    return [jax.lax.reduce(array, np.int32(0), way, [0]) for array, way in zip(arrays, ways, strict=True)]
+
+
 @jax.custom_jvp
-def finite_mean(values: Float32[Array, " terms"]) -> Float32[Array, ""]:
-    """The mean of the finite values, or NaN if there are none. It is the same in any order and on any device."""
+def finite_mean(values: Float32[Array, "terms *columns"]) -> Float32[Array, "*columns"]:
+    """Each column's mean of its finite values, or NaN if it has none. It is the same in any order and on any device."""
     total = fixed_point_sum(values)
     return ratio(total.units, total.terms) * _power_of_two(total.exponent)
 
@@ -78,7 +86,9 @@ def finite_mean(values: Float32[Array, " terms"]) -> Float32[Array, ""]:
 @finite_mean.defjvp
 def _slope_of_mean(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
     finite = jnp.isfinite(*primals)
-    return finite_mean(*primals), jnp.where(finite, *tangents, 0).sum() / jnp.maximum(finite.sum(dtype=jnp.float32), 1)
+    return finite_mean(*primals), jnp.where(finite, *tangents, 0).sum(0) / jnp.maximum(
+        finite.sum(0, dtype=jnp.float32), 1
+    )
 
 
 def mean_without_nan(values: Float32[Array, " terms"]) -> Float32[Array, ""]:
@@ -94,11 +104,11 @@ def finite_mean_as_float32(values: Real[Array, " terms"]) -> Float32[Array, ""]:
     return mean_without_nan(jnp.where(jnp.isfinite(values), values, jnp.nan).astype(jnp.float32))
 
 
-def finite_deviation(values: Float[Array, " terms"]) -> Float32[Array, ""]:
-    """The standard deviation of the finite values."""
+def finite_deviation(values: Float[Array, "terms *columns"]) -> Float32[Array, "*columns"]:
+    """Each column's standard deviation of its finite values."""
     if values.dtype == jnp.float64:  # whose spread may lie in digits that float32 lacks
-        values = (values - values[fittest(values)]).astype(jnp.float32)
-    return jnp.sqrt(finite_mean((values - finite_mean(values)) ** 2))
+        values = (values - finite_or_lowest(values).max(axis=0, keepdims=True)).astype(jnp.float32)
+    return jnp.sqrt(finite_mean((values - finite_mean(values)[None]) ** 2))
 
 
 def lowest(dtype: np.dtype) -> np.ndarray:
@@ -167,5 +177,5 @@ def _exponent_above(magnitude: Array) -> Array:
     return jnp.maximum(magnitude >> 23, 30) - 126
 
 
-def _power_of_two(exponent: Int32[Array, ""]) -> Float32[Array, ""]:
+def _power_of_two(exponent: Int32[Array, "*shape"]) -> Float32[Array, "*shape"]:
     return jax.lax.bitcast_convert_type((exponent + 127) << 23, jnp.float32)
