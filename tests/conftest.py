@@ -8,6 +8,7 @@ import evojax_lab as lab
 from evojax_lab.cli import main
 from evojax_lab.study.show import as_toml
 from evojax_lab.sweep import chunks, pools
+from tests.later_jax import changed_parameters  # noqa: F401
 from tests.support import SMALL_BITS, SMALL_FORAGE, SMALL_TASK
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)

@@ -9,6 +9,7 @@ import xarray as xr
 from evojax_lab.analysis.page import Marked, Table
 from evojax_lab.analysis.samples import history_of, in_slabs, plain, settings_of, study_of
 from evojax_lab.errors import InputError
+from evojax_lab.evolution.laned import Placed, kernel_in_words
 from evojax_lab.models import MODELS
 from evojax_lab.parts.settings import Setting
 from evojax_lab.study.bundled import bundled
@@ -102,9 +103,8 @@ def _declared(results: xr.Dataset, in_use: bool) -> dict[str, Setting]:
 
 
 def _in_words(origin: dict[str, str]) -> str:
-    device, kernel, shortfall = origin.pop("device"), origin.pop("kernel"), origin.pop("shortfall", "")
-    versions = (f"{name} {version}" for name, version in origin.items())
-    return ", ".join([device, f"{kernel} kernel" + f" ({shortfall})" * bool(shortfall), *versions])
+    versions = (f"{name} {text}" for name, text in origin.items() if name not in ("device", *Placed._fields))
+    return ", ".join([origin["device"], kernel_in_words(origin), *versions])
 
 
 def _listed(values: Iterable[Any]) -> str:

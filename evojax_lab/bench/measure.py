@@ -63,7 +63,7 @@ def _measure(name: str, batches: Sequence[int], asked: str, reporter: Reporter) 
     study = load(base, settings=settings)
     model = study.model()
     asked = asked if isinstance(model, LanedModel) else "auto"
-    model, kernel, shortfall = placed(with_kernel(model, asked), jax.local_devices()[0])
+    model, kernel, *_, shortfall = placed(with_kernel(model, asked), jax.local_devices()[0])
     if shortfall:
         reporter.warn(f"{name}: {shortfall}")
     work, unit = work_per_generation(model)

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any, ClassVar
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Int8, PRNGKeyArray, UInt32
@@ -95,6 +96,8 @@ class HillClimbing(_CountedGuesses):
 class OwnLearner(OwnPart, _AlleleLearner):
     """A user's `learn(key, genome, fitness) -> (phenotype, evaluations)`, where `fitness(strings)` scores strings."""
 
+    is_plain: bool = eqx.field(default=False, static=True, kw_only=True)  # under `vmap`, as the kernel "vmap" asks
+
     @property
     def uses_plastic(self) -> bool:
         return True
@@ -117,9 +120,13 @@ class OwnLearner(OwnPart, _AlleleLearner):
         rows = widened(self.unpack(genomes, n)).reshape(-1, n)
         learning_key, innate_key = substreams(key, 2)
         keys = substreams(learning_key, len(rows))
+        on_cpu: lanes.Form = "vmap"
         # Only a lookup is written out: a longer evaluation has vectors of its own, or a user's order of sums.
-        on_cpu = lanes.on_lanes(learn, "tiles") if landscape.is_lookup else jax.vmap(learn)
-        words, complete, evaluations = jax.lax.platform_dependent(keys, rows, cpu=on_cpu, default=jax.vmap(learn))
+        if landscape.is_lookup and not self.is_plain:
+            on_cpu = lanes.choose(lambda: lanes.trace_life(learn, (keys, rows))[0], "cpu", len(rows)).form
+        words, complete, evaluations = lanes.on_this_device(
+            lambda form: lanes.mapped(learn, form)(keys, rows), on_cpu, lambda: "float32 vmap"
+        )
         phenotypes = words.reshape(genomes.ones.shape)
         blind = genomes.ones | draws.words(innate_key, genomes.ones.shape) & genomes.plastic
         fitness, innate = (landscape.packed_fitness(environment, strings) for strings in (phenotypes, blind))

@@ -33,7 +33,7 @@ Sweep = Annotated[
 Replicates = Annotated[str | None, typer.Option(metavar="N", help="Independent runs of each cell.")]
 Generations = Annotated[str | None, typer.Option(metavar="N", help="Generations in each run.")]
 Seed = Annotated[str | None, typer.Option(metavar="N", help="From 0 to 2^32 - 1.")]
-Kernel = Annotated[str, typer.Option(metavar="NAME", help="portable or fused; auto is fused where it can be.")]
+Kernel = Annotated[str, typer.Option(metavar="NAME", help="portable, fused or vmap; auto is the fastest for the life.")]
 Quiet = Annotated[bool, typer.Option("--quiet", help="Show no progress.")]
 
 

@@ -33,6 +33,18 @@ class Footprint(NamedTuple):
     threads: int  # of a card, that it keeps busy
 
 
+class Batching(NamedTuple):
+    """How a model's replicates may be batched, if their numbers are not to depend on the batch.
+
+    Attributes:
+        fixed: How many replicates the compiler must always see at once, or None if any number gives the same results.
+        always_vmapped: Whether even a single replicate must be compiled as a batch.
+    """
+
+    fixed: int | None
+    always_vmapped: bool = False
+
+
 class Probe(NamedTuple):
     """A user's code in a model, and the function of that model which shows what the code computes."""
 
@@ -100,6 +112,10 @@ class Runnable(Part):
     def generic(self, platform: str) -> Self:
         """The same model, in a structure that it shares with as many others as can share a compilation."""
         return self.standing_in(self.stand_ins(platform))
+
+    def batching(self, platform: str) -> Batching:
+        """Return how replicates may be batched on this platform. By default a CPU takes them one at a time."""
+        return Batching(fixed=1 if platform == "cpu" else None)
 
     def replicates_together(self, replicates: int) -> int:
         """How many of its replicates a core should take at a time, so that its vectors are full."""

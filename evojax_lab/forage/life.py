@@ -83,6 +83,7 @@ class Lifetime(eqx.Module):
     learner: Learner
     moves: int = eqx.field(static=True)
     learning: bool = eqx.field(static=True, default=True)  # False gives the innate behaviour
+    is_plain: bool = eqx.field(static=True, default=False)  # True keeps replays and metrics off lanes, as "vmap" asks
 
     @property
     def learns(self) -> bool:

@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, PRNGKeyArray
 
+from evojax_lab.evolution.genes import diversity
 from evojax_lab.evolution.metrics import COMMON_METRICS, Generation, Metric, Metrics
 from evojax_lab.forage.evaluation import Foraging
 from evojax_lab.forage.learning import xor_lesson
@@ -15,8 +16,8 @@ from evojax_lab.forage.stimuli import stimulus_metrics
 from evojax_lab.forage.tracing import trace_animat
 from evojax_lab.kernels.division import ratio
 from evojax_lab.kernels.draws import substream
-from evojax_lab.kernels.lanes import on_lanes
-from evojax_lab.kernels.reductions import correlation, finite_deviation, finite_max, finite_mean, fittest
+from evojax_lab.kernels.lanes import mapped
+from evojax_lab.kernels.reductions import correlation, finite_max, finite_mean, fittest
 
 _PARENTS_STREAM = 2**32 - 2  # beyond the streams of any worlds
 
@@ -66,7 +67,7 @@ def _innate(model: _Model, generation: Generation) -> Metrics:
 
 def _parents(model: _Model, generation: Generation) -> Metrics:
     # In fresh lives, since those that they were chosen on flatter them.
-    arguments = substream(generation.key, _PARENTS_STREAM), generation.genomes[generation.parents]
+    arguments = substream(generation.key, _PARENTS_STREAM), generation.genomes[generation.selected]
     learning, innate = (model.forage(*arguments, generation.environment, on).fitness for on in (True, False))
     return {"parent_mean": finite_mean(learning), "parent_innate_mean": finite_mean(innate)}
 
@@ -81,7 +82,8 @@ def _xor(model: _Model, generation: Generation) -> Metrics:
     def error(genomes: Array) -> Array:
         if learner.task != "xor":
             return jnp.full(len(genomes), jnp.nan, jnp.float32)
-        return 0.5 * jax.vmap(finite_mean)(on_lanes(misses, "arrays")(genomes) ** 2)
+        each = mapped(misses, "float32 vmap" if model.lifetime.is_plain else "arrays")(genomes)
+        return 0.5 * jax.vmap(finite_mean)(each**2)
 
     at_death = error(generation.lives.learned)
     return {
@@ -92,7 +94,7 @@ def _xor(model: _Model, generation: Generation) -> Metrics:
 
 
 def _weight_diversity(model: _Model, generation: Generation) -> Metrics:
-    return {"weight_diversity": finite_mean(jax.vmap(finite_deviation, 1)(generation.genomes))}
+    return {"weight_diversity": diversity(generation.genomes)}
 
 
 def _stimuli(model: _Model, generation: Generation) -> Metrics:

@@ -101,14 +101,15 @@ class Forage(LanedModel):
     @property
     def lifetime(self) -> Lifetime:
         """The rules of a life, move by move."""
-        return Lifetime(self.world, self.network, self.learner, self.life.moves)
+        return Lifetime(self.world, self.network, self.learner, self.life.moves, is_plain=self.kernel == "vmap")
 
-    def obstacle(self, form: lanes.Form) -> str | None:
-        return population.obstacle(self.lifetime, self.genes, form)
+    def traced_life(self) -> lanes.TracedLife:
+        worlds = self.world.init(as_key(jnp.zeros(2, jnp.uint32)))
+        return population.traced_lifetime(self.lifetime, self.genes, worlds, self.lives)
 
     def trial(self, form: lanes.Form) -> Any:
         world, life = dataclasses.replace(self.world, count=2), Life(count=2, moves=min(self.life.moves, _TRIAL_MOVES))
-        short = dataclasses.replace(self, world=world, life=life, kernel="portable")
+        short = dataclasses.replace(self, world=world, life=life)
         gene_key, world_key, life_key = substreams(as_key(jnp.zeros(2, jnp.uint32)), 3)
         genomes = 3 * draws.signed_unit(draws.words(gene_key, (_TRIAL_ANIMATS, self.genes)))
         lives = short.draw_lives(life_key, world.init(world_key), len(genomes))
@@ -134,7 +135,7 @@ class Forage(LanedModel):
         lifetime = dataclasses.replace(self.lifetime, learning=learning)
         lives = self.draw_lives(key, environment, len(genomes))
         live = functools.partial(population.tally_lifetimes, lifetime, genomes, lives, len(environment))
-        return summarise(lifetime, genomes, *self.in_chosen_form(live))
+        return summarise(lifetime, genomes, *self.in_chosen_form(live, len(genomes)))
 
     def coordinates(self) -> dict[str, Sequence[float]]:
         return {"life": range(self.lives), "angle": SECTORS, "gene": range(self.genes)}
@@ -169,5 +170,4 @@ class Forage(LanedModel):
         return self.mutation(key, parents)
 
     def _measure(self, generation: Generation) -> Metrics:
-        # `parent_mean` is of the parents that were selected, whichever places the elite then take.
-        return measure(self, generation._replace(parents=generation.selected), self.recorded)
+        return measure(self, generation, self.recorded)

@@ -1,5 +1,6 @@
 """Any equinox module as the animat."""
 
+import contextlib
 import functools
 import math
 from typing import Any, ClassVar
@@ -54,7 +55,8 @@ class OwnNetwork(OwnPart, Controller):
     def probe(self, model: Any) -> Any:
         def answers(genome: Array, inputs: Array) -> Any:
             def nets(genome: Array) -> Array:
-                return self._nets(self.weights(genome, model.learner.outputs), inputs, model.learner.outputs)
+                with jax.default_matmul_precision("highest"):  # so that the probe is the same on every device
+                    return self._nets(self.weights(genome, model.learner.outputs), inputs, model.learner.outputs)
 
             return nets(genome), jax.grad(lambda genome: nets(genome).sum())(genome) if model.learner.outputs else None
 
@@ -62,7 +64,8 @@ class OwnNetwork(OwnPart, Controller):
         return genomes, jax.vmap(answers)(genomes, scrambled(jax.ShapeDtypeStruct((4, INPUTS), jnp.float32)))
 
     def _nets(self, weights: Any, inputs: Signals, predictions: int) -> Array:
-        with jax.default_matmul_precision("highest"):  # not TF32, where it runs under `vmap`
+        # A GPU would take TF32. A CPU's products are true float32 already, and asking for that slows them.
+        with contextlib.nullcontext() if jax.default_backend() == "cpu" else jax.default_matmul_precision("highest"):
             nets = eqx.combine(weights, self._template(predictions)[1])(jnp.stack(list(inputs)))
         return shaped(self.code, nets, (2 + predictions,), jnp.float32, "a module that gives its outputs")
 

@@ -12,7 +12,7 @@ from jaxtyping import Array, Float32
 from evojax_lab.forage.life import Lifetime, Lives, Mind, Tally
 from evojax_lab.kernels import lanes
 
-_MOVES_PER_TURN = 5  # of XLA's loop on a card, each turn of which launches a copy of much of its state
+_MOVES_PER_TURN = 5  # of XLA's loop on a GPU, each turn of which launches a copy of much of its state
 
 
 def tally_lifetimes(
@@ -26,7 +26,7 @@ def tally_lifetimes(
         lives.food if form == "arrays" and lifetime.lives_are_independent else lives.food[:: len(lives.food) // worlds]
     )
     live = functools.partial(lifetime.tally_life, unroll=unroll)
-    return lifetimes(lifetime, live, genomes, lives._replace(food=food), form, apart=form != "tiles")
+    return lifetimes(lifetime, live, genomes, lives._replace(food=food), form, apart=form not in lanes.FOR_A_CPU)
 
 
 def lifetimes(
@@ -44,7 +44,7 @@ def lifetimes(
 
     def in_worlds(worlds: Array, starts: Array, seeds: Array) -> tuple[Array, Any]:
         lifetime_of = functools.partial(lifetime.over_lives, live, worlds)
-        return lanes.on_lanes(lifetime_of, form)(genomes, starts.swapaxes(0, 1), seeds.T)
+        return lanes.mapped(lifetime_of, form)(genomes, starts.swapaxes(0, 1), seeds.T)
 
     if not (apart and lifetime.lives_are_independent):
         return in_worlds(*lives)
@@ -53,12 +53,19 @@ def lifetimes(
     return learned[:, -1], jax.tree.map(lambda rows: jax.lax.collapse(rows, 1, 3), outcomes)
 
 
-def obstacle(lifetime: Lifetime, genes: int, form: lanes.Form) -> str | None:
-    """Why these rules cannot take this form, or None if they can."""
-    lifetime, worlds = _within_reach(lifetime), jnp.zeros((1, lifetime.world.food, 2), jnp.int32)
-    shapes = ((1, genes), jnp.float32), ((1, 2), jnp.int32), ((1, 2), jnp.uint32)
+def traced_lifetime(lifetime: Lifetime, genes: int, worlds: Array, lives: int) -> lanes.TracedLife:
+    """Trace one animat's lifetime of so many lives, in worlds of this food."""
+    lifetime = _within_reach(lifetime)
+    shapes = ((1, genes), jnp.float32), ((1, lives), jnp.int32), ((1, lives), jnp.uint32)
     live = functools.partial(lifetime.over_lives, lifetime.tally_life, worlds)
-    return lanes.obstacle(live, form, *(jax.ShapeDtypeStruct(*shape) for shape in shapes))
+    return lanes.trace_life(live, [jax.ShapeDtypeStruct(*shape) for shape in shapes])[0]
+
+
+def on_portable_lanes(lifetime: Lifetime, run: Callable[[lanes.Form], Any]) -> Any:
+    """Return `run(form)`, for the lanes that any device has, or for plain `vmap` if the lifetime asks for that."""
+    if lifetime.is_plain:
+        return lanes.on_this_device(run, "vmap", lambda: "float32 vmap")
+    return lanes.on_this_device(run, "tiles", lambda: "arrays")
 
 
 def _within_reach(lifetime: Lifetime) -> Lifetime:

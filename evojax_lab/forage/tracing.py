@@ -9,10 +9,9 @@ from jaxtyping import Array, Float32, PRNGKeyArray
 
 from evojax_lab.forage.life import Animat, Lifetime, Lives, Mind
 from evojax_lab.forage.policies import Policy
-from evojax_lab.forage.population import lifetimes
+from evojax_lab.forage.population import lifetimes, on_portable_lanes
 from evojax_lab.forage.world import Scene, World
 from evojax_lab.kernels.draws import as_key, substreams
-from evojax_lab.kernels.lanes import on_this_device
 
 
 class Trace(NamedTuple):
@@ -55,7 +54,9 @@ def trace_animat(lifetime: Lifetime, genome: Float32[Array, " genes"], lives: Li
     # On lanes even one animat rounds as it did in its population. Scalar code may fuse other products and sums.
     starts = jax.vmap(lambda life: _starts(lifetime.world, lifetime.moves, life))(lives)
     alone = Lives(lives.food, starts[:, None], lives.seeds[:, None])
-    trace = on_this_device(lambda form: lifetimes(lifetime, live, genome[None], alone, form, apart=True)[1])
+    trace = on_portable_lanes(
+        lifetime, lambda form: lifetimes(lifetime, live, genome[None], alone, form, apart=True)[1]
+    )
     return jax.tree.map(lambda animats: animats[0], trace)
 
 

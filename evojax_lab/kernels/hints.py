@@ -7,7 +7,6 @@ from typing import Any, TypeVar
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.experimental.xla_metadata import set_xla_metadata
 
 Result = TypeVar("Result")
 
@@ -73,15 +72,25 @@ def computed_apart(function: Callable[..., Result], *args: Any) -> Result:
 def as_one_cpu_kernel(function: Callable[..., Result], *args: Any) -> Result:
     """Call `function` as one native function, loops included. For the CPU branch of a computation only.
 
-    Before JAX 0.12, which does this by itself, XLA dispatches each fused operation of a loop body
-    separately, and that takes half the time of a move. `function` must not sort, scatter or close
-    over traced arrays, and has no derivative.
+    Otherwise XLA dispatches each fused operation of a loop's body separately, which can take most of the time. From
+    JAX 0.12 it makes such a call by itself, but only for some loops. `function` must not sort, scatter or close over
+    traced arrays, and has no derivative.
     """
-    leaves, structure = jax.tree.flatten(args)
-    if jax.__version_info__ >= (0, 12) or any(leaf.dtype.itemsize > 4 for leaf in leaves):
+    try:
+        from jax.experimental.xla_metadata import set_xla_metadata
+    except ImportError:  # it is experimental, and only speed depends on it
         return function(*args)
 
-    # XLA aborts the process if such a call has an operand that it optimised away, so there is only one.
+    def in_one_call(function: Callable[..., Result], *args: Any) -> Result:
+        return set_xla_metadata(jax.jit(function)(*args), xla_cpu_small_call="true", inlineable="false")
+
+    if jax.__version_info__ >= (0, 12):
+        return in_one_call(function, *args)
+    leaves, structure = jax.tree.flatten(args)
+    if any(leaf.dtype.itemsize > 4 for leaf in leaves):
+        return function(*args)
+
+    # Older XLA aborts the process if such a call has an operand that it optimised away, so there is only one.
     def on_one_buffer(buffer: jax.Array) -> Result:
         pieces = jnp.split(buffer, np.cumsum([leaf.size for leaf in leaves[:-1]]))
         restored = (
@@ -91,4 +100,4 @@ def as_one_cpu_kernel(function: Callable[..., Result], *args: Any) -> Result:
         return function(*jax.tree.unflatten(structure, restored))
 
     buffer = jnp.concatenate([_as_words(leaf).astype(jnp.uint32).ravel() for leaf in leaves])
-    return set_xla_metadata(jax.jit(on_one_buffer)(buffer), xla_cpu_small_call="true", inlineable="false")
+    return in_one_call(on_one_buffer, buffer)

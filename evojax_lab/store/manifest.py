@@ -8,6 +8,7 @@ import pydantic
 
 from evojax_lab.errors import InputError
 from evojax_lab.evolution.metrics import Metric
+from evojax_lab.kernels.lanes import Form
 from evojax_lab.parts.source import Fingerprint
 from evojax_lab.store.atomic import replacing
 from evojax_lab.study.record import StudyRecord, short_hash
@@ -56,7 +57,8 @@ class Contents(pydantic.BaseModel):
 
 
 class Manifest(Contents):
-    kernel: Literal["auto", "portable", "fused"]  # that was asked for
+    kernel: Literal["auto", "portable", "fused", "vmap"]  # that was asked for
+    forms: dict[Hash, Form] = {}  # that a user's lives take on a CPU, by a hash of the settings that are not floats
     code: dict[str, list[Evidence]] = {}  # each version that the folder has met, in order
     finished: Contents | None = None  # that results.nc holds
     sealed: bool = False  # results.nc has a checksum, which one of format 1 lacks

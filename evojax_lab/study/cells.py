@@ -11,7 +11,7 @@ from evojax_lab.errors import InputError
 from evojax_lab.evolution.runnable import Runnable
 from evojax_lab.parts.own import Code
 from evojax_lab.parts.settings import Setting, spell
-from evojax_lab.study.record import Grid, Position
+from evojax_lab.study.record import Grid, Position, short_hash
 from evojax_lab.study.study import MOST_CELLS, Study
 
 
@@ -28,6 +28,13 @@ class Template(NamedTuple):
         leaves, structure = jax.tree.flatten(self.model)
         rates = (np.asarray(values.get(name, leaf), np.float32) for name, leaf in zip(self.rates, leaves, strict=True))
         return jax.tree.unflatten(structure, rates)
+
+    @property
+    def key(self) -> str:
+        """A hash of the identifying settings that are not traced, by which a folder knows its code and its form."""
+        return short_hash(
+            {name: value for name, value in self.identifying({}).items() if not self.declared[name].traced}
+        )
 
     def identifying(self, values: Mapping[str, Any]) -> dict[str, Any]:
         """The settings by which a folder knows the cell with these values.

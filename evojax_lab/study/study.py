@@ -77,7 +77,7 @@ class Study:
         Args:
             settings: These pick the cell, with `arm` if there are arms. An axis that they leave open takes its
                 default if that is on it, or else its only value.
-            kernel: "portable" or "fused". By default, `step` takes the kernel that a run would.
+            kernel: "portable", "fused" or "vmap". By default, `step` takes the kernel that a run would.
 
         >>> from evojax_lab import load
         >>> load("nk-diversity").model({"learner.guesses": 30}).learner.guesses

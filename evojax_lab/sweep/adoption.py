@@ -4,6 +4,8 @@ import contextlib
 from collections.abc import Iterator
 from pathlib import Path
 
+from evojax_lab.evolution.laned import LanedModel
+from evojax_lab.kernels.lanes import Form
 from evojax_lab.parts.settings import as_before
 from evojax_lab.parts.source import read_source
 from evojax_lab.store import locks, manifest
@@ -21,6 +23,7 @@ class Adoption:
         self._plan, self._shard, self._kernel = plan, shard, kernel
         self._accept_code, self._identify_code = accept_code, identify_code
         self.code: dict[Group, dict[str, tuple[Witness, Evidence]]] = {}
+        self.forms: dict[Group, Form] = {}  # on a CPU
         # Read before any probe runs, since a callback may change what it closes over.
         self._sources = {name: read_source(code.target) for name, code in plan.study.code.items() if identify_code}
         self.manifest = self._agreed(plan.folder.begun(), running=False)
@@ -60,15 +63,32 @@ class Adoption:
             key: seen.model_copy(update={"accepted": seen.name in unchecked})
             for key, seen in self._evidence(known).items()
         }
-        # A folder that was begun on the portable kernel keeps to it, unless the other is forced.
-        kernel = "portable" if self._kernel == "auto" and stored and stored.kernel == "portable" else self._kernel
+        kernel = self._kernel
+        if kernel == "auto" and stored and stored.kernel in ("portable", "vmap"):
+            kernel = stored.kernel  # a folder keeps to the kernel that it was begun on, unless another is forced
         return Manifest(
             **dict(plan.contents),
             kernel=kernel,  # type: ignore[arg-type]
+            forms=self._forms(stored.forms if stored else {}, kernel),
             code=evidence.reconciled(known, now, self._accept_code, plan.folder.path),
             finished=stored.finished if stored else None,
             sealed=bool(stored and stored.sealed),
         )
+
+    def _forms(self, stored: dict[str, Form], kernel: str) -> dict[str, Form]:
+        """Return the stored forms, with one added for each further group whose lives are a user's.
+
+        Forms round differently. So a group keeps its first one, even if a later version would choose another.
+        """
+        forms = dict(stored)
+        for group in self._plan.groups:
+            model = group.templates[0].model
+            if kernel != "vmap" and isinstance(model, LanedModel) and model.has_user_life:
+                keys = [template.key for template in group.templates]
+                known = next((forms[key] for key in keys if key in forms), None)
+                self.forms[group] = form = known or model.generic("cpu").portable_form("cpu")
+                forms = dict.fromkeys(keys, form) | forms
+        return forms
 
     def _evidence(self, known: dict[str, list[Evidence]]) -> dict[str, Evidence]:
         alike: dict[str, Evidence] = {}  # by digest, since many groups put the code to the same use

@@ -48,7 +48,8 @@ class Chunk:
     def of(model: Runnable, replicates: int, generations: int) -> "Chunk":
         """One model's first replicates at seed 0, for measurements."""
         orders = (Order("", model, range(replicates), None),)
-        return Chunk(orders, 0, generations, replicates, np.inf, together=model.replicates_together(replicates))
+        together = min(replicates, model.replicates_together(replicates))
+        return Chunk(orders, 0, generations, replicates, np.inf, together=together)
 
     @property
     def size(self) -> int:
@@ -111,7 +112,8 @@ def evolve(chunk: Chunk, device: Any, carry_on: Callable[[int], bool] = lambda g
 
 
 def _evolve(chunk: Chunk, device: Any, carry_on: Callable[[int], bool]) -> list[Piece]:
-    model, kernel, shortfall = chunk.on(device)
+    placement = chunk.on(device)
+    model = placement.model
     programs = programs_for(model, device.platform, chunk.generations, chunk.together)
     batch, generation = chunk.batch(like=model), chunk.generation
     counts, batch = tuple(map(int, jax.tree.leaves(batch.counts))), jax.device_put(batch, device)
@@ -140,7 +142,7 @@ def _evolve(chunk: Chunk, device: Any, carry_on: Callable[[int], bool]) -> list[
 
     finished = generation == chunk.generations
     state = {path: np.asarray(rows) for path, rows in (block.measured if finished else block.stored).items()}
-    made_by = origin(device) | {"kernel": kernel} | ({"shortfall": shortfall} if shortfall else {})
+    made_by = origin(device) | placement.facts
     code = {key: evidence.digest for key, (_, evidence) in chunk.code.items()}
     whole = Piece(
         "", range(chunk.size), generation, generation - finished, state, history.metrics(), history.spent, [], code

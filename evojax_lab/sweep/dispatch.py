@@ -6,6 +6,7 @@ from concurrent.futures import Future
 from pathlib import Path
 
 from evojax_lab.errors import InputError
+from evojax_lab.evolution.laned import kernel_in_words
 from evojax_lab.store.pieces import Piece
 from evojax_lab.sweep.chunks import Chunk
 from evojax_lab.sweep.plan import Group
@@ -82,16 +83,18 @@ class Dispatcher:
         self._running[self._pool.submit(chunk, lambda generations: advance(generations * operations))] = group, chunk
 
     def _explain(self, group: Group, origin: dict[str, str]) -> None:
-        """Say once for each group why it is slower than it might be, and on a card which kernel it has."""
+        """Say once for each group why it is slower than it might be, and on a GPU which kernel it has."""
         cell = self._schedule.plan.study.grid.label(group.cells[0].position) or self._schedule.plan.study.name
         shortfall, said = origin.get("shortfall"), (group, *origin.values())
         if said not in self._said and shortfall:
             self._reporter.warn(f"{cell}: {shortfall}")
         elif said not in self._said and self._pool.capacity().platform != "cpu":
-            why = "as asked, or as the folder began" if self._schedule.kernel == "portable" else "the model's only one"
-            self._reporter.note(
-                f"{cell}: " + ("fused kernel" if origin["kernel"] == "fused" else f"portable kernel, {why}")
-            )
+            why = ""
+            if self._schedule.kernel in ("portable", "vmap"):
+                why = ", as asked, or as the folder began"
+            elif "form" not in origin:
+                why = ", the model's only one"
+            self._reporter.note(f"{cell}: {kernel_in_words(origin)}{why}")
         self._said.add(said)
 
     def _shrink(self, group: Group, chunk: Chunk, error: MemoryError) -> None:

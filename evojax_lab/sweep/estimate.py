@@ -7,6 +7,7 @@ import jax
 import numpy as np
 
 from evojax_lab.errors import InputError
+from evojax_lab.evolution.laned import kernel_in_words
 from evojax_lab.store.folder import Folder
 from evojax_lab.store.pieces import DamagedPieceError
 from evojax_lab.study.study import Study
@@ -45,7 +46,7 @@ def estimate(study: Study, out: Path, options: Options) -> dict[str, str]:
         memory = max(memory, schedule.sizes[group].width * sizing.replicate_bytes(group, study.generations))
         replicates += unfinished
     on_device = (chunk.on(jax.local_devices()[0]) for chunk in samples.values())
-    kernels = {shortfall or f"{name} kernel" for _, name, shortfall in on_device}
+    kernels = {kernel_in_words(each.facts) for each in on_device}
     workers = max(1, min(capacity.workers, replicates))
     seconds = compiling / max(1, min(host.cores(), len(schedule.compilations))) + computing / workers
     return {

@@ -15,7 +15,6 @@ from evojax_lab.parts.settings import as_before
 from evojax_lab.parts.source import Source, read_source
 from evojax_lab.store.manifest import Evidence
 from evojax_lab.study.cells import Template
-from evojax_lab.study.record import short_hash
 from evojax_lab.study.study import Study
 from evojax_lab.version import VERSION
 
@@ -70,13 +69,12 @@ class Witness(NamedTuple):
 def witnesses(study: Study, template: Template, stored: Mapping[str, Sequence[Evidence]]) -> dict[str, Witness]:
     """By their keys in a manifest. Each has the rates with which the folder first saw it."""
     rates = {name: value for name, value in template.effective.items() if study.declared[name].traced}
-    sizes = {name: value for name, value in template.identifying({}).items() if name not in rates}
     earlier: dict[str, Any] = {name: value for name, value in as_before(study.declared).items() if name in rates}
     added = frozenset(number for number, name in enumerate(template.rates) if study.declared[name].before is not None)
     found = {}
     for place in template.model.probes():
         if f"{place}.kind" not in template.model.idle_settings():
-            key = f"{place} {short_hash(sizes)}"
+            key = f"{place} {template.key}"
             first = earlier | stored[key][0].rates if stored.get(key) else rates
             first = {name: value for name, value in first.items() if name in study.declared}
             model = template.model if first == rates else study.build(template.effective | first)

@@ -62,7 +62,7 @@ def execute(
         if options.kernel == "fused":
             schedule = Schedule(plan, shard, capacity, options.chunk, adoption)
             for group in schedule.sizes:
-                pool.call(_check_kernel, schedule.model_of(group.cells[0]))
+                pool.call(_check_kernel, schedule.model_of(group, group.cells[0]))
         with adoption.at_work() as scratch:
             cells = len(plan.contents.cells)
             sizes = f"{cells:,} cells x {study.replicates:,} replicates x {study.generations:,} generations"

@@ -10,6 +10,7 @@ import jax
 
 from evojax_lab.errors import InputError
 from evojax_lab.evolution.conformance import problems
+from evojax_lab.evolution.laned import with_kernel
 from evojax_lab.evolution.metrics import Metric
 from evojax_lab.evolution.runnable import ByStructure, Footprint, Runnable
 from evojax_lab.store.folder import Folder
@@ -157,7 +158,7 @@ class Plan:
         return self.cells[name]
 
     def _new_group(self, template: Template) -> Group:
-        generic = template.model.generic("cuda")
+        generic = with_kernel(template.model.generic("cuda"), "vmap")  # which is the quickest to trace
         metrics, labels = _examined(ByStructure(generic))
         for name, metric in metrics.items():
             if self._metrics.setdefault(name, metric).dims != metric.dims:

@@ -13,11 +13,13 @@ from jaxtyping import Array, ArrayLike
 
 from evojax_lab.evolution import init_key, step_key
 from evojax_lab.evolution.metrics import Metrics
-from evojax_lab.evolution.runnable import Arrays, Runnable
+from evojax_lab.evolution.runnable import Arrays, Batching, Runnable
+from evojax_lab.kernels.compiler_options import WIDEST_VECTORS, accepted
 
-_ON_A_CPU: dict[str, Any] = {"xla_cpu_prefer_vector_width": 512}
 # Loops are still vectorised, and a user's `jax.random` draws compile five times as fast.
-_ONCE_ON_A_CPU = _ON_A_CPU | {"xla_backend_optimization_level": 1}
+_ONCE_ON_A_CPU = WIDEST_VECTORS | {"xla_backend_optimization_level": 1}
+# Autotuning picks among kernels that round differently, by timings that differ from one process to the next.
+_NO_AUTOTUNING = {"xla_gpu_autotune_level": 0}
 _LONGEST_BLOCK = 512
 _PROGRAMS_KEPT = 16
 _ONE_AT_A_TIME = threading.Lock()
@@ -48,13 +50,22 @@ class Block(NamedTuple):
 
 
 class Programs:
-    """A CPU takes a batch's replicates in turn, each in its cache. Other devices take them all at once."""
+    """The programs that start and advance a batch.
 
-    def __init__(self, platform: str, block: int, together: int = 1) -> None:
+    A CPU takes the replicates in turn, `together` at a time, each turn in its cache. Other devices take them all at
+    once. Where `batching` fixes how many the compiler sees, any device takes that many at a time.
+    """
+
+    def __init__(self, platform: str, block: int, together: int, batching: Batching) -> None:
         self.block = block  # the most generations in one call
         self.seconds_per_generation: dict[object, float] = {}  # of one replicate, as last measured with some counts
-        self._map = functools.partial(_in_turn, together) if platform == "cpu" else _all_at_once
-        once, often = (_ONCE_ON_A_CPU, _ON_A_CPU) if platform == "cpu" else (None, None)
+        self._map: Callable[..., Any] = _all_at_once
+        once = often = dict[str, int]()
+        if platform == "cpu" or batching.fixed:
+            self._map = functools.partial(_in_turn, batching.fixed or together, batching.always_vmapped)
+            once, often = map(accepted, (_ONCE_ON_A_CPU, WIDEST_VECTORS) if platform == "cpu" else [_NO_AUTOTUNING] * 2)
+        # A user's code draws genomes and environments off lanes, where it may round by the size of the batch.
+        self._map_start = functools.partial(_in_turn, 1, False) if batching.always_vmapped else self._map
         self.start, self.restore = (jax.jit(program, compiler_options=once) for program in (self._start, self._restore))
         self.advance = jax.jit(self._advance, compiler_options=often)
         self._tracing = threading.Lock()
@@ -80,7 +91,7 @@ class Programs:
         def start(rates: Runnable, replicate: Array) -> Any:
             return batch.model(rates).begin(init_key(batch.seed, replicate), generation)
 
-        return self._map(start, batch.live, batch.rates, batch.replicates)
+        return self._map_start(start, batch.live, batch.rates, batch.replicates)
 
     def _restore(self, batch: Batch, carried: Any, stored: Arrays) -> Any:
         return self._map(
@@ -88,7 +99,7 @@ class Programs:
         )
 
     def _advance(self, batch: Batch, fixed: Any, carried: Any, first: Array, count: Array) -> Block:
-        """Run generations `first` to `first + count - 1`. On a card, each turn of this loop waits for the host."""
+        """Run generations `first` to `first + count - 1`. On a GPU, each iteration of this loop waits for the host."""
 
         def advance(rates: Runnable, replicate: Array, fixed: Any, carried: Any) -> Block:
             model = batch.model(rates)
@@ -112,8 +123,10 @@ class Programs:
 
 def programs_for(model: Runnable, platform: str, generations: int, together: int) -> Programs:
     """The programs of this model's structure. Only recent ones are kept, so memory is flat in a sweep's cells."""
+    batching = model.batching(platform)
+    together = batching.fixed or together
     with _ONE_AT_A_TIME:
-        return _programs(jax.tree.structure(model), platform, block_length(generations), together)
+        return _programs(jax.tree.structure(model), platform, block_length(generations), together, batching)
 
 
 def block_length(generations: int) -> int:
@@ -122,8 +135,8 @@ def block_length(generations: int) -> int:
 
 
 @functools.lru_cache(_PROGRAMS_KEPT)
-def _programs(structure: object, platform: str, block: int, together: int) -> Programs:
-    return Programs(platform, block, together)
+def _programs(structure: object, platform: str, block: int, together: int, batching: Batching) -> Programs:
+    return Programs(platform, block, together, batching)
 
 
 def shapes_on(sharding: jax.sharding.Sharding, arrays: Any) -> Any:
@@ -134,14 +147,20 @@ def _all_at_once(function: Callable[..., Any], live: ArrayLike, *args: Any) -> A
     return jax.vmap(function)(*args)
 
 
-def _in_turn(together: int, function: Callable[..., Any], live: ArrayLike, *args: Any) -> Any:
-    """A last turn that would pass the end of the batch starts earlier, and repeats some work."""
+def _in_turn(size: int, always_vmapped: bool, function: Callable[..., Any], live: ArrayLike, *args: Any) -> Any:
+    """Map a function over the first `live` rows of its arguments, `size` rows at a time.
+
+    A last turn that would pass the end of the batch starts earlier, and repeats some work. A batch that is narrower
+    than one turn is filled with copies of its last row.
+    """
     width = len(jax.tree.leaves(args)[0])
-    size = min(together, width)
+    if width < size:
+        filled = jax.tree.map(lambda rows: rows[np.minimum(np.arange(size), width - 1)], args)
+        return jax.tree.map(lambda rows: rows[:width], _in_turn(size, always_vmapped, function, live, *filled))
 
     @jax.jit
     def turn(*rows: Any) -> Any:
-        if size > 1:
+        if size > 1 or always_vmapped:
             return jax.vmap(function)(*rows)
         return jax.tree.map(lambda one: one[None], function(*jax.tree.map(lambda one: one[0], rows)))
 

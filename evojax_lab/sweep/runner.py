@@ -39,7 +39,8 @@ def run(
         shard: `(I, N)` runs share I of N, from 0. It returns None while other shares are unfinished.
         client: A `distributed.Client` to run on. By default, all local GPUs or cores are used.
         chunk: Replicates in a batch. By default, what suits the device. It never changes a result.
-        kernel: "portable" or "fused". By default, fused where the card and the settings allow it.
+        kernel: "portable", "fused", or "vmap" for plain `jax.vmap`. By default, fused where the GPU and the settings
+            allow it, and otherwise portable.
         accept_code: Go on in `out` although your code has changed. The results record that.
         quiet: Show warnings only.
         changes: Those of `load`: `settings`, `sweep`, `arms`, `replicates`, `generations`, `seed`, `metrics`,

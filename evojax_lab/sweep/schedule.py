@@ -25,15 +25,17 @@ class Schedule:
 
     def __init__(self, plan: Plan, shard: Shard, capacity: Capacity, chunk: int | None, adoption: Adoption) -> None:
         self.plan, self.shard, self.kernel, self._code = plan, shard, adoption.manifest.kernel, adoption.code
+        self._forms = adoption.forms if capacity.platform == "cpu" else {}
         plan.shelf.look_again()
         left = {group: sum(len(run.replicates) for run in plan.unfinished(group, shard)) for group in plan.groups}
         work = {group: replicates * group.footprint.operations for group, replicates in left.items() if replicates}
         total = sum(work.values())
         sharing: dict[object, dict[Group, ChunkSize]] = {}
         for group in work:
-            fitting = chunk_size(group, plan.study, left[group], capacity, work[group] / total)
+            model = self._as_it_runs(group, group.templates[0].model).generic(capacity.platform)
+            fitting = chunk_size(group, model, plan.study, left[group], capacity, work[group] / total)
             size = fitting.cut_to(min(chunk, left[group])) if chunk else fitting
-            program = ByStructure(group.templates[0].model.generic(capacity.platform)), size.width, size.together
+            program = ByStructure(model), size.width, size.together
             sharing.setdefault(program, {})[group] = size
         self.compilations = [list(groups) for groups in sharing.values()]  # the groups that each one serves
         self.sizes = {group: size for groups in sharing.values() for group, size in groups.items()}
@@ -41,8 +43,12 @@ class Schedule:
         self._reached = self._announced = 0
         self.restart()
 
-    def model_of(self, cell: Cell) -> Runnable:
-        return with_kernel(self.plan.model_of(cell), self.kernel)
+    def model_of(self, group: Group, cell: Cell) -> Runnable:
+        """Return the model of one of a group's cells, with the folder's kernel and form."""
+        return self._as_it_runs(group, self.plan.model_of(cell))
+
+    def _as_it_runs(self, group: Group, model: Runnable) -> Runnable:
+        return with_kernel(model, self.kernel, self._forms.get(group))
 
     def restart(self) -> None:
         """Look afresh at what the folder lacks. No chunk may be running."""
@@ -73,7 +79,7 @@ class Schedule:
         """A chunk of the form that each of the next few compilations is for, unless it was given before."""
         for group, *_ in self.compilations[self._announced : self._reached + _COMPILED_AHEAD]:
             self._announced += 1
-            yield self._chunk(group, [Order("", self.model_of(group.cells[0]), range(1), None)])
+            yield self._chunk(group, [Order("", self.model_of(group, group.cells[0]), range(1), None)])
 
     def _chunk(self, group: Group, orders: list[Order]) -> Chunk:
         study, size = self.plan.study, self.sizes[group]
@@ -105,7 +111,7 @@ class Schedule:
         """
         unfinished = self.plan.unfinished(group, self.shard)
         for left in sorted(unfinished, key=lambda left: (left.generation, reading_order(left.begun))):
-            cell, model = left.cell, self.model_of(left.cell)
+            cell, model = left.cell, self.model_of(group, left.cell)
             if left.begun and left.generation:
                 piece = _fitting(self.plan.shelf.read(left.begun), model, self.plan.shelf.folder)
                 yield Order(cell.name, model, left.replicates, piece)

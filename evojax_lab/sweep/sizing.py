@@ -5,6 +5,7 @@ import shutil
 from typing import NamedTuple
 
 from evojax_lab.errors import InputError
+from evojax_lab.evolution.runnable import Runnable
 from evojax_lab.store.folder import Folder
 from evojax_lab.study.study import Study
 from evojax_lab.sweep.devices import Capacity, in_bytes
@@ -33,13 +34,17 @@ def replicate_bytes(group: Group, generations: int) -> int:
     return group.footprint.working_bytes + 2 * group.metric_bytes * block_length(generations)
 
 
-def chunk_size(group: Group, study: Study, replicates: int, capacity: Capacity, share: float) -> ChunkSize:
-    """For this many replicates, over all of the group's cells, which are this share of the run's work."""
+def chunk_size(
+    group: Group, model: Runnable, study: Study, replicates: int, capacity: Capacity, share: float
+) -> ChunkSize:
+    """Size the chunks for this many replicates, over all of a group's cells, which are this share of the run's work.
+
+    `model` is the group's generic one, so that groups which can share a compilation get the same width.
+    """
     generations = study.generations
     on_device = replicate_bytes(group, generations)
     on_host = group.footprint.stored_bytes + 3 * group.metric_bytes * (generations // study.record_every + 1)
     if capacity.platform == "cpu":
-        model = group.templates[0].model.generic("cpu")  # so that groups which can share a compilation do
         on_device += model.footprint().working_bytes - group.footprint.working_bytes
         width = max(1, min(_WIDEST_CPU_BATCH, _CPU_CHUNK_BYTES // on_device))
         brief = math.ceil(_CPU_CHUNK_OPERATIONS / (group.footprint.operations * generations))

@@ -12,7 +12,7 @@ from jaxtyping import PRNGKeyArray
 from evojax_lab.errors import InputError, unknown
 from evojax_lab.evolution.change import Periodic
 from evojax_lab.evolution.crossover import Crossover, OnePointCrossover, OwnCrossover, UniformCrossover
-from evojax_lab.evolution.genes import as_rows, from_rows, split_keys
+from evojax_lab.evolution.genes import as_rows, diversity, from_rows, split_keys
 from evojax_lab.evolution.laned import LanedModel
 from evojax_lab.evolution.metrics import COMMON_METRICS, Generation, Metric, Metrics, choose_metrics
 from evojax_lab.evolution.model import State
@@ -27,11 +27,10 @@ from evojax_lab.evolution.selection import (
 from evojax_lab.kernels import draws, lanes
 from evojax_lab.kernels.cost import size_in_bytes
 from evojax_lab.kernels.draws import substreams
+from evojax_lab.kernels.hints import computed_once
 from evojax_lab.kernels.jitted import jitted
 from evojax_lab.kernels.reductions import (
     MOST_TERMS,
-    finite_deviation,
-    finite_mean,
     finite_mean_as_float32,
     finite_or_lowest,
     fittest,
@@ -156,24 +155,17 @@ class Task(LanedModel):
     @jitted
     def evaluate(self, key: PRNGKeyArray, genomes: Any, environment: Any) -> Outcome:
         """Let a population of any size live, untaught and without breeding."""
-        return self.in_chosen_form(functools.partial(self._lives, key, genomes, environment, None, False))
+        live = functools.partial(self._lives, key, genomes, environment, None, False)
+        return self.in_chosen_form(live, len(jax.tree.leaves(genomes)[0]))
 
-    def obstacle(self, form: lanes.Form) -> str | None:
-        found = []
-
-        def trace(model: Task) -> None:
-            state = model.init(fixed_keys(1)[0])
-            live, agents = model._agents(
-                fixed_keys(1)[0], state.genomes, state.environment, state.teachers, state.generation > 0
-            )
-            found.append(lanes.obstacle(live, form, *agents))
-
-        jax.eval_shape(trace, self)
-        return found[0]
+    def traced_life(self) -> lanes.TracedLife:
+        key = fixed_keys(1)[0]
+        state = self.init(key)
+        return lanes.trace_life(*self._agents(key, *state[:2], state.teachers, state.generation > 0))[0]
 
     def trial(self, form: lanes.Form) -> Any:
         task = OwnTask.around(self.task.code, {f"task.{name.lower()}": value for name, value in self.task.sizes})
-        model, (birth, place, life) = dataclasses.replace(self, task=task, kernel="portable"), fixed_keys(3)
+        model, (birth, place, life) = dataclasses.replace(self, task=task), fixed_keys(3)
         genomes, environment = jax.vmap(task.genome)(substreams(birth, _TRIAL_AGENTS)), task.environment(place)
         untaught = model._lives(life, genomes, environment, None, False, form)
         return untaught, model._lives(
@@ -195,7 +187,7 @@ class Task(LanedModel):
         self, key: PRNGKeyArray, genomes: Any, environment: Any, teachers: Any, taught: Any, form: lanes.Form
     ) -> Any:
         live, agents = self._agents(key, genomes, environment, teachers, taught)
-        return lanes.on_lanes(live, form)(*agents)
+        return lanes.mapped(live, form)(*agents)
 
     def _footprint(self) -> Footprint:
         stored, cost = size_in_bytes(self.stored_shapes()), traced_cost(ByStructure(self))
@@ -225,7 +217,7 @@ class Task(LanedModel):
 
     def _live(self, key: PRNGKeyArray, packed: State) -> Outcome:
         population = packed.genomes, packed.environment, packed.teachers, packed.generation > 0
-        return self.in_chosen_form(functools.partial(self._lives, key, *population))
+        return self.in_chosen_form(functools.partial(self._lives, key, *population), self.population)
 
     def _heritable(self, packed: Any, lives: Outcome) -> Any:
         if not self.learner.lamarckian:
@@ -239,6 +231,7 @@ class Task(LanedModel):
 
     def _breed(self, key: PRNGKeyArray, parents: Any) -> Any:
         crossover_key, mutation_key = substreams(key, 2)
+        parents = computed_once(parents)  # or XLA picks each gene's parent inside one loop that it cannot vectorise
         if isinstance(self.crossover, OwnCrossover):
             children = self.crossover(crossover_key, parents, self.genome_rest)
         else:
@@ -251,10 +244,10 @@ class Task(LanedModel):
                 raise InputError(
                     f"{path} is {genes.dtype}, and the built-in mutation moves floats; give your own mutation.kind"
                 )
-        return from_rows(self.mutation(mutation_key, as_rows(children)), children)
+        return from_rows(self.mutation(mutation_key, computed_once(as_rows(computed_once(children)))), children)
 
     def _measure(self, generation: Generation) -> Metrics:
-        metrics = {"gene_diversity": finite_mean(jax.vmap(finite_deviation, 1)(as_rows(generation.genomes)))}
+        metrics = {"gene_diversity": diversity(generation.genomes)}
         for name, values in generation.lives.measures.items():
             means = jax.vmap(mean_without_nan, 1)(values.reshape(len(values), -1)).reshape(values.shape[1:])
             metrics |= {f"{name}_mean": means, f"{name}_best": values[fittest(generation.fitness)]}

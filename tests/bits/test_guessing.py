@@ -5,6 +5,7 @@ import pytest
 
 from benchmarks.users_parts import guess
 from evojax_lab.bits import NK, PLASTIC, BiasedGuessing, Bits, Guessing, HillClimbing
+from evojax_lab.evolution.laned import with_kernel
 from evojax_lab.kernels import lanes
 from tests.reference import bits as reference
 from tests.support import assert_share, keys
@@ -78,10 +79,10 @@ def test_learning_costs_in_proportion_to_what_is_left_open(learner, genome, left
 
 
 def test_a_users_learner_on_lanes_equals_itself_under_vmap(monkeypatch):
-    learner, table = Bits(population=4, landscape=LANDSCAPE, learner=guess).learner, LANDSCAPE.init(KEY)
-    lives = learner.guess(KEY, CLONES[:90], LANDSCAPE, table)
-    monkeypatch.setattr(lanes, "on_lanes", lambda function, form: jax.vmap(function))
-    plain = jax.jit(lambda: learner.guess_packed(KEY, learner.pack(CLONES[:90], 7), LANDSCAPE, table))()
+    model, table = Bits(population=4, landscape=LANDSCAPE, learner=guess), LANDSCAPE.init(KEY)
+    lives = model.learner.guess(KEY, CLONES[:90], LANDSCAPE, table)
+    monkeypatch.setattr(lanes.mapping, "run_in_form", lambda *_: pytest.fail("it was rewritten"))
+    plain = with_kernel(model, "vmap").learner.guess(KEY, CLONES[:90], LANDSCAPE, table)
     np.testing.assert_array_equal(lives.fitness, plain.fitness)
     assert len(np.unique(lives.fitness)) > 1
 

@@ -11,6 +11,7 @@ import evojax_lab as lab
 from evojax_lab.evolution.laned import with_kernel
 from evojax_lab.kernels.digest import digest
 from evojax_lab.kernels.lanes import trial
+from evojax_lab.kernels.lanes.mapping import without_fallback
 from tests import own_parts
 from tests.support import SMALL_FORAGE, interpreted, keys, slow_except, with_mosaic
 
@@ -23,6 +24,7 @@ ANIMATS = {
     "xor": {"learner.task": "xor"},
     "equinox": {"network.kind": own_parts.mlp},
     "adam": SMALL | {"learner.kind": "optax:adam", "learner.rate": 0.01},
+    "rmsprop": {"learner.kind": "optax:rmsprop", "learner.rate": 0.01},
     "forgetting": SMALL | {"learner.forget": True, "world.edges": "torus", "world.tie": "first"},
     "activations": SMALL
     | {"network.bias": False, "network.feedback": "activations", "world.edges": "walls", "world.tie": "smallest_angle"},
@@ -35,30 +37,34 @@ def evaluate(model, key):
 
 @interpreted
 @pytest.mark.parametrize("settings", slow_except(ANIMATS, "learning", "adam"))
-def test_the_kernel_matches_the_portable_path(settings, lenient):
-    assert trial.agreement(SMALL_FORAGE.model({"learner.rate": 0.3} | settings).trial, "interpreted") > 0.99
+def test_the_kernel_matches_the_portable_path(settings, lenient, monkeypatch):
+    monkeypatch.setattr(trial, "_SPARED", 0.01)
+    with without_fallback():
+        assert trial.verdict(SMALL_FORAGE.model({"learner.rate": 0.3} | settings).trial, "interpreted") is None
 
 
 @interpreted
 @pytest.mark.slow
 def test_under_vmap_replicates_with_their_own_worlds_and_rates_share_blocks():
-    def lives(kernel):
-        models = [with_kernel(SMALL_FORAGE.model(SMALL | {"learner.rate": r}), kernel) for r in (0, 0.2, 0.6)]
+    def lives(form):
+        models = [with_kernel(SMALL_FORAGE.model(SMALL | {"learner.rate": r}), "auto", form) for r in (0, 0.2, 0.6)]
         return jax.jit(jax.vmap(evaluate))(jax.tree.map(lambda *rates: jnp.stack(rates), *models), keys(3))
 
-    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-4), lives("interpreted"), lives("portable"))
+    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-4), lives("interpreted"), lives("tiles"))
 
 
 @pytest.mark.parametrize("settings", slow_except(ANIMATS, "xor", "equinox", "forgetting"))
 def test_a_batch_of_lifetimes_lowers_to_one_cuda_kernel(settings, lenient):
     batched = jax.jit(jax.vmap(evaluate, (None, 0)))
-    traced = batched.trace(SMALL_FORAGE.model({"learner.rate": 0.3} | settings, kernel="fused"), keys(3))
+    traced = batched.trace(
+        with_kernel(SMALL_FORAGE.model({"learner.rate": 0.3} | settings), "fused", "threads"), keys(3)
+    )
     assert traced.lower(lowering_platforms=("cuda",)).as_text().count("custom_call @mosaic_gpu") == 1
 
 
 def test_settings_without_a_fused_kernel_are_refused_one():
-    with pytest.raises(lab.InputError, match=r"state is 4\d\d numbers, and the registers hold 180"):
-        SMALL_FORAGE.model({"learner.rate": 0.1, "network.hidden": 40}, kernel="fused")
+    with pytest.raises(lab.InputError, match=r"state is 6\d\d numbers, and a kernel holds 600"):
+        SMALL_FORAGE.model({"learner.rate": 0.1, "network.hidden": 70}, kernel="fused")
     with pytest.raises(lab.InputError, match="this model has no fused kernel"):
         lab.load("nk-diversity").model(kernel="fused")
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from evojax_lab.forage import Animat, Backprop, Forage, Life, Network, World, population, trace_animat
-from evojax_lab.kernels.lanes import on_lanes
+from evojax_lab.kernels.lanes import mapped
 from tests.reference import forage as reference
 from tests.support import slow_except
 
@@ -49,7 +49,7 @@ def trace(model, genome, foods, starts):
 
         return jax.lax.scan(life, lifetime.born(genome), (foods, starts))[1]
 
-    moves = jax.jit(on_lanes(live, "tiles"))(genome[None])
+    moves = jax.jit(mapped(live, "tiles"))(genome[None])
     return jax.tree.map(lambda x: np.asarray(x).reshape(-1, *x.shape[3:]), moves)
 
 

@@ -1,4 +1,8 @@
-"""Lanes, in every form, against `jax.vmap`."""
+"""Lanes, in every form, against plain JAX."""
+
+import functools
+import math
+import re
 
 import equinox as eqx
 import jax
@@ -8,12 +12,13 @@ import optax
 import pytest
 from jax import lax
 
-from evojax_lab.kernels.lanes import mosaic, obstacle, on_lanes, program, reading, rewrites
-from tests.reference import threads
+from evojax_lab.kernels.lanes import mapped, primitives, reading, rewrites
+from evojax_lab.kernels.lanes.mapping import without_fallback
+from evojax_lab.kernels.lanes.program import NotOnLanesError
+from tests.kernels.mapping import AGENTS, assert_as_plain_jax, in_a_loop, program_of
 from tests.support import interpreted, keys, slow_except, with_mosaic
 
 pytestmark = pytest.mark.usefixtures("lenient")
-AGENTS = 19
 TABLE = np.arange(12, dtype=np.float32).reshape(4, 3)
 EDGES = [0, -0.0, 1, -1, 0.5, -2.5, 1.5, 3, 1e-6, -1e-9, 40, -70, np.inf, -np.inf, np.nan, 0.3, -0.7, 2, 7.25]
 
@@ -23,6 +28,8 @@ def drawn(key, x):
     return (
         *(jax.random.uniform(first, (2,)), jax.random.normal(second, (3,)), jax.random.bernoulli(others[0], 0.3)),
         *(jax.random.randint(others[1], (), 0, 7), jax.random.categorical(others[2], x[0]), jax.random.key_data(first)),
+        jax.random.choice(others[0], 4, p=jax.nn.softmax(x[0])),
+        jax.random.truncated_normal(second, -1, 2),
         lax.scan(lambda key, other: (jax.random.split(key)[0], jax.random.bits(other)), key, jax.random.split(first))[
             1
         ],
@@ -34,6 +41,10 @@ def handing_on(carry):
     """The first is left as it is, and the next two change places."""
     table, first, second, total, count = jax.jit(lambda *parts: parts)(*carry)
     return table, second, first, total * table[0] + first, count + 1
+
+
+def settled(x):
+    return lax.fori_loop(0, 300, lambda _, x: 0.99 * x + 0.01, x)
 
 
 def handed_on(x):
@@ -69,11 +80,17 @@ RULES = {
         *(x[n], x[:, n], x[n, n // 2], jnp.asarray(TABLE)[n], x[np.array([2, 0])], x[:, jnp.stack([n, 1])]),
         *(jnp.take(x, n, 1), lax.dynamic_slice(x, (n, n), (2, 2)), lax.dynamic_update_index_in_dim(x, x[0], n, 0)),
         *(x.at[n].set(1), x.at[:, n].add(x[:, 0]), x.at[n, 1].set(0, mode="clip"), x.at[jnp.stack([n, 1])].add(1)),
+        *(x.at[1:3].set(0), x.at[n].subtract(1), lax.dynamic_update_slice(x, x[1:, 2:], (n, n))),
     ),
     "branches": lambda x, n: (
         lax.cond(n > 0, lambda: (x, n), lambda: (-x, 2)),
         lax.switch(n, [jnp.sin, jnp.cos, jnp.abs], x),
         lax.clamp(-1.0, x, x[0, 0]),
+    ),
+    "costly branches": lambda x, n: lax.scan(
+        lambda x, day: (lax.cond(n > day, lambda: lax.cond(day == 1, settled, jnp.negative, x), lambda: x), None),
+        x[0],
+        jnp.arange(3),
     ),
     "loops": lambda x, n: (
         lax.scan(lambda total, row: (total * 2 + row, (total > 0, n)), x[0], x, reverse=True),
@@ -103,6 +120,7 @@ RULES = {
     ),
 }
 UNARY = "neg abs sign floor ceil round exp exp2 expm1 log log1p square sqrt rsqrt logistic tanh sin cos erf erf_inv"
+UNARY += " tan asin acos atan"
 
 
 def arithmetic(x, y):
@@ -110,19 +128,26 @@ def arithmetic(x, y):
         [getattr(lax, name)(x) for name in (*UNARY.split(), "is_finite")],
         [
             getattr(lax, name)(x, y)
-            for name in ["add", "sub", "mul", "div", "max", "min", "pow", "atan2", "eq", "ne", "lt", "le", "gt", "ge"]
+            for name in [
+                "add",
+                "sub",
+                "mul",
+                "div",
+                "max",
+                "min",
+                "pow",
+                "atan2",
+                "eq",
+                "ne",
+                "lt",
+                "le",
+                "gt",
+                "ge",
+                "rem",
+            ]
         ],
-        [x**power for power in (-2, -1, 0, 1, 3)],
+        [jnp.log2(x), *(x**power for power in (-2, -1, 0, 1, 3))],
     )
-
-
-def in_a_loop(function):
-    """Only loops become kernels."""
-    return lambda *agent: lax.scan(lambda _, rows: (None, function(*rows)), None, jax.tree.map(twice, agent))[1]
-
-
-def twice(array):
-    return jnp.stack([array, array])
 
 
 def agents():
@@ -130,81 +155,80 @@ def agents():
     return jnp.asarray(random.normal(size=(AGENTS, 3, 4)), jnp.float32), jnp.arange(AGENTS, dtype=jnp.int32) % 12 - 6
 
 
-@pytest.fixture(params=["tiles", "threads"])
-def form(request, monkeypatch):
-    monkeypatch.setattr(mosaic, "launch", threads.launch)
-    monkeypatch.setattr(mosaic, "OLDEST_JAX", (0, 10))
-    return request.param
-
-
-def assert_as_vmap(function, form, *arguments, tolerance=2e-6):
-    assert obstacle(function, form, *arguments) is None
-    actual, expected = (jax.jit(mapped)(*arguments) for mapped in (on_lanes(function, form), jax.vmap(function)))
-    assert jax.tree.structure(actual) == jax.tree.structure(expected)
-    for (path, ours), theirs in zip(jax.tree.leaves_with_path(actual), jax.tree.leaves(expected), strict=True):
-        np.testing.assert_allclose(ours, theirs, 10 * tolerance, tolerance, err_msg=str(path), strict=True)
-
-
 @pytest.mark.parametrize("rule", RULES)
 def test_each_kind_of_rule(rule, form):
-    if (rule, form) == ("table", "threads"):
-        assert "its own row of a long table" in obstacle(in_a_loop(RULES[rule]), form, *agents())
-        return
-    assert_as_vmap(in_a_loop(RULES[rule]), form, *agents())
+    if form == "arrays" and rule not in ("indexing", "loops", "table"):
+        pytest.skip("tiles run the same code")
+    assert_as_plain_jax(in_a_loop(RULES[rule]), form, *agents())
 
 
-@pytest.mark.parametrize(
-    "repeat",
-    [
-        lambda first: lax.fori_loop(0, 3, lambda _, carry: handing_on(carry), first),
-        lambda first: lax.while_loop(lambda carry: carry[-1] < 3, handing_on, first),
-    ],
-)
-def test_what_all_agents_share_stays_shared_where_a_loop_hands_it_on(repeat):
-    jaxpr = jax.make_jaxpr(lambda x: repeat(handed_on(x)))(agents()[0][0])
-    table, *others = reading.read(jaxpr, [True], "cpu").outputs[:4]
-    assert not table.varies
-    assert all(value.varies for value in others)
+@pytest.mark.parametrize("form", ["one at a time", "small blocks", "large blocks", "vmap", "float32 vmap"])
+def test_the_forms_that_rewrite_nothing(form):
+    x, n = agents()
+
+    def life(scale):
+        return lambda x, n: (jnp.sort(scale * x @ x.T), RULES["while"](x, n), jax.random.key(n) == jax.random.key(1))
+
+    with without_fallback():
+        actual = jax.jit(jax.vmap(lambda scale: mapped(life(scale), form)(x, n)))(jnp.arange(2.0))
+    expected = jax.vmap(lambda scale: jax.vmap(life(scale))(x, n))(jnp.arange(2.0))
+    jax.tree.map(lambda ours, theirs: np.testing.assert_allclose(ours, theirs, 1e-5, 1e-5), actual, expected)
 
 
 def test_arithmetic_at_its_edges(form):
     x, y = (jnp.asarray(grid.ravel(), jnp.float32) for grid in np.meshgrid(EDGES, EDGES))
-    x = jnp.where(jnp.isinf(x) | (x == 0) & (y < 0), 5, x)  # whose powers take signs that nothing needs
-    assert_as_vmap(in_a_loop(arithmetic), form, x, y, tolerance=1e-6)
+
+    def with_signs(x, y):
+        results = arithmetic(x, y)
+        signed = [lax.pow(x, y), lax.rem(x, y), lax.sin(x), lax.ceil(x), lax.floor(x), lax.tan(x)]
+        return results, [(result == 0) & (result.view(jnp.int32) < 0) for result in signed]
+
+    assert_as_plain_jax(in_a_loop(with_signs), form, x, y, tolerance=1e-6)
 
 
-def test_the_rules_above_use_every_primitive_that_lanes_know(monkeypatch):
-    seen, apply = set(), reading._Reader.apply
-    monkeypatch.setattr(reading._Reader, "apply", lambda self, e, v: seen.add(e.primitive.name) or apply(self, e, v))
+def test_what_only_xla_has_of_arithmetic():
+    def life(x, n):
+        return lax.cbrt(x), lax.erfc(x), lax.nextafter(x, x + n), lax.population_count(n), lax.clz(n)
+
+    assert_as_plain_jax(in_a_loop(life), "tiles", *agents())
+
+
+def test_the_tests_use_every_primitive_that_lanes_know(monkeypatch):
+    seen, apply = set(), reading.Reader.apply
+    monkeypatch.setattr(reading.Reader, "apply", lambda self, e, v: seen.add(e.primitive.name) or apply(self, e, v))
     for rule in RULES.values():
-        obstacle(rule, "tiles", *agents())
-    obstacle(lambda x: (arithmetic(x, x), jax.grad(lambda x: jnp.tanh(x) * x)(x)), "tiles", jnp.ones(1))
-    # Not every version of JAX has the last three.
-    assert {*program.ELEMENTWISE, *program.REARRANGING, *rewrites.REWRITES} - seen <= {
-        "erfc",
-        "one_minus_square",
-        "stack",
-        "unstack",
-    }
+        program_of(rule, "tiles", *agents())
+    program_of(lambda x: (arithmetic(x, x), jax.grad(lambda x: jnp.tanh(x) * x)(x)), "tiles", jnp.ones(1))
+    of_xla_alone = {"cbrt", "erfc", "nextafter", "population_count", "clz"}
+    in_random_equations = {"cummax", "cummin", "cumprod", "reduce_xor", "scatter-max", "scatter-min", "scatter-mul"}
+    of_some_versions = {"one_minus_square", "stack", "unstack", "empty", "log2", "call_hi_primitive", "le_to", "lt_to"}
+    unseen = {*primitives.ELEMENTWISE, *primitives.REARRANGING, *rewrites.REWRITES} - seen
+    assert unseen <= of_xla_alone | in_random_equations | of_some_versions
 
 
 @with_mosaic
-@pytest.mark.parametrize(
-    "rule", slow_except({n: r for n, r in RULES.items() if n != "table"}, "loops", "while", "random")
-)
-def test_each_kind_of_rule_lowers_for_a_card(rule):
+@pytest.mark.parametrize("rule", slow_except(RULES, "loops", "while", "random", "table", "costly branches"))
+def test_each_kind_of_rule_lowers_for_a_gpu(rule):
     def with_arithmetic(x, n):
         return rule(x, n), arithmetic(x[0, 0], x[0, 1])
 
-    traced = jax.jit(on_lanes(in_a_loop(with_arithmetic), "threads")).trace(*agents())
-    assert "mosaic_gpu" in traced.lower(lowering_platforms=("cuda",)).as_text()
+    def life(shared, *agents):
+        def step(carry, number):
+            return (arithmetic(carry, shared)[1][-1], with_arithmetic(number * agents[0], number + agents[1]))
+
+        return lax.scan(step, shared, jnp.arange(2))
+
+    with without_fallback():
+        traced = jax.jit(lambda shared, *agents: mapped(functools.partial(life, shared), "threads")(*agents))
+        lowered = traced.trace(jnp.float32(2), *agents()).lower(lowering_platforms=("cuda",))
+    assert "mosaic_gpu" in lowered.as_text()
 
 
 @interpreted
 @pytest.mark.slow
-@pytest.mark.parametrize("rule", ["loops", "while"])
+@pytest.mark.parametrize("rule", ["loops", "while", "costly branches"])
 def test_loops_under_mosaics_interpreter(rule):
-    assert_as_vmap(RULES[rule], "interpreted", *agents())
+    assert_as_plain_jax(RULES[rule], "interpreted", *agents())
 
 
 ACTIVATIONS = [jnp.tanh, jax.nn.sigmoid, jax.nn.relu, jax.nn.gelu, jax.nn.softplus, jax.nn.elu, jax.nn.silu]
@@ -243,7 +267,7 @@ def test_random_networks_and_optimisers(seed, form):
 
         return lax.scan(learn, (weights, optimiser.init(weights)), lessons)
 
-    assert_as_vmap(live, form, weights, jnp.linspace(0, 0.05, AGENTS), lessons, tolerance=2e-5)
+    assert_as_plain_jax(live, form, weights, jnp.linspace(0, 0.05, AGENTS), lessons, tolerance=2e-5)
 
 
 def decay(rate):
@@ -254,7 +278,8 @@ def decay(rate):
 def test_under_vmap_whatever_is_batched(form, axes):
     rates, x = jnp.array([0.5, 2.0]), jnp.stack([agents()[0], -2 * agents()[0]])
     arguments = [array if axis == 0 else array[0] for array, axis in zip((rates, x), axes, strict=True)]
-    actual = jax.jit(jax.vmap(lambda rate, x: on_lanes(decay(rate), form)(x), axes))(*arguments)
+    with without_fallback():
+        actual = jax.jit(jax.vmap(lambda rate, x: mapped(decay(rate), form)(x), axes))(*arguments)
     np.testing.assert_allclose(actual, jax.vmap(lambda rate, x: jax.vmap(decay(rate))(x), axes)(*arguments), atol=1e-5)
 
 
@@ -266,51 +291,79 @@ def test_derivatives_are_those_of_vmap_and_keep_custom_rules(form, derivative):
     def total(mapping):
         return lambda rate, x: mapping(lambda x: decay(rate)(doubled_slope(x)))(x).sum()
 
-    ours, theirs = (derivative(total(m), (0, 1))(0.7, agents()[0][:2]) for m in (lambda f: on_lanes(f, form), jax.vmap))
+    ours, theirs = (derivative(total(m), (0, 1))(0.7, agents()[0][:2]) for m in (lambda f: mapped(f, form), jax.vmap))
     jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, rtol=1e-5), ours, theirs)
 
 
 def test_tiles_hold_any_number_of_agents():
     x = jnp.linspace(-1, 1, 300)[:, None]
-    np.testing.assert_allclose(on_lanes(decay(2.0), "tiles")(x), jax.vmap(decay(2.0))(x), atol=1e-6)
+    np.testing.assert_allclose(mapped(decay(2.0), "tiles")(x), jax.vmap(decay(2.0))(x), atol=1e-6)
 
 
-@pytest.mark.parametrize(
-    ("function", "reason"),
-    [
-        (jnp.sort, "it uses sort"),
-        (lambda x: lax.cummax(x, 1), "it uses cummax"),
-        (lambda x: lax.nextafter(x, x + 1), "it uses nextafter"),  # elementwise, but nothing is guessed
-        (lambda x: jnp.tile(x[0], 99) @ jnp.tile(x[1], 99), "396 elements in turn"),
-        (lambda x: (x * 1j).real, "no array of real numbers"),
-    ],
-)
-def test_what_lanes_do_not_know_takes_vmap_with_a_reason(function, reason, form):
-    x = agents()[0]
-    assert reason in obstacle(function, form, x)
-    np.testing.assert_allclose(on_lanes(function, form)(x), jax.vmap(function)(x), rtol=1e-5)
+def wanderer(terrain, series):
+    """It reads its replicate's arrays in each way that could make a copy of one."""
+
+    def life(place):
+        def step(place, row):
+            return (place + terrain.T[place % 30, place % 7] + terrain[2][place % 30] + row[1]) % 101, terrain[1, 1]
+
+        return lax.scan(step, place, series)
+
+    return life
+
+
+def test_each_replicates_large_environment_is_read_where_it_lies(form):
+    random = np.random.default_rng(0)
+    terrains, series, places = (
+        random.integers(9, size=(2, 3, *shape), dtype=np.int32) for shape in ((7, 30), (70, 2), (5,))
+    )
+
+    def over_replicates(mapping):
+        return jax.jit(jax.vmap(jax.vmap(lambda terrain, series, places: mapping(wanderer(terrain, series))(places))))
+
+    with without_fallback():
+        traced = over_replicates(lambda life: mapped(life, form)).trace(terrains, series, places)
+    expected = over_replicates(jax.vmap)(terrains, series, places)
+    jax.tree.map(np.testing.assert_array_equal, traced.lower().compile()(terrains, series, places), expected)
+    if form != "tiles":  # whose lanes alone outnumber the agents
+        sizes = [math.prod(map(int, shape.split(","))) for shape in re.findall(r"i32\[([\d,]+)\]", str(traced.jaxpr))]
+        assert max(sizes) == expected[1].size < places.size * min(terrains[0, 0].size, series[0, 0].size)
 
 
 @with_mosaic
 @pytest.mark.parametrize(
     ("step", "size", "reason"),
     [
-        (jnp.sin, 181, "state is 181 numbers"),
+        (jnp.sin, 601, "state is 601 numbers"),
         (lambda x: x.astype(jnp.int8).astype(jnp.float32), 1, "computes in int8"),
-        (lambda x: x % 2, 1, "uses rem on float32"),
+        (jnp.sort, 3, "uses sort in a loop"),
+        (lambda x: x.at[x.argmax()].set(0), 2000, "indexes a large array of its own"),
+        (lambda x: x.at[5].set(0), 2000, "writes to a large array"),
     ],
 )
 def test_what_only_a_kernel_lacks(step, size, reason):
     def function(x):
         return lax.scan(lambda x, _: (step(x), None), x, length=2)[0]
 
-    assert reason in obstacle(function, "threads", jnp.ones((2, size)))
-    assert obstacle(function, "tiles", jnp.ones((2, size))) is None
+    with pytest.raises(NotOnLanesError, match=reason):
+        program_of(function, "threads", jnp.ones((2, size)))
+    assert program_of(function, "tiles", jnp.ones((2, size))).steps
+
+
+def test_a_remainder_is_exact(form):
+    random = np.random.default_rng(0)
+    divisors = np.float32(random.normal(size=20_000) * 10 ** random.uniform(-9, 9, 20_000))
+    times = np.concatenate([random.integers(-999, 999, 10_000), 10 ** np.sort(random.uniform(-3, 28, 10_000))])
+    dividends = np.float32(divisors * times)
+    dividends[:2], divisors[:2] = 3.4e38, [2.1e38, 1.7e-20]
+    with without_fallback():
+        actual = jax.jit(mapped(in_a_loop(lax.rem), form))(dividends, divisors)[:, 0]
+    np.testing.assert_array_equal(actual, np.fmod(dividends, divisors))
 
 
 @pytest.mark.parametrize("name", ["sin", "cos"])
 def test_a_tiles_own_sine_and_cosine_are_as_good_as_float32(name):
     random = np.random.default_rng(0)
     angles = np.float32(random.normal(size=20_000) * 10 ** np.sort(random.uniform(-9, 7, 20_000)))
-    actual, exact = jax.jit(on_lanes(getattr(jnp, name), "tiles"))(angles), getattr(np, name)(np.float64(angles))
+    actual, exact = jax.jit(mapped(getattr(jnp, name), "tiles"))(angles), getattr(np, name)(np.float64(angles))
     np.testing.assert_allclose(actual, exact, rtol=2e-7, atol=2e-10)

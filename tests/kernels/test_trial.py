@@ -1,8 +1,9 @@
 import jax
 import jax.numpy as jnp
+import numpy as np
 import pytest
 
-from evojax_lab.kernels.lanes import trial
+from evojax_lab.kernels.lanes import mapped, mosaic, trial
 
 
 @pytest.fixture(autouse=True)
@@ -11,7 +12,7 @@ def fresh_cache(tmp_path, monkeypatch):
 
 
 def wrong_for(agents):
-    return lambda form: jnp.where(jnp.arange(100) < agents * (form != "arrays"), 0.0, jnp.ones((2, 100))).T
+    return lambda form: jnp.where(jnp.arange(100) < agents * (form == "threads"), 0.0, jnp.ones((2, 100))).T
 
 
 def test_a_kernel_passes_unless_more_than_a_few_agents_differ():
@@ -20,9 +21,41 @@ def test_a_kernel_passes_unless_more_than_a_few_agents_differ():
     assert "ZeroDivisionError" in trial.failure(lambda form: 1 / 0, jax.devices()[0])
 
 
+def logistic_map(least_growth, fault):
+    """It is chaotic from a growth of 3.57. The kernel on trial rounds otherwise, and adds `fault` at each step."""
+
+    def lives(form):
+        def step(_, carry):
+            x, growth = carry
+            return (growth * (x - x * x) + fault if form == "threads" else growth * x * (1 - x)), growth
+
+        def life(growth):
+            return jax.lax.fori_loop(0, 100, step, (jnp.float32(0.3), growth))[0]
+
+        return mapped(life, "arrays" if form == "threads" else form)(jnp.linspace(least_growth, 4, 200))
+
+    return lives
+
+
+@pytest.mark.parametrize(
+    ("least_growth", "fault", "verdict"),
+    [(3.1, 0, None), (3.1, 0.002, "which rounding does not explain"), (3.9, 0, "too chaotic to tell")],
+)
+def test_a_trial_tells_a_fault_from_chaos(least_growth, fault, verdict):
+    lives = logistic_map(least_growth, fault)
+    assert np.isclose(lives("arrays"), lives("threads"), atol=1e-3).mean() < 0.9
+    failure = trial.failure(lives, jax.devices()[0])
+    assert failure is None if verdict is None else verdict in failure
+
+
+def test_a_trial_does_not_fall_back_to_vmap(monkeypatch):
+    monkeypatch.setattr(mosaic, "check", lambda program: 1 / 0)
+    assert "ZeroDivisionError" in trial.failure(lambda form: mapped(jnp.sin, form)(jnp.ones(9)), jax.devices()[0])
+
+
 def test_a_trial_is_remembered_by_kernel_and_version_even_inside_a_trace(monkeypatch, tmp_path):
-    tried, agreement = [], trial.agreement
-    monkeypatch.setattr(trial, "agreement", lambda *arguments: tried.append(1) or agreement(*arguments))
+    tried, verdict = [], trial.verdict
+    monkeypatch.setattr(trial, "verdict", lambda *arguments: tried.append(1) or verdict(*arguments))
 
     def trials_after(agents):
         jax.make_jaxpr(lambda x: x + len(trial.failure(wrong_for(agents), jax.devices()[0]) or ""))(1)

@@ -76,7 +76,7 @@ def test_shards_on_unlike_cards_finish_one_folder(card, tmp_path, forage_results
 def test_a_folder_that_was_begun_portable_stays_so_and_says_why(card, tmp_path, capsys):
     lab.run(SMALL_FORAGE, replicates=1, kernel="portable", out=tmp_path, chunk=1, quiet=True)
     assert kernels_of(lab.run(SMALL_FORAGE, replicates=2, out=tmp_path, chunk=1)) == ["portable"]
-    assert "portable kernel, as asked, or as the folder began" in capsys.readouterr().err
+    assert "portable kernel (arrays), as asked, or as the folder began" in capsys.readouterr().err
     lab.run(SMALL_BITS, replicates=1, chunk=1)
     assert "portable kernel, the model's only one" in capsys.readouterr().err
     assert not card.trials
@@ -97,7 +97,7 @@ def test_a_forced_kernel_that_fails_its_trial_is_refused_before_anything_is_writ
 def test_a_callers_own_loop_gets_the_kernel_that_a_run_would(card, monkeypatch, kernel, failure, fuses):
     card.failure = lambda model: failure
     monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
-    monkeypatch.setattr(laned, "_default_card", lambda: card.device)
+    monkeypatch.setattr(laned, "_default_gpu", lambda: card.device)
     # A size of its own, since JAX keeps what it has traced.
     model = SMALL_FORAGE.model({"learner.rate": 0.6, "network.hidden": 1, "population": 8 + fuses}, kernel)
     loop = jax.jit(jax.vmap(lambda key: jax.lax.scan(lambda s, k: model.step(k, s), model.init(key), keys(2))))
@@ -106,10 +106,14 @@ def test_a_callers_own_loop_gets_the_kernel_that_a_run_would(card, monkeypatch, 
     assert "mosaic_gpu" not in traced.lower(lowering_platforms=("cpu",)).as_text()
 
 
-def test_a_network_that_lanes_cannot_run_takes_vmap_and_the_run_says_why(capsys):
-    results = lab.run(SMALL_FORAGE, settings={"network.kind": own_parts.sorting, "learner.rate": 0.1}, quiet=True)
-    assert "lives run under vmap, not on lanes, since it uses sort" in capsys.readouterr().err
-    assert results.fitness_mean.mean() > 0
+@with_mosaic
+def test_a_life_that_is_not_worth_fusing_is_noted_but_not_warned_of(card, capsys):
+    settings = {"network.kind": own_parts.sorting, "learner.rate": 0.1}
+    lab.run(SMALL_FORAGE, settings=settings, replicates=1, generations=1)
+    said = capsys.readouterr().err
+    assert "portable kernel (float32 vmap), not fused since it uses sort in a loop" in said
+    assert "warning" not in said.lower()
+    assert not card.trials
 
 
 @pytest.mark.parametrize(("stats", "memory"), [({"bytes_limit": 10**9}, 10**9), (None, 2**34), ({}, 2**34)])

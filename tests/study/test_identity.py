@@ -8,6 +8,7 @@ import pytest
 import xarray as xr
 
 import evojax_lab as lab
+from evojax_lab.evolution.runnable import Batching
 from evojax_lab.store.folder import Folder
 from evojax_lab.sweep import chunks, programs, schedule
 from evojax_lab.sweep.plan import Plan, Shard
@@ -29,7 +30,7 @@ def test_chunk_size(study, expected, chunk):
 
 @every_model
 def test_the_accelerators_vmapped_programs(study, expected, monkeypatch):
-    vmapped = programs.Programs("gpu", 32)
+    vmapped = programs.Programs("gpu", 32, 1, Batching(fixed=None))
     monkeypatch.setattr(chunks, "programs_for", lambda *_: vmapped)
     assert_same_results(lab.run(study, chunk=7, quiet=True), expected)
 

@@ -1,9 +1,12 @@
-"""`on_lanes`, and how it behaves under JAX's own transformations."""
+"""`mapped`, which is `jax.vmap` in a chosen form, and how it behaves under JAX's own transformations."""
 
+import contextlib
+import contextvars
 import functools
-from collections.abc import Callable, Sequence
-from typing import Any, Literal, TypeAlias
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array
@@ -11,129 +14,147 @@ from jaxtyping import Array
 from evojax_lab.kernels.draws import as_key
 from evojax_lab.kernels.lanes import mosaic
 from evojax_lab.kernels.lanes.arrays import OnArrays
-from evojax_lab.kernels.lanes.program import NotOnLanesError, Program
-from evojax_lab.kernels.lanes.random_keys import is_key
-from evojax_lab.kernels.lanes.reading import LONGEST_SEARCHED, read
+from evojax_lab.kernels.lanes.dataflow import forwarded_inputs
+from evojax_lab.kernels.lanes.forms import BLOCK_SIZES, FOR_A_CPU, IN_KERNELS, Form
+from evojax_lab.kernels.lanes.nudging import OnNudgedArrays
+from evojax_lab.kernels.lanes.primitives import is_key
 from evojax_lab.kernels.lanes.tiles import in_tiles
+from evojax_lab.kernels.lanes.traced_life import TracedLife, trace_life
 
-# In tiles for a CPU; all at once, by XLA; with each loop as a Mosaic GPU kernel; that, under Pallas's interpreter.
-Form: TypeAlias = Literal["tiles", "arrays", "threads", "interpreted"]
-_MOST_COPIED = 2**15  # numbers for a population, where joining a batch gives each agent its own of what they share
+_FALLS_BACK = contextvars.ContextVar("falls_back", default=True)
 
 
-def on_lanes(function: Callable[..., Any], form: Form) -> Callable[..., Any]:
-    """`jax.vmap(function)`, with the agents on the lanes of a vector unit or the threads of a card.
+def mapped(function: Callable[..., Any], form: Form) -> Callable[..., Any]:
+    """Return `jax.vmap(function)`, computed in the given form and with matrix products in true float32.
 
-    What all agents share, `function` closes over. Its derivatives take `vmap`, as it does given an `obstacle`.
+    What all agents share, `function` closes over. If the form cannot take the function, for any reason at all, the
+    result is that of plain `jax.vmap`. So are its derivatives.
 
-    >>> on_lanes(lambda row: row @ row, "tiles")(jnp.ones((3, 2))).tolist()
+    >>> mapped(lambda row: row @ row, "tiles")(jnp.ones((3, 2))).tolist()
     [2.0, 2.0, 2.0]
     """
 
-    def mapped(*agents: Any) -> Any:
-        jaxpr, shared, structure = _traced(function, agents)
-        own = jax.tree.leaves(agents)
-        varying = (False,) * len(shared) + (True,) * len(own)
+    def precise(*agent: Any) -> Any:
+        # A CPU's products are true float32 already, and asking for that makes them up to 25 times slower.
+        with contextlib.nullcontext() if form in FOR_A_CPU else jax.default_matmul_precision("highest"):
+            return function(*agent)
+
+    def in_form(*agents: Any) -> Any:
+        life, shared, structure = trace_life(precise, agents)
 
         @jax.custom_jvp
         def run(*arguments: Array) -> list[Array]:
-            return _batchable(jaxpr, varying, form)(*arguments)
+            return _batchable(life, form)(*arguments)
 
-        run.defjvp(functools.partial(jax.jvp, _vmapped(jaxpr, varying)))
-        return jax.tree.unflatten(structure, run(*shared, *own))
+        run.defjvp(functools.partial(jax.jvp, life.vmapped))
+        return jax.tree.unflatten(structure, run(*shared, *jax.tree.leaves(agents)))
 
-    return mapped
-
-
-def on_this_device(run: Callable[[Form], Any], on_card: Form = "arrays") -> Any:
-    """`run(form)`, in the form for the device that the computation is compiled for."""
-    if jax.default_backend() == "cpu":  # spares tracing a form that nothing here can run
-        return run("tiles")
-    return jax.lax.platform_dependent(cpu=lambda: run("tiles"), default=lambda: run(on_card))
+    return jax.vmap(precise) if form in ("vmap", "float32 vmap") else _or_else(in_form, jax.vmap(precise))
 
 
-def obstacle(function: Callable[..., Any], form: Form, *agents: Any) -> str | None:
-    """Why `on_lanes` takes `vmap` for agents of these shapes, or None if it does not."""
-    jaxpr, shared, _ = _traced(function, agents)
+def on_this_device(run: Callable[[Form], Any], on_cpu: Form, on_gpu: Callable[[], Form]) -> Any:
+    """Return `run(form)`, with the form for the device that the computation is compiled for."""
+    if jax.default_backend() == "cpu":  # spares choosing and tracing a form that nothing here can run
+        return run(on_cpu)
+    return jax.lax.platform_dependent(cpu=lambda: run(on_cpu), default=lambda: run(on_gpu()))
+
+
+@contextlib.contextmanager
+def without_fallback() -> Iterator[None]:
+    """Make `mapped` raise where it would fall back to `vmap`, so that a trial or a test judges the form itself."""
+    token = _FALLS_BACK.set(False)
     try:
-        # What a caller's `vmap` may yet make differ is traced; the rest is the same for all.
-        _program(
-            jaxpr, [isinstance(leaf, jax.core.Tracer) for leaf in shared] + [True] * len(jax.tree.leaves(agents)), form
-        )
-    except NotOnLanesError as error:
-        return str(error)
-    return None
+        yield
+    finally:
+        _FALLS_BACK.reset(token)
 
 
-def _traced(function: Callable[..., Any], agents: Any) -> tuple[Any, list[Array], Any]:
-    """A jaxpr of what the function closes over and one agent's leaves; the former; and the form of its result."""
-    one = jax.tree.map(lambda leaf: jax.ShapeDtypeStruct(leaf.shape[1:], leaf.dtype), agents)
-    closed, result = jax.make_jaxpr(function, return_shape=True)(*one)
-    shared = list(closed.consts)
+def _or_else(fast: Callable[..., Any], plain: Callable[..., Any]) -> Callable[..., Any]:
+    """Make a function that calls `plain` if `fast` raises. A mistake in the user's code then raises as in plain JAX."""
 
-    def opened(shared: list[Array], own: Any) -> list[Array]:
-        return jax.core.eval_jaxpr(closed.jaxpr, shared, *jax.tree.leaves(own))
-
-    return jax.make_jaxpr(opened)(shared, one), shared, jax.tree.structure(result)
-
-
-def _program(jaxpr: Any, varying: Sequence[bool], form: Form) -> Program:
-    program = read(jaxpr, varying, "cpu" if form == "tiles" else "cuda")
-    if form in ("threads", "interpreted"):
-        mosaic.check(program)
-    return program
-
-
-def _vmapped(jaxpr: Any, varying: Sequence[bool]) -> Callable[..., list[Array]]:
-    run = functools.partial(jax.core.eval_jaxpr, jaxpr.jaxpr, jaxpr.consts)
-    return jax.vmap(run, [0 if varies else None for varies in varying])
-
-
-def _batchable(jaxpr: Any, varying: Sequence[bool], form: Form) -> Callable[..., list[Array]]:
-    """Under `vmap` the batch joins the agents, so that small populations fill vectors and blocks together.
-
-    A CPU takes populations that share much in turn.
-    """
-
-    @jax.custom_batching.custom_vmap
-    def run(*arguments: Array) -> list[Array]:
+    def either(*arguments: Any) -> Any:
         try:
-            program = _program(jaxpr, varying, form)
-        except NotOnLanesError:
-            return _vmapped(jaxpr, varying)(*arguments)
-        agents = len(arguments[-1])
-        plain = (jax.random.key_data(array) if is_key(array) else array for array in arguments)
-        lanes = [jnp.moveaxis(a, 0, -1) if varies else a[..., None] for a, varies in zip(plain, varying, strict=True)]
-        if form == "tiles":
-            outputs = in_tiles(program, lanes, agents)
-        else:
-            runner = OnArrays(agents) if form == "arrays" else mosaic.InKernels(agents, form == "interpreted")
-            outputs = runner.run(program, lanes)
-        outputs = [jnp.moveaxis(jnp.broadcast_to(a, (*a.shape[:-1], agents)), -1, 0) for a in outputs]
-        return [as_key(array) if is_key(aval) else array for array, aval in zip(outputs, jaxpr.out_avals, strict=True)]
+            return fast(*arguments)
+        except Exception:
+            if not _FALLS_BACK.get():
+                raise
+        return plain(*arguments)  # outside the handler, so that an error here does not show ours as its cause
+
+    return either
+
+
+def _batchable(life: TracedLife, form: Form) -> Callable[..., list[Array]]:
+    """Make a function that runs the life in this form, for one population or, under `vmap`, for a batch of them.
+
+    On lanes the batch joins the agents, so that small populations fill vectors and blocks of threads together. A
+    CPU takes populations in turn if they share much, or are not on lanes.
+    """
+    run = jax.custom_batching.custom_vmap(_or_else(functools.partial(run_in_form, life, form), life.vmapped))
+
+    def in_turn(size: int, batched: list[bool], *arguments: Array) -> list[Array]:
+        rows, common = eqx.partition(list(arguments), batched)
+        return jax.lax.map(lambda row: run(*eqx.combine(row, common)), rows)
+
+    def together(size: int, batched: list[bool], *arguments: Array) -> list[Array]:
+        agents = arguments[-1].shape[batched[-1]]
+        joined, tables = life.joined(size, batched, form)
+        arrays = list(arguments)
+        for place, (varies, is_batched) in enumerate(zip(life.varying, batched, strict=True)):
+            if joined.varying[place]:
+                array = jnp.expand_dims(arrays[place], [a for a, has in enumerate((is_batched, varies)) if not has])
+                arrays[place] = jax.lax.collapse(jnp.broadcast_to(array, (size, agents, *array.shape[2:])), 0, 2)
+        if tables:
+            arrays.append(jnp.repeat(jnp.arange(size, dtype=jnp.int32), agents))
+        return [array.reshape(size, agents, *array.shape[1:]) for array in _batchable(joined, form)(*arrays)]
 
     @run.def_vmap
     def run_batch(size: int, batched: list[bool], *arguments: Array) -> tuple[list[Array], list[bool]]:
         agents = arguments[-1].shape[batched[-1]]
-
-        def joined(array: Array, varies: bool, is_batched: bool) -> Array:
-            if not (varies or is_batched):
-                return array
-            array = jnp.expand_dims(array, [axis for axis, has in enumerate((is_batched, varies)) if not has])
-            return jnp.broadcast_to(array, (size, agents, *array.shape[2:])).reshape(size * agents, *array.shape[2:])
-
-        def in_turn(rows: list[Array | None]) -> list[Array]:
-            return run(*(array if row is None else row for array, row in zip(arguments, rows, strict=True)))
-
-        copied = [a for a, varies, has in zip(arguments, varying, batched, strict=True) if has and not varies]
-        tables = any(array.ndim > 1 and array.shape[1] > LONGEST_SEARCHED for array in copied)
-        if form == "tiles" and (tables or agents * sum(array.size for array in copied) > size * _MOST_COPIED):
-            outputs = jax.lax.map(
-                in_turn, [a if is_batched else None for a, is_batched in zip(arguments, batched, strict=True)]
-            )
-            return outputs, [True] * len(outputs)
-        wider = [varies or is_batched for varies, is_batched in zip(varying, batched, strict=True)]
-        outputs = _batchable(jaxpr, wider, form)(*map(joined, arguments, varying, batched))
-        return [array.reshape(size, agents, *array.shape[1:]) for array in outputs], [True] * len(outputs)
+        takes_turns = form in BLOCK_SIZES or (form == "tiles" and life.shares_much(batched, agents))
+        outputs = (in_turn if takes_turns else _or_else(together, in_turn))(size, batched, *arguments)
+        return outputs, [True] * len(outputs)
 
     return run
+
+
+def run_in_form(life: TracedLife, form: Form, *arguments: Array) -> list[Array]:
+    """Run one population, or raise if the form cannot. Each argument that varies has a leading axis of agents."""
+    # An output that is one of the agent's arguments, as a genome that never learns is, need not be moved at all.
+    sources = [None if at is None or not life.varying[at] else at for at in forwarded_inputs(life.jaxpr)]
+    wanted = [place for place, source in enumerate(sources) if source is None]
+    run = _in_blocks if form in BLOCK_SIZES else _on_lanes
+    computed = iter(run(life, form, arguments, wanted))
+    return [next(computed) if source is None else arguments[source] for source in sources]
+
+
+def _on_lanes(life: TracedLife, form: Form, arguments: Sequence[Array], wanted: Sequence[int]) -> list[Array]:
+    """Return the wanted outputs, computed with the agents on the last axis."""
+    program, agents = life.program(form), len(arguments[-1])
+    program = program._replace(outputs=[program.outputs[place] for place in wanted])
+    plain = (jax.random.key_data(array) if is_key(array) else array for array in arguments)
+    lanes = [jnp.moveaxis(a, 0, -1) if varies else a[..., None] for a, varies in zip(plain, life.varying, strict=True)]
+    if form == "tiles":
+        outputs = in_tiles(program, lanes, agents)
+    elif form in IN_KERNELS:
+        outputs = mosaic.InKernels(agents, interpret=form == "interpreted").run(program, lanes)
+    else:
+        outputs = (OnNudgedArrays if form == "nudged" else OnArrays)(agents).run(program, lanes)
+    outputs = [jnp.moveaxis(jnp.broadcast_to(a, (*a.shape[:-1], agents)), -1, 0) for a in outputs]
+    avals = (life.jaxpr.out_avals[place] for place in wanted)
+    return [as_key(array) if is_key(aval) else array for array, aval in zip(outputs, avals, strict=True)]
+
+
+def _in_blocks(life: TracedLife, form: Form, arguments: Sequence[Array], wanted: Sequence[int]) -> list[Array]:
+    """Return the wanted outputs, for one block of agents after another. Copies of the last agent fill the last."""
+    size, agents = BLOCK_SIZES[form], len(arguments[-1])
+    own, shared = eqx.partition(list(arguments), list(life.varying))
+
+    def run(function: Callable[..., list[Array]], own: list[Array | None]) -> list[Array]:
+        outputs = function(*eqx.combine(own, shared))
+        return [outputs[place] for place in wanted]
+
+    if size == 1:
+        return jax.lax.map(functools.partial(run, life.of_one_agent), own)
+    blocks = jnp.minimum(jnp.arange(-(-agents // size) * size, dtype=jnp.int32), agents - 1).reshape(-1, size)
+    outputs = jax.lax.map(lambda block: run(life.vmapped, jax.tree.map(lambda rows: rows[block], own)), blocks)
+    return [jax.lax.collapse(array, 0, 2)[:agents] for array in outputs]

@@ -10,46 +10,67 @@ from jaxtyping import Array
 
 from evojax_lab.kernels.lanes import thread_arithmetic
 from evojax_lab.kernels.lanes.arrays import OnArrays
-from evojax_lab.kernels.lanes.program import ELEMENTWISE, Loop, NotOnLanesError, Program, Step
+from evojax_lab.kernels.lanes.fusion import operations
+from evojax_lab.kernels.lanes.program import Branch, Instruction, Loop, NotOnLanesError, Opaque, Program, Step
 from evojax_lab.kernels.lanes.threads import BLOCK, Block, kept_in_registers
 from evojax_lab.kernels.lanes.tiles import padded
 
 OLDEST_JAX = (0, 11)
-MOST_STATE = 180  # numbers, which leaves room to compute in a thread's 255 registers
+# A thread has 255 registers, and the assembler spills the rest to the cache. On an H200, lives of 330 and 520 numbers
+# ran at 4.8 and 3.1 times the speed of `vmap`, and one of 1,544 at 0.86.
+MOST_STATE = 600
 _MOST_OPERATIONS = 20_000  # in one kernel, which then takes about a minute to lower
 
 
 def check(program: Program) -> None:
-    """Raise `NotOnLanesError` unless each of the program's loops can be a kernel."""
+    """Raise `NotOnLanesError` unless each of the program's outermost loops can be a kernel."""
     if jax.__version_info__ < OLDEST_JAX:
         raise NotOnLanesError(f"it needs JAX 0.11 or later, and so Python 3.12, not JAX {jax.__version__}")
-    for loop in (step for step in program.steps if isinstance(step, Loop)):
-        steps = [loop, *loop.body.every_step()]
-        for dtype in {
-            value.dtype for step in steps for value in (*step.inputs, *step.outputs)
-        } - thread_arithmetic.DTYPES:
-            raise NotOnLanesError(f"it computes in {dtype}, and a kernel takes only 32-bit numbers and booleans")
-        if any(isinstance(step, Step) and step.name == "pick" and step.inputs[1].varies for step in steps):
-            raise NotOnLanesError("each agent looks up its own row of a long table")
-        arithmetic = [step for step in steps if isinstance(step, Step) and step.name in ELEMENTWISE]
-        for step in arithmetic:
-            if not thread_arithmetic.is_lowered(step):
-                raise NotOnLanesError(f"it uses {step.name} on {step.output.dtype}, which a kernel lacks")
-        if (state := _state(loop, outermost=True)) > MOST_STATE:
-            raise NotOnLanesError(f"an agent's state is {state:,} numbers, and the registers hold {MOST_STATE}")
-        if (operations := sum(step.output.size for step in arithmetic)) > _MOST_OPERATIONS:
-            raise NotOnLanesError(f"it has {operations:,} operations, and a kernel may have {_MOST_OPERATIONS:,}")
+    for step in program.steps:
+        if isinstance(step, Branch):
+            for body in step.bodies:
+                check(body)
+        elif isinstance(step, Loop):
+            _check_loop(step)
+
+
+def _check_loop(loop: Loop) -> None:
+    steps: list[Instruction] = [loop, *loop.body.every_step()]
+    for step in steps:
+        if isinstance(step, Opaque) or (isinstance(step, Step) and step.name in thread_arithmetic.LACKING):
+            what = "writes to a large array" if step.name == "put" else f"uses {step.name}"
+            raise NotOnLanesError(f"it {what} in a loop, which a kernel cannot")
+        if unknown := {value.dtype for value in (*step.inputs, *step.outputs)} - thread_arithmetic.DTYPES:
+            raise NotOnLanesError(
+                f"it computes in {unknown.pop()}, and a kernel takes only 32-bit numbers and booleans"
+            )
+        if isinstance(step, Step) and step.name == "pick":
+            array, start = step.inputs
+            if array not in loop.captured or (array.varies and start.varies):
+                raise NotOnLanesError("each agent indexes a large array of its own")
+    if (state := _state(loop, outermost=True)) > MOST_STATE:
+        raise NotOnLanesError(f"an agent's state is {state:,} numbers, and a kernel holds {MOST_STATE}")
+    count = sum(_written_out(step) for step in steps if isinstance(step, Step))
+    if count > _MOST_OPERATIONS:
+        raise NotOnLanesError(f"it has {count:,} operations, and a kernel may have {_MOST_OPERATIONS:,}")
+
+
+def _written_out(step: Step) -> int:
+    """Count the operations that a step adds to a kernel."""
+    if step.name == "lanes_threefry":
+        return step.output.size * operations(step)
+    return step.output.size if step.is_elementwise or step.name == "pick" else 0
 
 
 def _state(loop: Loop, outermost: bool = False) -> int:
-    """The most numbers that last from turn to turn. What a loop carries, those inside it mostly carry on."""
+    """Count the most numbers that last from one iteration to the next. An inner loop mostly carries the same ones."""
     carried = loop.outputs[: len(loop.carry)] if outermost else loop.outputs
     own = sum(value.size for value in (*carried, *kept_in_registers(loop)) if value.constant is None)
-    return max([own, *(_state(step) for step in loop.body.steps if isinstance(step, Loop))])
+    return max([own, *(_state(step) for step in loop.body.every_step() if isinstance(step, Loop))])
 
 
 class InKernels(OnArrays):
-    """XLA runs what lies outside the loops."""
+    """Runs each outermost loop as a kernel, and leaves what lies outside the loops to XLA."""
 
     def __init__(self, lanes: int, interpret: bool) -> None:
         super().__init__(lanes)
@@ -60,7 +81,7 @@ class InKernels(OnArrays):
 
 
 def launch(loop: Loop, inputs: list[Array], lanes: int, interpret: bool) -> list[Array]:
-    """The loop's outputs. With `interpret`, Pallas's interpreter runs the kernel on the CPU."""
+    """Run a loop as a kernel, and return its outputs. With `interpret`, Pallas's interpreter runs it on the CPU."""
     from jax.experimental.pallas import mosaic_gpu as plgpu
 
     blocks, names = -(-lanes // BLOCK), {step.name for step in loop.body.every_step() if isinstance(step, Step)}
@@ -70,7 +91,8 @@ def launch(loop: Loop, inputs: list[Array], lanes: int, interpret: bool) -> list
         return padded(rows, blocks * BLOCK) if varies else rows[:, 0]
 
     def kernel(*references: Any) -> None:
-        _MosaicBlock().run(loop, references[: len(inputs)], references[len(inputs) :])
+        block = _InterpretedBlock() if interpret else _CompiledBlock()
+        block.run(loop, references[: len(inputs)], references[len(inputs) :])
 
     launcher: Any = plgpu.kernel
     outputs = launcher(
@@ -92,25 +114,58 @@ def launch(loop: Loop, inputs: list[Array], lanes: int, interpret: bool) -> list
     ]
 
 
-class _MosaicBlock(Block):
+class _InterpretedBlock(Block):
+    """A block in terms of Pallas alone. Its gather works only under the interpreter."""
+
     def __init__(self) -> None:
         from jax.experimental import pallas as pl
         from jax.experimental.pallas import mosaic_gpu as plgpu
 
-        layout = plgpu.Layout.WG_STRIDED((BLOCK,), vec_size=1)
+        self._layout = plgpu.Layout.WG_STRIDED((BLOCK,), vec_size=1)
         self._lanes = pl.ds(jax.lax.axis_index("block") * BLOCK, BLOCK)
-        self._load = functools.partial(plgpu.load, layout=layout, optimized=False)
-        self._laid_out = functools.partial(plgpu.layout_cast, new_layout=layout)
+        self._load = functools.partial(plgpu.load, layout=self._layout, optimized=False)
+        self._laid_out = functools.partial(plgpu.layout_cast, new_layout=self._layout)
 
     def load(self, reference: Any, row: Any, dtype: np.dtype) -> Any:
-        loaded = reference[row] if reference.ndim == 1 else self._load(reference.at[row, self._lanes])
+        if np.ndim(row):
+            loaded = self.gather(reference, row)
+        else:
+            loaded = reference[row] if reference.ndim == 1 else self._load(reference.at[row, self._lanes])
         return loaded != 0 if dtype.kind == "b" else loaded
+
+    def gather(self, table: Any, rows: Any) -> Any:
+        """Load each thread's own element of a shared table."""
+        return table[...][rows]
 
     def store(self, reference: Any, row: Any, vector: Any) -> None:
         reference[row, self._lanes] = vector.astype(reference.dtype)
 
     def spread(self, scalar: Any) -> Any:
         return self._laid_out(jax.lax.broadcast(scalar, (BLOCK,)))
+
+
+class _CompiledBlock(_InterpretedBlock):
+    """A block for a real GPU. Pallas cannot lower a load at each thread's own index, so that is written in MLIR."""
+
+    def gather(self, table: Any, rows: Any) -> Any:
+        from jax.experimental.mosaic import gpu as mgpu
+        from jax.experimental.pallas import mosaic_gpu as plgpu
+        from jaxlib.mlir import ir
+        from jaxlib.mlir.dialects import arith, memref, vector
+
+        # From JAX 0.12 a reference counts as written unless it says otherwise, and a kernel may not write its inputs.
+        read_only = plgpu.RefType(write=False) if hasattr(plgpu.RefType, "write") else plgpu.RefType()
+        result = plgpu.ShapeDtypeStruct((BLOCK,), table.dtype, layout=self._layout)
+
+        @plgpu.inline_mgpu(arg_types=(read_only, self._layout), return_type=result)
+        def load(_: Any, table: Any, rows: Any) -> Any:
+            [register] = rows.registers.flat
+            element = memref.load(table, [arith.index_cast(ir.IndexType.get(), vector.extract(register, [], [0]))])
+            registers = np.full(rows.registers.shape, vector.broadcast(ir.VectorType.get((1,), element.type), element))
+            is_signed = {"i": True, "u": False}.get(np.dtype(result.dtype).kind)
+            return mgpu.FragmentedArray(_registers=registers, _layout=rows.layout, _is_signed=is_signed)
+
+        return load(table, rows)
 
 
 def _stored_as(dtype: np.dtype) -> Any:

@@ -1,246 +1,175 @@
-"""From a jaxpr of one agent to a `Program`. A primitive that no table names is refused."""
+"""From the jaxpr of one agent's life to a `Program`. An equation that lanes cannot take becomes an opaque step."""
 
 import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax.extend import core
 
-from evojax_lab.kernels.lanes.program import (
-    ELEMENTWISE,
-    EXTREMES,
-    REARRANGING,
-    Loop,
-    NotOnLanesError,
-    Program,
-    Step,
-    Value,
-)
-from evojax_lab.kernels.lanes.random_keys import KEY_REWRITES, is_key, wordwise
-from evojax_lab.kernels.lanes.rewrites import PICK, REWRITES, select_row
+from evojax_lab.kernels.draws import as_key
+from evojax_lab.kernels.lanes import control_flow, indexing, primitives, random_keys, windows
+from evojax_lab.kernels.lanes.builder import Builder
+from evojax_lab.kernels.lanes.dataflow import work_of
+from evojax_lab.kernels.lanes.primitives import ELEMENTWISE, EXTREMES, REARRANGING, is_key
+from evojax_lab.kernels.lanes.program import NotOnLanesError, Program, Value
+from evojax_lab.kernels.lanes.rewrites import REWRITES
 
-_CALLS = ("jit", "closed_call", "custom_jvp_call", "custom_vjp_call", "custom_vmap_call", "remat2", "checkpoint")
-_IDENTITIES = ("copy", "name", "optimization_barrier", "stop_gradient", "random_wrap", "random_unwrap", "random_clone")
-_IDLE_IF_ALIKE = ("broadcast_in_dim", "convert_element_type", "slice")
-_MOVING_KEYS = ("dynamic_slice", "select_n", "split", "stack", "unstack")
-LONGEST_SEARCHED = 64
-_MOST_STEPS = 10_000  # beyond which compiling takes minutes
+_LONGEST_WRITTEN_EXTREME = 64  # on a CPU, which has a quicker loop for a longer minimum or maximum
+_LARGEST_SHARED_PRODUCT = 4096  # multiplications. With a shared factor, a larger product is one matrix product.
+_READERS: dict[str, Callable[..., list[Value]]] = {
+    "cond": control_flow.read_cond,
+    "scan": control_flow.read_scan,
+    "while": control_flow.read_while,
+    indexing.READ.name: windows.read_window,
+    indexing.WRITE.name: windows.write_window,
+    indexing.PUT.name: windows.put_window,
+}
 
 
 def read(jaxpr: Any, varying: Sequence[bool], platform: str) -> Program:
-    """The program on this platform. `varying` says which arguments differ between agents."""
-    reader = _Reader(platform)
-    inputs = [_value(aval, varies) for aval, varies in zip(jaxpr.in_avals, varying, strict=True)]
+    """Read a jaxpr as a program for a platform, "cpu" or "cuda". `varying` says which inputs differ between agents.
+
+    Raises `NotOnLanesError` if the life as a whole cannot run on lanes.
+    """
+    if jaxpr.effects:  # which would happen for the spare lanes too, and in another order
+        raise NotOnLanesError("it has side effects, such as printing")
+    reader = Reader(platform)
+    inputs = [value_like(aval, varies) for aval, varies in zip(jaxpr.in_avals, varying, strict=True)]
     outputs = reader.call(jaxpr, inputs)
-    return Program.needing(inputs, reader.scopes[0], outputs)
+    return Program.needing(inputs, reader.builder.steps, outputs)
 
 
-class _Reader:
-    """Inlines calls, makes equal steps once, and leaves outside a loop what does not change in it."""
+class Reader:
+    """Reads equations into a `Builder`, inlining calls and applying rewrites.
+
+    Attributes:
+        platform: "cpu" or "cuda".
+        builder: Holds the steps so far.
+        taking: Whether an agent takes the branches and iterations that enclose the equation being read, or None if
+            all agents do. A while loop does not wait for the others, for whom it might never end.
+        split_from: For each row of keys that `jax.random.split` made, the key that it split.
+    """
 
     def __init__(self, platform: str) -> None:
         self.platform = platform
-        self.scopes: list[list[Step | Loop]] = [[]]
-        self.known: list[dict[Any, Value]] = [{}]
-        self.count = 0
+        self.builder = Builder()
+        self.taking: Value | None = None
+        self.split_from: dict[Value, Value] = {}
 
     def call(self, jaxpr: Any, arguments: Sequence[Value]) -> list[Value]:
+        """Read a jaxpr's equations with these values as its inputs, and return its outputs."""
         inner, constants = getattr(jaxpr, "jaxpr", jaxpr), getattr(jaxpr, "consts", ())
         values = dict(zip(inner.invars, arguments, strict=True))
-        values |= {var: self.constant(array, var.aval) for var, array in zip(inner.constvars, constants, strict=True)}
+        values |= {var: self._constant(array, var.aval) for var, array in zip(inner.constvars, constants, strict=True)}
 
         def value(atom: Any) -> Value:
-            return self.constant(atom.val, atom.aval) if isinstance(atom, core.Literal) else values[atom]
+            if isinstance(atom, core.Literal):
+                return self._constant(atom.val, atom.aval)
+            found = values[atom]
+            # No step ever reads or makes an empty array, which a kernel could not hold.
+            return found if found.size else self.builder.constant(np.zeros(found.shape, found.dtype))
 
         for equation in inner.eqns:
             values.update(zip(equation.outvars, self.apply(equation, list(map(value, equation.invars))), strict=True))
         return list(map(value, inner.outvars))
 
     def traced(self, function: Callable[..., Any], arguments: Sequence[Value], **params: Any) -> list[Value]:
+        """Read `function(*arguments, **params)`, a JAX function of one agent's arrays, and return its outputs."""
         shapes = (jax.ShapeDtypeStruct(value.shape, value.dtype) for value in arguments)
         return self.call(_trace(function, *shapes, **params), arguments)
 
-    def constant(self, array: Any, aval: Any) -> Value:
-        value = _value(aval, varies=False)
-        value.constant = np.asarray(jax.random.key_data(array) if is_key(aval) else array, value.dtype)
-        return self.known[0].setdefault((value.dtype, value.shape, value.constant.tobytes()), value)
-
     def apply(self, equation: Any, inputs: list[Value]) -> list[Value]:
-        name, params, outputs = equation.primitive.name, equation.params, [var.aval for var in equation.outvars]
-        if name == "jit" and params["name"] == PICK:
-            return self.pick(*inputs, *outputs)
-        if name in _CALLS:
-            return self.call(_called(equation), inputs)
-        if name in _IDENTITIES:
-            _value(outputs[0], False)  # refuses a key of another generator
+        """Read one equation. If anything at all goes wrong in rewriting it, it is left to JAX."""
+        like = [value_like(var.aval, varies=False) for var in equation.outvars]
+        if not any(value.size for value in like):
+            return like
+        try:
+            outputs = self._rewritten(equation, inputs, like)
+            if [(value.shape, value.dtype) for value in outputs] == [(value.shape, value.dtype) for value in like]:
+                return outputs
+        except Exception:
+            if equation.primitive.name.startswith("lanes_"):  # JAX cannot run it, so the rewrite that made it fails
+                raise
+        return self.builder.opaque(equation.primitive.name, _as_function(equation), work_of(equation), inputs, like)
+
+    def _rewritten(self, equation: Any, inputs: list[Value], like: list[Value]) -> list[Value]:
+        name, understood = equation.primitive.name, primitives.is_understood(equation)
+        params = primitives.effective_parameters(equation)
+        if understood and name in primitives.CALLS:
+            return self.call(primitives.called_jaxpr(equation), inputs)
+        if understood and name in primitives.IDENTITIES:
             return inputs
-        keys = tuple(is_key(atom.aval) for atom in equation.invars)
-        if name in KEY_REWRITES:
-            return self.traced(KEY_REWRITES[name], inputs, **params)
-        if any(keys) and (name in REARRANGING or name in _MOVING_KEYS):
-            return self.traced(wordwise, inputs, primitive=equation.primitive, keys=keys, params=tuple(params.items()))
-        if any(keys) and name not in ("cond", "scan", "while"):
-            raise NotOnLanesError(f"it gives random keys to {name}")
-        if name == "bitcast_convert_type" and inputs[0].shape != outputs[0].shape:
-            raise NotOnLanesError("it takes bits as numbers of another width")
-        # An extreme is the same in any order, and a CPU has a quicker loop for a long one than can be written out.
-        whole = self.platform == "cpu" and name in EXTREMES and inputs[0].size > LONGEST_SEARCHED * outputs[0].size
-        if whole or name in ELEMENTWISE or name in REARRANGING or name == "iota":
-            return [self.step(name, equation.primitive, params, inputs, *outputs)]
-        if name in REWRITES:
-            if any(not value.size for value in inputs):
-                raise NotOnLanesError(f"it gives {name} an empty array")
-            return self.traced(REWRITES[name], inputs, **params)
-        if name == "platform_index":
+        if name in _READERS and (understood or name not in primitives.CONTROL_FLOW):
+            return _READERS[name](self, inputs, params)
+        if unknown := {value.dtype for value in (*inputs, *like)} - primitives.DTYPES:
+            raise NotOnLanesError(f"it computes in {unknown.pop()}")
+        if name == "concatenate":
+            inputs = [value for value in inputs if value.size]
+        if not all(value.size for value in inputs):
+            raise NotOnLanesError(f"it gives {name} an empty array")
+        if name in random_keys.KEY_REWRITES or any(is_key(atom.aval) for atom in equation.invars):
+            return self._on_keys(equation, inputs, params)
+        if understood and name == "platform_index":
             suits = [platforms is None or self.platform in platforms for platforms in params["platforms"]]
-            return [self.constant(suits.index(True), *outputs)]
-        if name == "cond":
-            return self.cond(params["branches"], *inputs)
-        if name == "scan":
-            return self.scan(params, inputs)
-        if name == "while":
-            return self.repeat(params, inputs)
-        raise NotOnLanesError(f"it uses {name}, which lanes do not know")
+            return [self.builder.constant(np.asarray(suits.index(True), like[0].dtype))]
+        if understood and self._is_one_step(name, inputs, like[0]):
+            return [self.builder.step(name, equation.primitive, equation.params, inputs, like[0])]
+        is_shared_product = name == "dot_general" and not all(value.varies for value in inputs)
+        if is_shared_product and work_of(equation) > _LARGEST_SHARED_PRODUCT:
+            raise NotOnLanesError("a matrix product is quicker")
+        return self.traced(REWRITES[name], inputs, **params)
 
-    def step(self, name: str, primitive: Any, params: dict[str, Any], inputs: Sequence[Value], aval: Any) -> Value:
-        if name in _IDLE_IF_ALIKE and (inputs[0].shape, inputs[0].dtype) == (aval.shape, aval.dtype):
-            return inputs[0]
-        # A rearrangement is free where it is used, and a copy anywhere else.
-        depth = len(self.scopes) - 1 if name in REARRANGING else max((value.depth for value in inputs), default=0)
-        key = (name, repr(params), *inputs)
-        if key not in self.known[depth]:
-            self.known[depth][key] = output = _value(aval, any(value.varies for value in inputs), depth)
-            self.scopes[depth].append(Step(name, primitive, params, tuple(inputs), output))
-            self.count += 1
-            if self.count > _MOST_STEPS:
-                raise NotOnLanesError(f"it takes more than {_MOST_STEPS:,} steps to write out")
-        return self.known[depth][key]
+    def _is_one_step(self, name: str, inputs: list[Value], output: Value) -> bool:
+        if name in EXTREMES:  # which are the same in any order
+            return self.platform == "cpu" and inputs[0].size > _LONGEST_WRITTEN_EXTREME * output.size
+        if name == "bitcast_convert_type":
+            return inputs[0].shape == output.shape
+        return name in ELEMENTWISE or name in REARRANGING or name == "iota"
 
-    def pick(self, rows: Value, index: Value, aval: Any) -> list[Value]:
-        """Only a long table that all agents share is looked up lane by lane."""
-        if index.varies and (rows.varies or rows.shape[0] <= LONGEST_SEARCHED):
-            return self.traced(select_row, [rows, index])
-        return [self.step("pick", None, {}, [rows, index], aval)]
+    def _on_keys(self, equation: Any, inputs: list[Value], params: dict[str, Any]) -> list[Value]:
+        name = equation.primitive.name
+        if name in REARRANGING or name in random_keys.MOVING_KEYS:
+            keys, primitive = tuple(is_key(atom.aval) for atom in equation.invars), equation.primitive
+            whole = tuple(equation.params.items())
+            return self.traced(random_keys.wordwise, inputs, primitive=primitive, keys=keys, params=whole)
+        random_keys.check_partitionable()
+        outputs = self.traced(random_keys.KEY_REWRITES[name], inputs, **params)
+        if name == "random_split" and len(outputs[0].shape) == 2:
+            self.split_from[outputs[0]] = inputs[0]
+        return outputs
 
-    def cond(self, branches: Sequence[Any], index: Value, *operands: Value) -> list[Value]:
-        if index.constant is not None:
-            return self.call(branches[int(index.constant)], operands)
-        alternatives = zip(*(self.call(branch, operands) for branch in branches), strict=True)
-        return [self.traced(jax.lax.select_n, [index, *cases])[0] for cases in alternatives]
-
-    def scan(self, params: dict[str, Any], inputs: list[Value]) -> list[Value]:
-        jaxpr = params["jaxpr"]
-        fixed, carried = (
-            map(len, params["ft_in"].unpack()[:2]) if "ft_in" in params else (params["num_consts"], params["num_carry"])
-        )
-        if not params["length"]:
-            raise NotOnLanesError("it has a loop of no turns")
-        carry, moving = inputs[fixed : fixed + carried], _changing(jaxpr, fixed, carried)
-        counts = [
-            not carry[i].varies and _only_counts(jaxpr.jaxpr, jaxpr.jaxpr.invars[fixed + i], jaxpr.jaxpr.outvars[i])
-            for i in moving
-        ]
-
-        def turn(arguments: list[Value]) -> list[Value]:
-            results = self.call(jaxpr, [*inputs[:fixed], *_put(carry, moving, arguments)])
-            return [results[i] for i in moving] + results[carried:]
-
-        loop = self.loop(turn, [carry[i] for i in moving], counts, inputs[fixed + carried :], params["length"])
-        self.scopes[-1].append(loop._replace(reverse=params["reverse"], unroll=params["unroll"]))
-        return _put(carry, moving, loop.outputs)
-
-    def repeat(self, params: dict[str, Any], inputs: list[Value]) -> list[Value]:
-        """A while loop, in which an agent that has finished waits for the others."""
-        tests, fixed = params["cond_nconsts"], params["cond_nconsts"] + params["body_nconsts"]
-        first = inputs[fixed:]
-        moving = _changing(params["body_jaxpr"], params["body_nconsts"], len(first))
-
-        def with_test(carry: list[Value]) -> list[Value]:
-            return [*self.call(params["cond_jaxpr"], [*inputs[:tests], *_put(first, moving, carry)]), *carry]
-
-        def turn(arguments: list[Value]) -> list[Value]:
-            active, *old = arguments
-            results = self.call(params["body_jaxpr"], [*inputs[tests:fixed], *_put(first, moving, old)])
-            pairs = zip((results[i] for i in moving), old, strict=True)
-            return with_test([self.traced(jnp.where, [active, *pair])[0] for pair in pairs])
-
-        carry = with_test([first[i] for i in moving])
-        self.scopes[-1].append(loop := self.loop(turn, carry, [False] * len(carry), [], None))
-        return _put(first, moving, loop.outputs[1:])
-
-    def loop(
-        self,
-        turn: Callable[[list[Value]], list[Value]],
-        carry: Sequence[Value],
-        counts: Sequence[bool],
-        scanned: Sequence[Value],
-        length: int | None,
-    ) -> Loop:
-        depth = len(self.scopes)
-        carried = [Value(v.shape, v.dtype, not counter, depth) for v, counter in zip(carry, counts, strict=True)]
-        rows = {Value(whole.shape[1:], whole.dtype, whole.varies, depth): whole for whole in scanned}
-        self.scopes.append([])
-        self.known.append({})
-        results = turn([*carried, *rows])
-        self.known.pop()
-        body = Program.needing([], self.scopes.pop(), results)
-        used = body.used()
-        rows = {row: whole for row, whole in rows.items() if row in used}
-        outputs = [Value(v.shape, v.dtype, v.varies, depth - 1) for v in carried]
-        outputs += [Value((length or 0, *v.shape), v.dtype, True, depth - 1) for v in results[len(carry) :]]
-        captured = tuple(value for value in used if value.depth < depth)
-        body = body._replace(inputs=[*carried, *rows])
-        return Loop(body, tuple(carry), tuple(rows.values()), captured, tuple(outputs), length)
+    def _constant(self, array: Any, aval: Any) -> Value:
+        dtype = value_like(aval, varies=False).dtype
+        return self.builder.constant(np.asarray(jax.random.key_data(array) if is_key(aval) else array, dtype))
 
 
-def _called(equation: Any) -> Any:
-    return next(equation.params[key] for key in ("jaxpr", "call_jaxpr", "call") if key in equation.params)
+def value_like(aval: Any, varies: bool) -> Value:
+    """Make a value for an array of this abstract type. Raises `NotOnLanesError` if it is no array that lanes hold."""
+    if is_key(aval):
+        return Value((*aval.shape, 2), np.dtype(np.uint32), varies)
+    if not isinstance(aval, jax.core.ShapedArray) or not isinstance(aval.dtype, np.dtype):
+        raise NotOnLanesError(f"it holds a {aval}, which is no array of numbers")
+    return Value(aval.shape, aval.dtype, varies)
 
 
-def _changing(body: Any, fixed: int, carried: int) -> list[int]:
-    """The places in a carry that a turn does not just hand on. The rest stays outside, so what is shared stays so."""
-    return [place for place, source in enumerate(_sources(body)[:carried]) if source != fixed + place]
+def _as_function(equation: Any) -> Callable[..., list[jax.Array]]:
+    """Make a function that runs an equation, on inputs and outputs in which each key is held as its words."""
+    primitive = equation.primitive
+
+    def run(*arrays: jax.Array) -> list[jax.Array]:
+        inputs = (as_key(a) if is_key(atom.aval) else a for a, atom in zip(arrays, equation.invars, strict=True))
+        outputs = jax.tree.leaves(primitive.bind(*inputs, **primitive.get_bind_params(equation.params)))
+        return [jax.random.key_data(array) if is_key(array) else array for array in outputs]
+
+    return run
 
 
-def _sources(jaxpr: Any) -> list[int | None]:
-    """For each output, the place of the argument that it is, if any. JAX's own loops do not look inside calls."""
-    inner = getattr(jaxpr, "jaxpr", jaxpr)
-    places: dict[int, int | None] = {id(var): place for place, var in enumerate(inner.invars)}
-    for equation in inner.eqns:
-        if equation.primitive.name in _CALLS:
-            for var, source in zip(equation.outvars, _sources(_called(equation)), strict=True):
-                places[id(var)] = None if source is None else places.get(id(equation.invars[source]))
-    return [places.get(id(atom)) for atom in inner.outvars]
-
-
-def _put(carry: Sequence[Value], places: Sequence[int], values: Sequence[Value]) -> list[Value]:
-    """The carry with the first of `values` in these places, and then the others."""
-    new = dict(zip(places, values, strict=False))
-    return [*(new.get(place, old) for place, old in enumerate(carry)), *values[len(places) :]]
-
-
-def _only_counts(jaxpr: Any, before: Any, after: Any) -> bool:
-    """Whether a turn only adds a literal to this part of the carry, as to `fori_loop`'s index."""
-    return any(
-        equation.primitive.name == "add"
-        and equation.outvars[0] is after
-        and equation.invars[0] is before
-        and isinstance(equation.invars[1], core.Literal)
-        for equation in jaxpr.eqns
-    )
+def _trace(function: Callable[..., Any], *shapes: jax.ShapeDtypeStruct, **params: Any) -> Any:
+    return _cached_trace(function, jax.config.jax_enable_x64, *shapes, **params)
 
 
 @functools.lru_cache(1024)
-def _trace(function: Callable[..., Any], *shapes: jax.ShapeDtypeStruct, **params: Any) -> Any:
+def _cached_trace(function: Callable[..., Any], x64: bool, *shapes: jax.ShapeDtypeStruct, **params: Any) -> Any:
     return jax.make_jaxpr(functools.partial(function, **params))(*shapes)
-
-
-def _value(aval: Any, varies: bool, depth: int = 0) -> Value:
-    if is_key(aval):
-        return Value((*aval.shape, 2), np.dtype(np.uint32), varies, depth)
-    if not isinstance(dtype := getattr(aval, "dtype", None), np.dtype) or dtype.kind not in "biuf":
-        raise NotOnLanesError(f"it holds a {aval}, which is no array of real numbers")
-    return Value(aval.shape, dtype, varies, depth)

@@ -1,5 +1,8 @@
 """JAX's other primitives, written for one agent with the few that lanes run.
 
+A rewrite is a JAX function of the primitive's inputs, and its keywords are the parameters that it understands. If
+an equation has any other parameter, or the rewrite raises, the equation is left to JAX's own batching rule.
+
 Sums become additions in a fixed order, so they round alike in any batch, and no product meets TF32.
 """
 
@@ -11,17 +14,20 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jaxtyping import Array
 
+from evojax_lab.kernels.lanes import indexing
 from evojax_lab.kernels.lanes.program import NotOnLanesError
 
 _LONGEST_CHAIN = 32  # of terms folded one after another
+_PRODUCTS_IN_A_BLOCK = 16
 _LONGEST_WRITTEN_OUT = 256
 
 
 def _fold(combine: Callable[[Array, Array], Array], rows: Array) -> Array:
-    """Over the first axis. Many rows are first folded in blocks, side by side."""
+    """Combine the rows along an array's first axis. Many rows are first folded in blocks, side by side."""
     if len(rows) <= _LONGEST_CHAIN:
         return functools.reduce(combine, _rows(rows))
     whole = len(rows) - len(rows) % _LONGEST_CHAIN
@@ -36,41 +42,93 @@ def _rows(array: Array, axis: int = 0) -> list[Array]:
 
 
 def _grouped(array: Array, *groups: Sequence[int]) -> Array:
-    """With each group of axes as one axis, in front of the others."""
+    """Return the array with each group of axes merged into one axis, in front of the other axes."""
     front = [axis for group in groups for axis in group]
     moved = jnp.moveaxis(array, front, range(len(front)))
-    return moved.reshape(
-        *(math.prod(array.shape[axis] for axis in group) for group in groups), *moved.shape[len(front) :]
-    )
+    return moved.reshape(*(_count(array, group) for group in groups), *moved.shape[len(front) :])
+
+
+def _terms(array: Array, axes: Sequence[int]) -> list[Array]:
+    """Return the slice at each index along these axes, which keep a length of 1.
+
+    Slices are cut before any transposition, since XLA stores a transposed array that has many readers.
+    """
+    terms = [array]
+    for axis in axes:
+        terms = [lax.slice_in_dim(term, row, row + 1, axis=axis) for term in terms for row in range(array.shape[axis])]
+    return terms
+
+
+def _count(array: Array, axes: Sequence[int]) -> int:
+    return math.prod(array.shape[axis] for axis in axes)
 
 
 def _reduction(combine: Callable[[Array, Array], Array]) -> Callable[..., Array]:
-    return lambda array, *, axes, **_: _fold(combine, _grouped(array, axes))
+    def reduce(array: Array, *, axes: Sequence[int]) -> Array:
+        if _count(array, axes) > _LONGEST_CHAIN:
+            return _fold(combine, _grouped(array, axes))
+        return functools.reduce(combine, (lax.squeeze(term, axes) for term in _terms(array, axes)))
+
+    return reduce
 
 
 def _place_of(extreme: Callable[[Array, Array], Array]) -> Callable[..., Array]:
     def place(array: Array, *, axes: Sequence[int], index_dtype: Any) -> Array:
         rows = _grouped(array, axes)
         found = (rows == _fold(extreme, rows)[None]) | (rows != rows)  # the first NaN wins, as in XLA
-        return _fold(lax.min, jnp.where(found, lax.broadcasted_iota(index_dtype, rows.shape, 0), len(rows)))
+        return _fold(lax.min, jnp.where(found, lax.broadcasted_iota(index_dtype, rows.shape, 0), len(rows) - 1))
 
     return place
 
 
-def _cumsum(array: Array, *, axis: int, reverse: bool) -> Array:
-    order = -1 if reverse else 1
-    totals = list(itertools.accumulate(_rows(array, axis)[::order]))
-    return _stack(*totals[::order], axis=axis)
+def _cumulative(combine: Callable[[Array, Array], Array]) -> Callable[..., Array]:
+    def accumulate(array: Array, *, axis: int, reverse: bool) -> Array:
+        order = -1 if reverse else 1
+        totals = list(itertools.accumulate(_rows(array, axis)[::order], combine))
+        return _stack(*totals[::order], axis=axis)
+
+    return accumulate
 
 
-def _dot(left: Array, right: Array, *, dimension_numbers: Any, preferred_element_type: Any, **_: Any) -> Array:
-    dtype = preferred_element_type or left.dtype
+def _dot(left: Array, right: Array, *, dimension_numbers: Any, precision: Any, preferred_element_type: Any) -> Array:
+    """Rewrite `dot_general` as multiply-adds. They have the full precision of the dtype, whichever level is asked."""
+    dtype = np.dtype(preferred_element_type or left.dtype)
+    if not (left.dtype == right.dtype == dtype and dtype.kind in "iuf"):
+        raise NotOnLanesError(f"it multiplies {left.dtype} by {right.dtype} into {dtype}")
+    if not (precision is None or isinstance(precision, lax.Precision | tuple)):
+        raise NotOnLanesError(f"it multiplies by the algorithm {precision}")
     contracted, batch = dimension_numbers
-    shape = [left.shape[axis] for axis in batch[0]]
-    left, right = (_grouped(a.astype(dtype), c, b) for a, c, b in zip((left, right), contracted, batch, strict=True))
-    shape += [*left.shape[2:], *right.shape[2:]]
-    terms = zip(_rows(left.reshape(*left.shape[:2], -1, 1)), _rows(right.reshape(*right.shape[:2], 1, -1)), strict=True)
-    return functools.reduce(lax.add, (a * b for a, b in terms)).reshape(shape)
+    shape = jax.eval_shape(functools.partial(lax.dot_general, dimension_numbers=dimension_numbers), left, right).shape
+
+    def aligned(left: Array, right: Array) -> tuple[Array, Array]:
+        """Give both the axes [contracted, batch, rows, columns], the last two of which broadcast."""
+        left, right = (_grouped(*operand) for operand in zip((left, right), contracted, batch, strict=True))
+        return left.reshape(*left.shape[:2], -1, 1), right.reshape(*right.shape[:2], 1, -1)
+
+    if _count(left, contracted[0]) > 2 * _LONGEST_CHAIN:
+        return _long_sum_of_products(*aligned(left, right)).reshape(shape)
+    pairs = map(aligned, _terms(left, contracted[0]), _terms(right, contracted[1]))
+    return functools.reduce(lax.add, itertools.starmap(lax.mul, pairs)).reshape(shape)
+
+
+def _long_sum_of_products(left: Array, right: Array) -> Array:
+    """Multiply many rows and add them up, first in blocks of neighbours, so that memory is read in sequence."""
+    whole = len(left) - len(left) % _PRODUCTS_IN_A_BLOCK
+    in_blocks = (rows[:whole].reshape(-1, _PRODUCTS_IN_A_BLOCK, *rows.shape[1:]) for rows in (left, right))
+    blocks = functools.reduce(lax.add, map(lax.mul, *(_rows(rows, axis=1) for rows in in_blocks)))
+    return functools.reduce(lax.add, map(lax.mul, _rows(left[whole:]), _rows(right[whole:])), _fold(lax.add, blocks))
+
+
+def _in_total_order(compare: Callable[[Array, Array], Array]) -> Callable[[Array, Array], Array]:
+    """Make the comparison that `searchsorted` uses, in which -0 is less than 0 and NaN is greatest."""
+
+    def rank(array: Array) -> Array:
+        if not jnp.issubdtype(array.dtype, jnp.floating):
+            return array
+        bits = array.view(f"int{8 * array.dtype.itemsize}")
+        return jnp.where(bits < 0, bits ^ jnp.iinfo(bits.dtype).max, bits)
+
+    return lambda left, right: compare(rank(left), rank(right))
 
 
 def _stack(*arrays: Array, axis: int) -> Array:
@@ -104,105 +162,23 @@ def _pad(array: Array, value: Array, *, padding_config: Sequence[tuple[int, int,
     return array
 
 
-def select_row(rows: Array, index: Array) -> Array:
-    """`_lanes_pick`, where the index differs between agents."""
-    chosen, *others = _rows(rows)
-    for number, row in enumerate(others, 1):
-        chosen = jnp.where(index == number, row, chosen)
-    return chosen
-
-
-def _dynamic_slice(array: Array, *starts: Array, slice_sizes: Sequence[int]) -> Array:
-    for axis, (start, size) in enumerate(zip(starts, slice_sizes, strict=True)):
-        if size < array.shape[axis]:
-            rows, first = jnp.moveaxis(array, axis, 0), _clamped(start, array.shape[axis] - size)
-            array = _stack(*(_lanes_pick(rows, first + row) for row in range(size)), axis=axis)
-    return array
-
-
-def _dynamic_update_slice(array: Array, update: Array, *starts: Array) -> Array:
-    inside = jnp.ones(array.shape, bool)
-    for axis, start in enumerate(starts):
-        if (size := update.shape[axis]) < array.shape[axis]:
-            offset = lax.broadcasted_iota(jnp.int32, array.shape, axis) - _clamped(start, array.shape[axis] - size)
-            inside &= (offset >= 0) & (offset < size)
-            if size > 1:
-                raise NotOnLanesError("it updates a slice of several rows at a computed place")
-    return jnp.where(inside, update, array)
-
-
-def _gather(
-    array: Array, indices: Array, *, dimension_numbers: Any, slice_sizes: Any, mode: Any, fill_value: Any, **_: Any
-) -> Array:
-    """Of single rows or elements, as `array[i]`, `array[:, i]` and `array[i, j]` are."""
-    axes, offsets = dimension_numbers.start_index_map, dimension_numbers.offset_dims
-    wanted = tuple(1 if axis in axes else length for axis, length in enumerate(array.shape))
-    if dimension_numbers.operand_batching_dims or tuple(slice_sizes) != wanted:
-        raise NotOnLanesError("it gathers more than single rows or elements")
-    rows, found = _grouped(array, axes), []
-    for place in _rows(indices.reshape(-1, len(axes))):
-        index, inside = _flat_index(place, [array.shape[axis] for axis in axes])
-        row = _lanes_pick(rows, index)
-        found.append(jnp.where(inside, row, fill_value) if mode == lax.GatherScatterMode.FILL_OR_DROP else row)
-    window = [size for axis, size in enumerate(slice_sizes) if axis not in dimension_numbers.collapsed_slice_dims]
-    gathered = _stack(*found, axis=0).reshape((*indices.shape[:-1], *window))
-    return jnp.moveaxis(gathered, range(indices.ndim - 1, gathered.ndim), offsets)
-
-
-def _scatter(combine: Callable[[Array, Array], Array]) -> Callable[..., Array]:
-    """To single rows or elements, as with `array.at[i]`, in the order given."""
-
-    def scatter(array: Array, indices: Array, updates: Array, *, dimension_numbers: Any, mode: Any, **_: Any) -> Array:
-        axes, window = dimension_numbers.scatter_dims_to_operand_dims, dimension_numbers.update_window_dims
-        rows = _grouped(array, axes)
-        if (
-            dimension_numbers.operand_batching_dims
-            or tuple(axes) != dimension_numbers.inserted_window_dims
-            or tuple(updates.shape[axis] for axis in window) != rows.shape[1:]
-        ):
-            raise NotOnLanesError("it scatters more than single rows or elements")
-        updates = _grouped(updates, [axis for axis in range(updates.ndim) if axis not in window])
-        for place, update in zip(_rows(indices.reshape(-1, len(axes))), _rows(updates), strict=True):
-            index, inside = _flat_index(place, [array.shape[axis] for axis in axes])
-            here = lax.broadcasted_iota(jnp.int32, rows.shape, 0) == index
-            here = here if mode == lax.GatherScatterMode.CLIP else here & inside
-            rows = jnp.where(here, combine(rows, jnp.broadcast_to(update, rows.shape)), rows)
-        ungrouped = rows.reshape((*(array.shape[axis] for axis in axes), *rows.shape[1:]))
-        return jnp.moveaxis(ungrouped, range(len(axes)), axes)
-
-    return scatter
-
-
-def _flat_index(place: Array, lengths: Sequence[int]) -> tuple[Array, Array]:
-    """A clamped index into these axes as one, and whether it needed no clamping."""
-    index, inside = jnp.int32(0), jnp.bool(True)
-    for along, length in zip(_rows(place), lengths, strict=True):
-        clamped = _clamped(along, length - 1)
-        index, inside = index * length + clamped, inside & (clamped.astype(along.dtype) == along)
-    return index, inside
-
-
-def _clamped(index: Array, last: int) -> Array:
-    return jnp.clip(index, 0, min(last, jnp.iinfo(index.dtype).max)).astype(jnp.int32)
-
-
-@jax.jit
-def _lanes_pick(rows: Array, index: Array) -> Array:
-    """The row at an index that is within range. The reader knows this call by its name."""
-    return lax.dynamic_index_in_dim(rows, index, keepdims=False)
-
-
-PICK = "_lanes_pick"
 REWRITES: dict[str, Callable[..., Any]] = {
-    "add_any": lax.add,
+    "add_any": lambda left, right: left + right,
     "argmax": _place_of(lax.max),
     "argmin": _place_of(lax.min),
+    "call_hi_primitive": lambda *arrays, _prim: _prim.expand(*arrays),
     "clamp": lambda low, array, high: lax.min(lax.max(array, low), high),
-    "cumsum": _cumsum,
+    "cummax": _cumulative(lax.max),
+    "cummin": _cumulative(lax.min),
+    "cumprod": _cumulative(lax.mul),
+    "cumsum": _cumulative(lax.add),
     "dot_general": _dot,
-    "dynamic_slice": _dynamic_slice,
-    "dynamic_update_slice": _dynamic_update_slice,
-    "gather": _gather,
+    "dynamic_slice": indexing.dynamic_slice,
+    "dynamic_update_slice": indexing.dynamic_update_slice,
+    "empty": lambda *, shape, dtype: jnp.zeros(shape, dtype),
+    "gather": indexing.gather,
+    "le_to": _in_total_order(lax.le),
+    "lt_to": _in_total_order(lax.lt),
     "one_minus_square": lambda array: (1 + array) * (1 - array),
     "pad": _pad,
     "reduce_and": _reduction(lax.bitwise_and),
@@ -211,8 +187,13 @@ REWRITES: dict[str, Callable[..., Any]] = {
     "reduce_or": _reduction(lax.bitwise_or),
     "reduce_prod": _reduction(lax.mul),
     "reduce_sum": _reduction(lax.add),
-    "scatter": _scatter(lambda old, new: new),
-    "scatter-add": _scatter(lax.add),
+    "reduce_xor": _reduction(lax.bitwise_xor),
+    "scatter": indexing.scatter_with(None),
+    "scatter-add": indexing.scatter_with(lax.add),
+    "scatter-max": indexing.scatter_with(lax.max),
+    "scatter-min": indexing.scatter_with(lax.min),
+    "scatter-mul": indexing.scatter_with(lax.mul),
+    "scatter-sub": indexing.scatter_with(lax.sub),
     "split": _split,
     "stack": _stack,
     "tile": _tile,

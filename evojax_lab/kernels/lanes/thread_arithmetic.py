@@ -9,11 +9,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from evojax_lab.kernels.lanes import random_keys
 from evojax_lab.kernels.lanes.program import Step
+from evojax_lab.kernels.lanes.vector_math import left_over
 
 DTYPES: frozenset[np.dtype] = frozenset(map(np.dtype, (bool, np.int32, np.uint32, np.float32)))
-# The card's own instructions for these are far from float32. Those for roots and powers of two are within two units.
-ROUGH_IN_HARDWARE = frozenset({"exp", "expm1", "log", "log1p", "pow", "tanh", "sin", "cos", "erf_inv"})
+LACKING = frozenset({"erfc", "cbrt", "nextafter", "population_count", "clz", "iota", "put"})
+# The GPU's own instructions for these are far from float32. Those for roots and powers of two are within two units.
+ROUGH_IN_HARDWARE = frozenset({"exp", "expm1", "log", "log2", "log1p", "pow", "tanh", "sin", "cos", "tan", "erf_inv"})
 _ERF_INV_CENTRE = (
     *(2.81022636e-08, 3.43273939e-07, -3.5233877e-06, -4.39150654e-06, 0.00021858087),
     *(-0.00125372503, -0.00417768164, 0.246640727, 1.50140941),
@@ -24,20 +27,41 @@ _ERF_INV_TAIL = (
 )
 
 
-def is_lowered(step: Step) -> bool:
-    return step.name != "erfc" and not (step.name == "rem" and step.output.dtype.kind == "f")
+class Arithmetic:
+    """Applies elementwise steps to single elements, in one body of a kernel. `spread` makes a vector of a scalar."""
+
+    def __init__(self, spread: Callable[[Any], Any]) -> None:
+        self._spread = spread
+        self._constants: dict[Any, Any] = {}
+        self._ciphers: dict[Any, tuple[Sequence[Any], Any]] = {}
+
+    def apply(self, step: Step, operands: Sequence[Any]) -> Any:
+        """Return one element of the step's output. It is a vector if any operand is one, and else a scalar."""
+        if step.name == "select_n" and isinstance(operands[0], np.generic):
+            return operands[1 + np.clip(int(operands[0]), 0, len(operands) - 2)]
+        # Mosaic takes the signedness of a choice between a scalar and a vector from the condition, so they never mix.
+        like = self._vector if any(operand.ndim for operand in operands) else lambda scalar: scalar
+        if step.primitive is random_keys.THREEFRY:
+            *inputs, word = operands
+            identity = tuple(x if isinstance(x, np.generic) else id(x) for x in inputs)
+            if identity not in self._ciphers:  # which keeps the inputs, so that their ids are not used again
+                self._ciphers[identity] = inputs, random_keys.cipher_words(*(x if x.ndim else like(x) for x in inputs))
+            return self._ciphers[identity][1][word]
+        known = int(operands[-1]) if isinstance(operands[-1], np.integer) else None
+        return _Formulas(like).apply(step, known, *(x if x.ndim else like(x) for x in operands))
+
+    def _vector(self, scalar: Any) -> Any:
+        if not isinstance(scalar, np.generic):
+            return self._spread(scalar)
+        identity = scalar.dtype, scalar.tobytes()
+        if identity not in self._constants:
+            self._constants[identity] = self._spread(scalar)
+        return self._constants[identity]
 
 
-def apply_elementwise(step: Step, operands: Sequence[Any], spread: Callable[[Any], Any]) -> Any:
-    """On scalars, or on vectors if any operand is one. `spread` makes a vector of a scalar."""
-    last = operands[-1]
-    known = int(last) if isinstance(last, np.integer) else None
-    # Mosaic takes the signedness of a choice between a scalar and a vector from the condition, so they never mix.
-    like = spread if any(operand.ndim for operand in operands) else lambda scalar: scalar
-    return _Arithmetic(like).apply(step, known, *(x if x.ndim else like(x) for x in operands))
+class _Formulas:
+    """Primitives written with those that Mosaic has. `like` makes a constant a vector if the operands are vectors."""
 
-
-class _Arithmetic:
     def __init__(self, like: Callable[[Any], Any]) -> None:
         self.like = like
 
@@ -46,7 +70,7 @@ class _Arithmetic:
         return lax.select(condition, *(c if hasattr(c, "dtype") else self.like(dtype.type(c)) for c in cases))
 
     def apply(self, step: Step, known: int | None, x: Any, *others: Any) -> Any:
-        """`known` is the last operand, if that is a whole constant."""
+        """Apply a step to operands of one form. `known` is the last operand, if that is an integer constant."""
         plain, where = functools.partial(step.primitive.bind, **step.params), self.where
         match step.name:
             case "convert_element_type" if step.output.dtype == bool:
@@ -63,6 +87,8 @@ class _Arithmetic:
             case "div" | "rem" if x.dtype.kind != "f" and not known:
                 by_zero = x | ~x if step.name == "div" else x
                 return where(others[0] == 0, by_zero, plain(x, where(others[0] == 0, 1, others[0])))
+            case "rem" if x.dtype.kind == "f":
+                return self.remainder(x, others[0])
             case "integer_pow" if step.params["y"] < 2:
                 power = abs(step.params["y"])
                 magnitude = lax.integer_pow(x, power) if power > 1 else x if power else self.like(x.dtype.type(1))
@@ -78,7 +104,17 @@ class _Arithmetic:
             case "floor":
                 return where((near := _nearest(x)) > x, near - 1, near)
             case "ceil":
-                return where((near := _nearest(x)) < x, near + 1, near)
+                return -where((near := _nearest(-x)) > -x, near - 1, near)
+            case "tan":
+                return lax.sin(x) / lax.cos(x)
+            case "atan":
+                return lax.atan2(x, self.like(np.float32(1)))
+            case "asin":
+                return lax.atan2(x, lax.sqrt((1 - x) * (1 + x)))
+            case "acos":
+                return lax.atan2(lax.sqrt((1 - x) * (1 + x)), x)
+            case "log2":
+                return lax.log(x) * math.log2(math.e)
             case "is_finite":
                 return lax.abs(x) < np.inf
             case "log1p":  # Kahan's: the quotient undoes the rounding of 1 + x
@@ -89,15 +125,53 @@ class _Arithmetic:
         return plain(x, *others)
 
     def inverse_error_function(self, x: Any) -> Any:
-        """By the polynomials of Giles (2011), as XLA has it."""
+        """Return `erf_inv` by the polynomials of Giles (2011), as XLA does."""
         spread = -lax.log((1 - x) * (1 + x))
         centre, tail = _polynomial(_ERF_INV_CENTRE, spread - 2.5), _polynomial(_ERF_INV_TAIL, lax.sqrt(spread) - 3)
         return self.where(lax.abs(x) == 1, np.inf, self.where(spread < 5, centre, tail)) * x
 
     def power(self, base: Any, exponent: Any) -> Any:
+        """Return C's `powf`, with its signs at zeros and infinities."""
         size = self.where((exponent == 0) | (lax.abs(base) == 1), 1, lax.exp(exponent * lax.log(lax.abs(base))))
-        signed = self.where(_nearest(exponent / 2) * 2 == exponent, size, -size)
-        return self.where(base < 0, self.where(_nearest(exponent) == exponent, signed, jnp.nan), size)
+        is_whole = _nearest(exponent) == exponent
+        is_odd = is_whole & (_nearest(exponent / 2) * 2 != exponent)
+        signed = self.where(is_odd & (_bits(base) < 0), -size, size)
+        return self.where((base < 0) & (base > -np.inf) & ~is_whole, jnp.nan, signed)
+
+    def remainder(self, dividend: Any, divisor: Any) -> Any:
+        """Return C's `fmodf`, by a long division that takes ten bits of the quotient at a time."""
+        x, y = lax.abs(dividend), lax.abs(divisor)
+        is_defined = (x < np.inf) & (y >= np.finfo(np.float32).tiny)
+
+        def reduced(x: Any) -> Any:
+            gap = (_bits(x) >> 23) - (_bits(y) >> 23)  # between their exponents
+            near = lax.min(gap, self.like(np.int32(10)))
+            scaled = _float(_bits(y) + (gap - near) * 2**23)
+            # The quotient is of the two significands, since an approximate division gives 0 for a huge divisor.
+            times = _nearest(_with_exponent(x, near) / _with_exponent(y, 0))
+            rest = left_over(x, scaled, times)
+            return self.where(x >= y, self.where(rest < 0, rest + scaled, rest), x)
+
+        rest = lax.while_loop(lambda x: in_any_thread(is_defined & (x >= y)), reduced, reduced(x))
+        return self.where(is_defined, _float(_bits(lax.abs(rest)) | _bits(dividend) & -(2**31)), np.nan)
+
+
+def in_any_thread(flags: Any) -> Any:
+    """Return whether a boolean is true in any thread of the block."""
+    return jnp.max(flags.astype(jnp.float32)) > 0 if flags.ndim else flags
+
+
+def _bits(x: Any) -> Any:
+    return lax.bitcast_convert_type(x, jnp.int32)
+
+
+def _float(bits: Any) -> Any:
+    return lax.bitcast_convert_type(bits, jnp.float32)
+
+
+def _with_exponent(x: Any, exponent: Any) -> Any:
+    """Return the significand of a positive float, times two to this power."""
+    return _float((_bits(x) & (2**23 - 1)) + (127 + exponent) * 2**23)
 
 
 def _nearest(x: Any) -> Any:

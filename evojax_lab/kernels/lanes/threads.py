@@ -1,7 +1,8 @@
-"""Running a loop with a thread for each agent.
+"""Running a loop with a GPU thread for each agent.
 
-Every element of every array is a vector of its own, with a lane for each thread of a block, and so
-stays in a register. An array is a NumPy array of such vectors, so rearranging it costs nothing.
+Every element of every array is a vector of its own, with a lane for each thread of a block, and so stays in a
+register. An array is a NumPy array of such vectors, so rearranging it costs nothing. An element that all agents
+share may be a scalar.
 """
 
 import abc
@@ -13,102 +14,128 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from evojax_lab.kernels.lanes.program import ELEMENTWISE, Loop, Program, Step, Value, rearranged
-from evojax_lab.kernels.lanes.thread_arithmetic import apply_elementwise
+from evojax_lab.kernels.lanes.program import Branch, Loop, Program, Step, Value, rearranged
+from evojax_lab.kernels.lanes.thread_arithmetic import Arithmetic, in_any_thread
 
 BLOCK = 128  # threads in a warpgroup
 
 
 class Memory(NamedTuple):
-    """An array in the card's memory, with a row for each element, from `first` on."""
+    """An array in the GPU's memory, which has a row for each element, from row `first` on."""
 
     reference: Any
     first: Any
 
 
-Held: TypeAlias = np.ndarray | Memory  # the array has a last axis of 1, for `rearranged`
+class Held(NamedTuple):
+    """Where the values so far are. An array in registers has a last axis of 1, as `rearranged` needs."""
+
+    memory: dict[Value, Memory]
+    registers: dict[Value, np.ndarray]
+
+    def with_added(self, values: Sequence[Value] = (), arrays: Sequence["Array"] = ()) -> "Held":
+        """Return a copy for a body, whose own values and loads must not be seen outside it."""
+        held = Held(dict(self.memory), dict(self.registers))
+        for value, array in zip(values, arrays, strict=True):
+            (held.memory if isinstance(array, Memory) else held.registers)[value] = array  # type: ignore[assignment]
+        return held
+
+
+Array: TypeAlias = np.ndarray | Memory
 
 
 class Block(abc.ABC):
-    """The threads of one block. An element that is the same for all of them may be a scalar."""
+    """The threads of one block. A subclass gives the few operations that depend on how a kernel is compiled."""
 
     @abc.abstractmethod
-    def load(self, reference: Any, row: Any, dtype: np.dtype) -> Any: ...
+    def load(self, reference: Any, row: Any, dtype: np.dtype) -> Any:
+        """Load one element for each thread. `row` is a scalar or, for a shared array, a vector of each thread's own."""
 
     @abc.abstractmethod
-    def store(self, reference: Any, row: Any, vector: Any) -> None: ...
+    def store(self, reference: Any, row: Any, vector: Any) -> None:
+        """Store one element for each thread."""
 
     @abc.abstractmethod
     def spread(self, scalar: Any) -> Any:
-        """A vector of copies."""
+        """Return a vector of copies of a scalar."""
 
     def run(self, loop: Loop, inputs: Sequence[Any], outputs: Sequence[Any]) -> None:
-        """From references to the loop's inputs to those of its outputs."""
-        held: dict[Value, Held] = {v: Memory(r, 0) for v, r in zip(loop.inputs, inputs, strict=True)}
+        """Run a loop, given references to the memory of its inputs and of its outputs."""
+        held = Held({value: Memory(reference, 0) for value, reference in zip(loop.inputs, inputs, strict=True)}, {})
         results = self._loop(loop, held, outputs[len(loop.carry) :])
         for reference, result in zip(outputs, results, strict=False):
             self._store_all(reference, 0, result)
 
-    def _program(self, program: Program, arguments: Sequence[Held], outer: dict[Value, Held]) -> list[np.ndarray]:
-        held = outer | dict(zip(program.inputs, arguments, strict=True))
-        vector = functools.cache(lambda constant: self.spread(np.frombuffer(*constant)[0]))
-
-        def spread(scalar: Any) -> Any:
-            return vector((scalar.tobytes(), scalar.dtype)) if isinstance(scalar, np.generic) else self.spread(scalar)
-
+    def _program(self, program: Program, arguments: Sequence[Array], outer: Held) -> list[np.ndarray]:
+        held, arithmetic = outer.with_added(program.inputs, arguments), Arithmetic(self.spread)
         for step in program.steps:
-            if isinstance(step, Loop):
-                held.update(zip(step.outputs, self._loop(step, held), strict=True))
-            elif step.name == "pick":
-                [index] = self._elements(step.inputs[1], held).flat
-                held[step.output] = self._row(step.inputs[0], index, held)
-            else:
-                held[step.output] = _apply(step, [self._elements(value, held) for value in step.inputs], spread)
+            match step:
+                case Loop():
+                    outputs = self._loop(step, held)
+                case Branch():
+                    outputs = self._branch(step, held)
+                case Step(name="pick"):
+                    outputs = [self._pick(step, held)]
+                case Step():
+                    outputs = [_apply(step, [self._elements(value, held) for value in step.inputs], arithmetic.apply)]
+            held.registers.update(zip(step.outputs, outputs, strict=True))
         return [self._elements(value, held) for value in program.outputs]
 
-    def _loop(self, loop: Loop, held: dict[Value, Held], destinations: Sequence[Any] | None = None) -> list[np.ndarray]:
-        """Rows of its further outputs go to `destinations`, or else are carried in registers."""
+    def _loop(self, loop: Loop, held: Held, destinations: Sequence[Any] | None = None) -> list[np.ndarray]:
+        """Run a loop. The rows of its further outputs go to `destinations`, or else are carried in registers."""
         carried = len(loop.carry)
         kept = loop.outputs if destinations is None else loop.outputs[:carried]
         for value in kept_in_registers(loop):
             self._elements(value, held)
 
-        def flat(arrays: Sequence[np.ndarray]) -> list[list[Any]]:
-            return [
-                [self._vector(element) if value.varies else element for element in array.flat]
-                for array, value in zip(arrays, kept, strict=True)
-            ]
-
-        def shaped(carry: list[list[Any]]) -> list[np.ndarray]:
-            return [_array(elements, value.shape) for elements, value in zip(carry, kept, strict=True)]
-
-        def turn(number: Any, carry: list[list[Any]]) -> list[list[Any]]:
+        def iterate(number: Any, carry: list[list[Any]]) -> list[list[Any]]:
             number = loop.length - 1 - number if loop.length and loop.reverse else number
-            arrays, rows = shaped(carry), [self._row(value, number, held) for value in loop.scanned]
+            arrays, rows = _shaped(carry, kept), [self._row(value, number, held) for value in loop.scanned]
             results = self._program(loop.body, [*arrays[:carried], *rows], held)
             for reference, row in zip(destinations or (), results[carried:], strict=False):
                 self._store_all(reference, number * row.size, row)
             stacks = zip(arrays[carried:], results[carried:], strict=False)
-            return flat([*results[:carried], *(self._with_row(stack, number, row) for stack, row in stacks)])
+            return self._flat(
+                [*results[:carried], *(self._with_row(stack, number, row) for stack, row in stacks)], kept
+            )
 
-        first = [self._elements(value, dict(held)) for value in loop.carry]
-        first += [_array([np.zeros((), v.dtype)[()]] * v.size, v.shape) for v in kept[carried:]]
+        arrays = [self._elements(value, held.with_added()) for value in loop.carry]
+        arrays += [_array([np.zeros((), value.dtype)[()]] * value.size, value.shape) for value in kept[carried:]]
+        first = self._flat(arrays, kept)
         if loop.length is None:
-            return shaped(jax.lax.while_loop(lambda carry: _any(*carry[0]), functools.partial(turn, 0), flat(first)))
-        return shaped(jax.lax.fori_loop(np.int32(0), np.int32(loop.length), turn, flat(first)))
+            return _shaped(
+                jax.lax.while_loop(lambda carry: in_any_thread(*carry[0]), functools.partial(iterate, 0), first), kept
+            )
+        return _shaped(jax.lax.fori_loop(np.int32(0), np.int32(loop.length), iterate, first), kept)
 
-    def _elements(self, value: Value, held: dict[Value, Held]) -> np.ndarray:
-        """From then on, `held` has it in registers."""
-        if value.constant is not None and value.size == 1:
+    def _branch(self, branch: Branch, held: Held) -> list[np.ndarray]:
+        def run(body: Program) -> list[list[Any]]:
+            return self._flat(self._program(body, [], held), branch.outputs)
+
+        [index] = self._elements(branch.index, held).flat
+        number = jnp.int32(in_any_thread(index) if index.dtype == bool else index)
+        return _shaped(jax.lax.switch(number, [functools.partial(run, body) for body in branch.bodies]), branch.outputs)
+
+    def _pick(self, step: Step, held: Held) -> np.ndarray:
+        (array, starts), offsets = step.inputs, step.params["offsets"]
+        reference = held.memory[array].reference
+        rows = (start + offset for start in self._elements(starts, held).flat for offset in offsets.flat)
+        return _array([self.load(reference, row, array.dtype) for row in rows], step.output.shape)
+
+    def _elements(self, value: Value, held: Held) -> np.ndarray:
+        """Return a value's elements. If they have to be loaded, `held` has them in registers from then on."""
+        if value.constant is not None:
             return _array(list(value.constant.flat), value.shape)
-        if isinstance(found := held[value], Memory):
-            rows = (found.first + row for row in range(value.size))
-            held[value] = found = _array([self.load(found.reference, row, value.dtype) for row in rows], value.shape)
-        return found
+        if value not in held.registers:
+            reference, first = held.memory[value]
+            loaded = [self.load(reference, first + row, value.dtype) for row in range(value.size)]
+            held.registers[value] = _array(loaded, value.shape)
+        return held.registers[value]
 
-    def _row(self, value: Value, index: Any, held: dict[Value, Held]) -> Held:
-        if isinstance(found := held.get(value), Memory):
-            return Memory(found.reference, found.first + index * (value.size // value.shape[0]))
+    def _row(self, value: Value, index: Any, held: Held) -> Array:
+        if value in held.memory:
+            reference, first = held.memory[value]
+            return Memory(reference, first + index * (value.size // value.shape[0]))
         chosen, *others = self._elements(value, held)
         for number, row in enumerate(others, 1):
             chosen = self._where(index == number, row, chosen)
@@ -123,6 +150,13 @@ class Block(abc.ABC):
 
         return _array([choose(condition, *pair) for pair in zip(new.flat, old.flat, strict=True)], new.shape[:-1])
 
+    def _flat(self, arrays: Sequence[np.ndarray], like: Sequence[Value]) -> list[list[Any]]:
+        """Return arrays as lists that JAX's control flow can carry: of vectors where the value varies."""
+        return [
+            [self._vector(element) if value.varies else element for element in array.flat]
+            for array, value in zip(arrays, like, strict=True)
+        ]
+
     def _store_all(self, reference: Any, first: Any, array: np.ndarray) -> None:
         for row, element in enumerate(array.flat):
             self.store(reference, first + row, self._vector(element))
@@ -132,7 +166,10 @@ class Block(abc.ABC):
 
 
 def kept_in_registers(loop: Loop) -> list[Value]:
-    """What an innermost loop reads from outside at every turn. Other loops load a value where they use it."""
+    """Return what an innermost loop reads whole from outside at every iteration.
+
+    Those values are loaded once, before the loop. Any other is loaded where it is used.
+    """
     if any(isinstance(step, Loop) for step in loop.body.steps):
         return []
     steps = (step for step in loop.body.steps if isinstance(step, Step))
@@ -140,16 +177,16 @@ def kept_in_registers(loop: Loop) -> list[Value]:
     return [value for value in loop.captured if value in whole]
 
 
-def _apply(step: Step, arrays: list[np.ndarray], spread: Callable[[Any], Any]) -> np.ndarray:
-    if step.name not in ELEMENTWISE:
+def _apply(step: Step, arrays: list[np.ndarray], elementwise: Callable[[Step, Sequence[Any]], Any]) -> np.ndarray:
+    if not step.is_elementwise:
         return rearranged(np, step, arrays)
     columns = (np.broadcast_to(array, (*step.output.shape, 1)).flat for array in arrays)
-    return _array([apply_elementwise(step, row, spread) for row in zip(*columns, strict=True)], step.output.shape)
+    return _array([elementwise(step, row) for row in zip(*columns, strict=True)], step.output.shape)
+
+
+def _shaped(lists: Sequence[Sequence[Any]], like: Sequence[Value]) -> list[np.ndarray]:
+    return [_array(elements, value.shape) for elements, value in zip(lists, like, strict=True)]
 
 
 def _array(elements: Sequence[Any], shape: tuple[int, ...]) -> np.ndarray:
     return np.fromiter(elements, object, len(elements)).reshape(*shape, 1)
-
-
-def _any(vector: Any) -> Any:
-    return jnp.max(vector.astype(jnp.float32)) > 0

@@ -1,4 +1,4 @@
-"""The trial that a fused kernel must pass on a card before it is chosen there."""
+"""The trial that a fused kernel must pass on a GPU before it is chosen there."""
 
 import contextlib
 import functools
@@ -14,53 +14,85 @@ import numpy as np
 import platformdirs
 
 from evojax_lab.kernels.digest import digest
-from evojax_lab.kernels.lanes.mapping import Form
+from evojax_lab.kernels.lanes.forms import Form
+from evojax_lab.kernels.lanes.mapping import without_fallback
+from evojax_lab.kernels.lanes.primitives import is_key
 
 # Short random lives in a given form. Each leaf of the result has a row for each agent.
 Trial: TypeAlias = Callable[[Form], Any]
 
-_OLDEST_CARD = 8  # Ampere's compute capability
-_AGREEING = 0.98  # float32 rounding tips a rare threshold, and the lives then part
+_OLDEST_GPU = 8  # Ampere's compute capability
+_SPARED = 0.02  # the share of lives that may differ by any amount, since rounding tips a rare threshold
+_RELATIVE, _ABSOLUTE = 1e-4, 1e-3  # the tolerance, in units of which distances are measured
+_CALM_SHARE, _CALM_DISTANCE = 0.25, 30  # so many lives must stay so near when nudged, or a fault could hide
 
 
-def unfit_card(device: Any) -> str | None:
-    """Why this device can run no fused kernel, or None if it may."""
+def unfit_gpu(device: Any) -> str | None:
+    """Return why this device can run no fused kernel, or None if it may."""
     capability = str(getattr(device, "compute_capability", "")).partition(".")[0]
-    if capability.isdigit() and int(capability) >= _OLDEST_CARD:
+    if capability.isdigit() and int(capability) >= _OLDEST_GPU:
         return None
-    return f"it needs an NVIDIA card of compute capability {_OLDEST_CARD}.0 or more, not {device.device_kind}"
+    return f"it needs an NVIDIA GPU of compute capability {_OLDEST_GPU}.0 or more, not {device.device_kind}"
 
 
 def failure(trial: Trial, device: Any, form: Form = "threads") -> str | None:
-    """How the kernel failed its trial on this device, or None if it passed. It may be called while tracing."""
+    """Return how the kernel failed its trial on this device, or None if it passed. It may be called while tracing."""
     try:
-        with jax.core.eval_context(), jax.default_device(device):
-            share = _remembered(_record_of(trial, device, form), lambda: agreement(trial, form))
+        with jax.core.eval_context(), jax.default_device(device), without_fallback():
+            return _remembered(_record_of(trial, device, form), lambda: verdict(trial, form))
     except Exception as error:  # Pallas is experimental, and fails in many ways
-        return f"it failed on this card: {type(error).__name__}: {str(error)[:200]}"
-    return None if share >= _AGREEING else f"only {share:.0%} of its trial lives agree with the portable kernel"
+        return f"it failed on this GPU: {type(error).__name__}: {str(error)[:200]}"
 
 
-def agreement(trial: Trial, form: Form) -> float:
-    """The share of agents on whose every number this form and XLA agree."""
-    expected, actual = (jax.tree.leaves(jax.jit(functools.partial(trial, way))()) for way in ("arrays", form))
-    close = (np.isclose(a, b, rtol=1e-4, atol=1e-3, equal_nan=True) for a, b in zip(expected, actual, strict=True))
-    return float(np.all([rows.reshape(len(rows), -1).all(axis=1) for rows in close], axis=0).mean())
+def verdict(trial: Trial, form: Form) -> str | None:
+    """Compare the trial's lives in this form with those on XLA's arrays. Return what is wrong, or None.
+
+    Two kernels round differently, and a chaotic life magnifies that. So where they disagree, the lives are run once
+    more with each rounding error made larger. The kernel passes if it strays no further than those lives do.
+    """
+    expected = _lives(trial, "arrays")
+    distances = np.sort(_distances(expected, _lives(trial, form)))
+    spared = int(_SPARED * len(distances))
+    judged = distances[: len(distances) - spared]
+    if judged[-1] <= 1:
+        return None
+    chaos = np.sort(_distances(expected, _lives(trial, "nudged")))
+    agreeing = f"only {np.mean(distances <= 1):.0%} of its trial lives agree with the portable kernel"
+    if (judged > np.maximum(1, 2 * chaos[spared:])).any():
+        return f"{agreeing}, which rounding does not explain"
+    if chaos[int(_CALM_SHARE * len(chaos))] > _CALM_DISTANCE:
+        return f"{agreeing}, and they are too chaotic to tell rounding from a fault"
+    return None
+
+
+def _lives(trial: Trial, form: Form) -> np.ndarray:
+    """Run the trial, and return a row of all its numbers for each agent."""
+    leaves = jax.tree.leaves(jax.jit(functools.partial(trial, form))())
+    plain = (jax.random.key_data(leaf) if is_key(leaf) else leaf for leaf in leaves)
+    return np.concatenate([np.asarray(leaf, np.float64).reshape(len(leaf), -1) for leaf in plain], axis=1)
+
+
+def _distances(expected: np.ndarray, actual: np.ndarray) -> np.ndarray:
+    """Return each agent's largest difference, in units of the tolerance."""
+    with np.errstate(invalid="ignore"):
+        scaled = np.abs(actual - expected) / (_ABSOLUTE + _RELATIVE * np.abs(expected))
+    is_same = (actual == expected) | (np.isnan(actual) & np.isnan(expected))
+    return np.where(is_same, 0, np.nan_to_num(scaled, nan=np.inf, posinf=np.inf)).max(axis=1)
 
 
 def _record_of(trial: Trial, device: Any, form: Form) -> Path:
-    """A file for this card, these versions and this kernel."""
+    """Return the file that remembers the verdict for this GPU, these versions and this kernel."""
     versions = jax.__version__, jaxlib.__version__, device.client.platform_version
     name = " ".join([device.device_kind, *versions])[:150] + " " + digest(functools.partial(trial, form))
     return platformdirs.user_cache_path("evojax-lab") / "trials" / (re.sub(r"[^\w.]+", "-", name) + ".json")
 
 
-def _remembered(record: Path, measure: Callable[[], float]) -> float:
-    """An error is not remembered, since it may be a passing lack of memory."""
+def _remembered(record: Path, judge: Callable[[], str | None]) -> str | None:
+    """Return the recorded verdict, or else judge and record it. An error is not recorded, since it may pass."""
     with contextlib.suppress(OSError, ValueError, LookupError, TypeError):
-        return float(json.loads(record.read_text(encoding="utf-8"))["agreeing"])
-    share = measure()
+        return json.loads(record.read_text(encoding="utf-8"))["failure"]
+    found = judge()
     with contextlib.suppress(OSError):
         record.parent.mkdir(parents=True, exist_ok=True)
-        record.write_text(json.dumps({"agreeing": share}), encoding="utf-8")
-    return share
+        record.write_text(json.dumps({"failure": found}), encoding="utf-8")
+    return found

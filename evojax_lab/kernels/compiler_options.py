@@ -1,0 +1,23 @@
+"""Options for XLA that a later release may no longer have."""
+
+import functools
+from collections.abc import Mapping
+
+import jax
+
+# Without it, XLA uses half of each register of a processor with AVX-512.
+WIDEST_VECTORS = {"xla_cpu_prefer_vector_width": 512}
+
+
+def accepted(options: Mapping[str, int]) -> dict[str, int]:
+    """Return those of the options that this version of XLA takes. It raises on any that it does not know."""
+    return {name: value for name, value in options.items() if _is_accepted(name, value)}
+
+
+@functools.cache
+def _is_accepted(name: str, value: int) -> bool:
+    try:
+        jax.jit(lambda: None, compiler_options={name: value}).lower().compile()
+    except (jax.errors.JaxRuntimeError, TypeError, ValueError):
+        return False
+    return True

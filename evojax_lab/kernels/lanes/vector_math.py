@@ -1,0 +1,54 @@
+"""A float32 sine, cosine and remainder that a CPU can vectorise. XLA calls the C library for each element.
+
+Each has a formula for ordinary arguments, and calls the library only for a tile that holds some other argument.
+"""
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array
+
+_REDUCIBLE = 2.0**13  # below which the products with the first two parts are exact
+_MOST_TIMES = 2.0**10  # that a divisor may go into a dividend
+_QUARTER_TURN = (1.5703125, 4.837512969970703125e-4, 7.549789954891882e-8)
+# Taylor's series in powers of the square, which an eighth of a turn leaves within 2e-9.
+_SINE = (1 / 362880, -1 / 5040, 1 / 120, -1 / 6)
+_COSINE = (-1 / 3628800, 1 / 40320, -1 / 720, 1 / 24, -1 / 2)
+
+
+def sine(angle: Array, quarters_on: int) -> Array:
+    """Return the sine of the angle plus `quarters_on` quarter turns. That is 0 for the sine and 1 for the cosine."""
+    quarters = jax.lax.round(angle * (2 / jnp.pi), jax.lax.RoundingMethod.TO_NEAREST_EVEN)
+    rest = angle
+    for part in _QUARTER_TURN:
+        rest = rest - quarters * part
+    square, quadrant = rest * rest, quarters.astype(jnp.int32) + quarters_on
+    near = jnp.where(quadrant & 1 == 0, rest + rest * _series(_SINE, square), 1 + _series(_COSINE, square))
+    near, is_far = jnp.where(quadrant & 2 == 0, near, -near), jnp.abs(angle) > _REDUCIBLE
+    if not quarters_on:
+        near = jnp.where(angle == 0, angle, near)  # keeps the sign of a zero
+    library = jnp.cos if quarters_on else jnp.sin
+    return jax.lax.cond(is_far.any(), lambda: jnp.where(is_far, library(angle), near), lambda: near)
+
+
+def remainder(dividend: Array, divisor: Array) -> Array:
+    """Return `lax.rem` of two arrays of one shape, which is exact."""
+    x, y = jnp.abs(dividend), jnp.abs(divisor)
+    times = jax.lax.round(x / y, jax.lax.RoundingMethod.TO_NEAREST_EVEN)
+    rest = left_over(x, y, times)
+    near = jnp.copysign(jnp.where(x < y, x, jnp.where(rest < 0, rest + y, rest)), dividend)
+    is_far = ~((times < _MOST_TIMES) & (y > 2.0**-60) & (y < 2.0**60))
+    return jax.lax.cond(is_far.any(), lambda: jnp.where(is_far, jax.lax.rem(dividend, divisor), near), lambda: near)
+
+
+def left_over(x: Array, y: Array, times: Array) -> Array:
+    """Return `x - times * y` exactly, for x >= y > 0, where `times` is their rounded quotient and at most 2^11."""
+    # With y in two halves of 12 bits, each product and each difference is exact, and none overflows.
+    high = jax.lax.bitcast_convert_type(jax.lax.bitcast_convert_type(y, jnp.int32) & -4096, jnp.float32)
+    return (x - (times - 1) * high) - high - times * (y - high)
+
+
+def _series(terms: tuple[float, ...], square: Array) -> Array:
+    total = square * terms[0]
+    for term in terms[1:]:
+        total = (total + term) * square
+    return total
