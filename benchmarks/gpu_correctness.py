@@ -1,19 +1,23 @@
 """The checks of `gpu_check`. Each outcome says whether it "passed"."""
 
 import functools
+import multiprocessing
+import os
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from typing import Any
+from unittest import mock
 
 import jax
 import numpy as np
 
 import evojax_lab as lab
 from benchmarks.gpu_speed import Outcome
-from benchmarks.workloads import model_of
+from benchmarks.workloads import model_of, study_of
 from evojax_lab.evolution import Model
 from evojax_lab.evolution.laned import with_kernel
 from evojax_lab.kernels.division import ratio
-from evojax_lab.kernels.lanes import Form, trial
+from evojax_lab.kernels.lanes import Form, mapped, trial
 from evojax_lab.store.pieces import Piece
 from evojax_lab.sweep.chunks import Chunk, evolve
 from tests.reference import agreement, bits, forage
@@ -55,8 +59,8 @@ def passes_its_trial(workload: str, form: Form) -> Outcome:
     return {"failure": failure, "passed": failure is None}
 
 
-def lives_match_the_reference(kernel: str) -> Outcome:
-    model, key = with_kernel(model_of("learning", **_SHORT), kernel), jax.random.key(0)
+def lives_match_the_reference(form: Form) -> Outcome:
+    model, key = with_kernel(model_of("learning", **_SHORT), "auto", form), jax.random.key(0)
     genomes, environment = 3 * model.network.draw_genomes(key, 256, model.learner.outputs), model.world.init(key)
     lives = jax.device_get(model.evaluate(key, genomes, environment))
     foods, starts, _ = jax.device_get(model.draw_lives(key, environment, len(genomes)))
@@ -73,6 +77,31 @@ def is_repeatable() -> Outcome:
     first, *others = (evolved(model_of("learning"), size, 2).metrics["prediction_error"][:2] for size in (2, 2, 5))
     same = [np.array_equal(first, other) for other in others]
     return {"run after run": same[0], "across batches": same[1], "passed": all(same)}
+
+
+def is_the_same_however_cut() -> Outcome:
+    """Run a life that is not fused in fresh processes, each of which compiles it anew for another batch."""
+    environment = {"JAX_ENABLE_COMPILATION_CACHE": "false", "XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
+    with (
+        mock.patch.dict(os.environ, environment),
+        ProcessPoolExecutor(4, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as pool,
+    ):
+        first, *others = pool.map(_fitness_in_chunks_of, [None, None, 1, 3])
+    same = [np.array_equal(first, other) for other in others]
+    return {"process after process": same[0], "across batches": all(same[1:]), "passed": all(same)}
+
+
+def _fitness_in_chunks_of(chunk: int | None) -> np.ndarray:
+    study = study_of("median 48", **{"task.width": 24})
+    return lab.run(study, replicates=8, generations=20, chunk=chunk, kernel="vmap", quiet=True).fitness_mean.values
+
+
+def products_are_true_float32() -> Outcome:
+    left, right = np.random.default_rng(0).random((2, 256, 256), np.float32)
+    exact, errors = left.astype(np.float64) @ right, {}
+    for form in ("float32 vmap", "arrays"):
+        errors[form] = float(np.abs(jax.jit(mapped(lambda row: row @ right, form))(left) / exact - 1).max())
+    return {"largest relative errors": errors, "passed": max(errors.values()) < 1e-5}
 
 
 def a_callers_loop_is_a_run() -> Outcome:
@@ -100,16 +129,20 @@ def agrees_with_c(replicates: int) -> Outcome:
 
 
 def steps(rehearse: bool) -> dict[str, Callable[[], Outcome]]:
-    kernel, form = ("interpreted", "interpreted") if rehearse else ("fused", "threads")
+    form: Form = "interpreted" if rehearse else "threads"
     return {
         "check of division": division_is_exact,
         "check of NK fitness": nk_matches_brute_force,
         "check of NK against the CPU": lambda: bits_match_the_cpu("nk-10", **{"selection.kind": "proportional"}),
         "check of the needle against the CPU": lambda: bits_match_the_cpu("needle"),
-        "check of fused lives": lambda: lives_match_the_reference(kernel),
-        "check of portable lives": lambda: lives_match_the_reference("portable"),
+        "check of fused lives": lambda: lives_match_the_reference(form),
+        "check of portable lives": lambda: lives_match_the_reference("arrays"),
         "check of repeatability": is_repeatable,
+        "check of a user's life across processes": is_the_same_however_cut,
+        "check of true float32": products_are_true_float32,
         "check of a caller's loop": a_callers_loop_is_a_run,
         "check of XOR's kernel": functools.partial(passes_its_trial, "xor", form),
+        "check of a table's kernel": functools.partial(passes_its_trial, "reader 64", form),
+        "check of a chaotic kernel": functools.partial(passes_its_trial, "rmsprop", form),
         "check against forage.c": lambda: agrees_with_c(8 if rehearse else 128),
     }

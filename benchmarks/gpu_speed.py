@@ -8,6 +8,7 @@ from typing import Any
 import jax
 
 import evojax_lab as lab
+from benchmarks import users_lives
 from benchmarks.baselines import forage_plain, nk_plain
 from benchmarks.racing import Contender, race
 from benchmarks.workloads import model_of
@@ -26,20 +27,20 @@ _NK_REPLICATES = 256
 @functools.cache
 def speed(workload: str, batch: int, kernel: str = "auto") -> Outcome:
     began, model = time.perf_counter(), with_kernel(model_of(workload), kernel)
-    _, chosen, shortfall = placed(model, jax.local_devices()[0])
+    chosen = placed(model, jax.local_devices()[0])
     choosing = time.perf_counter() - began
     timing = time_chunk(Chunk.of(model, batch, 70), seconds=0.5, repeats=3)
     work, unit = work_per_generation(model)
     cold = choosing + timing.compiling + batch * (timing.starting + 70 * timing.generation)
     return {
-        "kernel": chosen,
+        "kernel": chosen.kernel,
         "batch": batch,
         "unit": unit,
         "per second, warm": work / timing.generation,
         "per second, over 70 generations from cold": 70 * batch * work / cold,
         "seconds to choose the kernel": choosing,
         "seconds to compile": timing.compiling,
-    } | ({"shortfall": shortfall, "passed": False} if shortfall else {})
+    } | ({"shortfall": chosen.shortfall, "passed": False} if chosen.shortfall else {})
 
 
 def beside(ours: Outcome, name: str, theirs: float) -> Outcome:
@@ -54,6 +55,14 @@ def papers(**options: Any) -> Outcome:
         return time.perf_counter() - began
 
     return {"seconds, cold": seconds(), "seconds, warm": seconds()}
+
+
+def beside_vmap(names: list[str], population: int) -> Outcome:
+    """Race some users' lives against `vmap`. `benchmarks.users_lives` has many more, which take longer."""
+    found = {name: users_lives.timed(name, population, rounds=1) for name in names}
+    summary = users_lives.summary(found)
+    is_level = min(summary["evaluate, least"], summary["run, least"]) >= 0.95 or jax.default_backend() == "cpu"
+    return {name: result._asdict() for name, result in found.items()} | summary | {"passed": is_level}
 
 
 def steps(rehearse: bool) -> dict[str, Callable[[], Outcome]]:
@@ -80,4 +89,5 @@ def steps(rehearse: bool) -> dict[str, Callable[[], Outcome]]:
             speed("nk-30", strings), nk_plain.prepare(30, 10, strings), strings * 300_000
         ),
         "speed without learning": lambda: speed("multi-layer", full),
+        "speed of users' lives": lambda: beside_vmap(["reader 64", "controller 64"], 10 if rehearse else 4096),
     }

@@ -32,7 +32,9 @@ def assembled(ptx: Path) -> MachineCode:
 
 
 def _innermost_loop(listing: str) -> collections.Counter[str]:
-    """Without the calls that a division or a root makes for extreme arguments, which a branch skips."""
+    """Count a loop, or a whole kernel whose loops are all short, without the calls that a division or a root makes for
+    extreme arguments, which a branch skips.
+    """
     names: list[str] = []
     labels, branches = {}, {}
     for line in listing.splitlines():
@@ -47,7 +49,9 @@ def _innermost_loop(listing: str) -> collections.Counter[str]:
     innermost = [loop for loop in loops if not any(other != loop and other[-1] in loop for other in loops)]
     skips = (range(place + 1, target) for place, target in jumps if target < place + _LONGEST_SLOW_PATH)
     skipped = {place for skip in skips if "CALL" in names[skip.start : skip.stop] for place in skip}
-    return collections.Counter(names[place] for place in max(innermost, key=len) if place not in skipped)
+    return collections.Counter(
+        names[place] for place in max(innermost, key=len, default=range(len(names))) if place not in skipped
+    )
 
 
 def _run(tool: str, *arguments: object) -> subprocess.CompletedProcess[str]:

@@ -1,4 +1,4 @@
-"""Users' networks, optimisers and tasks on one core, beside the built-in network or plain `vmap`. Needs Linux.
+"""Users' networks and optimisers on one core, beside the built-in network of the same size. Needs Linux.
 
 python -m benchmarks.own_parts [--rounds 5]
 """
@@ -6,8 +6,6 @@ python -m benchmarks.own_parts [--rounds 5]
 import argparse
 import os
 import time
-from collections.abc import Callable
-from typing import Any
 
 import jax
 
@@ -17,6 +15,7 @@ from benchmarks.workloads import model_of, study_of
 
 REPLICATES = 4
 BESIDE = {"own": "multi-layer", "own-learning": "learning", "sgd": "learning", "deep-adam": "learning"}
+BESIDE |= {"own-layers": "ten-units", "own-layers-learning": "ten-units-learning"}
 
 
 def networks(rounds: int) -> None:
@@ -32,28 +31,11 @@ def networks(rounds: int) -> None:
         contenders[f"{workload} through_run"].run()
         cold[workload] = time.perf_counter() - began
     rates = race(contenders, rounds)
-    print(f"{'':<14}{'million moves/s':>16}{'over built in':>15}{'own jit over run':>18}{'first run, s':>14}")
+    print(f"{'':<20}{'million moves/s':>16}{'over built in':>15}{'own jit over run':>18}{'first run, s':>14}")
     for workload, seconds in cold.items():
         run, built_in = (rates[f"{name} through_run"] for name in (workload, BESIDE.get(workload, workload)))
         own_jit = rates[f"{workload} through_own_jit"]
-        print(f"{workload:<14}{run / 1e6:>16.1f}{run / built_in:>15.2f}{own_jit / run:>18.2f}{seconds:>14.1f}")
-
-
-def task(workload: str, rounds: int) -> None:
-    model, key = model_of(workload), jax.random.key(0)
-    state, agent = model.init(key), model.task.instance
-    ways = {
-        "lanes": lambda genomes: model.evaluate(key, genomes, state.environment),
-        "vmap": lambda genomes: jax.vmap(agent.live, (0, 0, None))(
-            jax.random.split(key, 100), genomes, state.environment
-        ),
-    }
-
-    def repeated(live: Callable[..., Any]) -> Contender:
-        return Contender(lambda: [jax.block_until_ready(live(state.genomes)) for _ in range(100)], 100 * 100)
-
-    rates = race({name: repeated(jax.jit(live)) for name, live in ways.items()}, rounds)
-    print(f"{workload}: {rates['lanes']:,.0f} lives/s on lanes, {rates['lanes'] / rates['vmap']:.2f} times vmap")
+        print(f"{workload:<20}{run / 1e6:>16.1f}{run / built_in:>15.2f}{own_jit / run:>18.2f}{seconds:>14.1f}")
 
 
 def main() -> None:
@@ -64,8 +46,6 @@ def main() -> None:
     jax.config.update("jax_platforms", "cpu")
     print(f"JAX {jax.__version__}, one core, medians of {rounds} rounds")
     networks(rounds)
-    for workload in ("cart-pole", "culture"):
-        task(workload, rounds)
 
 
 if __name__ == "__main__":

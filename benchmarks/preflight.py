@@ -1,8 +1,10 @@
-"""Compile workloads for an NVIDIA card on a machine without one, and count launches, memory and instructions.
+"""Compile workloads for an NVIDIA GPU on a machine without one, and count launches, memory and instructions.
 
-Needs Python 3.12+ and the `preflight` extra. It says nothing of results or time, which need a card.
+Needs Python 3.12+ and the `preflight` extra. It says nothing of results or time, which need a GPU.
 
     python -m benchmarks.preflight [--capability 8.0] [--fused-only] [WORKLOAD ...]
+
+A workload may also be one of `benchmarks.lives`, such as "grazer 8". It fails if a bundled workload spills registers.
 """
 
 import argparse
@@ -20,10 +22,12 @@ from jax.experimental import topologies
 
 from benchmarks.machine_code import assembled
 from benchmarks.workloads import ALL_WORKLOADS, model_of
+from evojax_lab.bench.workloads import WORKLOADS
 from evojax_lab.evolution import Model
 from evojax_lab.evolution.laned import LanedModel, with_kernel
+from evojax_lab.kernels.lanes.mapping import without_fallback
 from evojax_lab.sweep.chunks import Chunk
-from evojax_lab.sweep.programs import Programs, shapes_on
+from evojax_lab.sweep.programs import programs_for, shapes_on
 
 BATCH = 256
 INSTRUCTIONS_A_SECOND = 132 * 4 * 32 * 1.98e9  # multiprocessors, schedulers, threads of a warp, and the clock
@@ -58,7 +62,8 @@ def described_card(major: int, minor: int) -> Any:
 
 def compiled_for(device: Any, model: Model) -> tuple[jax.stages.Compiled, jax.stages.Compiled]:
     """The runner's two programs."""
-    programs, batch = Programs("gpu", 64), Chunk.of(model, BATCH, 64).batch(like=model.generic("gpu"))
+    generic = model.generic("gpu")
+    programs, batch = programs_for(generic, "gpu", 64, 1), Chunk.of(model, BATCH, 64).batch(like=generic)
     batch = shapes_on(jax.sharding.SingleDeviceSharding(device), batch)
     return programs.compiled("start", batch), programs.compiled("advance", batch)
 
@@ -72,9 +77,9 @@ def launches(computations: dict[str, str], name: str) -> int:
     return total
 
 
-def report(name: str, kernel: str, device: Any, dumps: Path) -> bool:
+def report(name: str, model: Model, kernel: str, device: Any, dumps: Path) -> bool:
     """Returns whether every fused kernel is free of spills."""
-    model, began = with_kernel(model_of(name), kernel), time.process_time()
+    began = time.process_time()
     start, advance = compiled_for(device, model)
     seconds = time.process_time() - began
     text = advance.as_text()
@@ -85,14 +90,14 @@ def report(name: str, kernel: str, device: Any, dumps: Path) -> bool:
     peak = max(use.argument_size_in_bytes + use.output_size_in_bytes + use.temp_size_in_bytes for use in uses) / BATCH
     hazards = [word for word in ("callback", "scatter(", " dot(", "cublas", "f64[") if word in text]
     print(
-        f"{name:<20}{kernel:<10}{per_generation:>8,} launches a generation {peak / 1e6:7.2f} MB a replicate "
+        f"{name:<26}{kernel:<10}{per_generation:>8,} launches a generation {peak / 1e6:7.2f} MB a replicate "
         f"(planned {model.footprint().working_bytes / 1e6:.2f}) {seconds:5.1f} s to compile {' '.join(hazards)}",
         flush=True,
     )
     kernels = [assembled(ptx) for ptx in sorted(dumps.glob("*.ptx"))]
     for code in kernels:
         print(
-            f"{'':<30}{code.move:>8,} instructions a move, {code.registers} registers, {code.spilled} bytes spilled; "
+            f"{'':<36}{code.move:>8,} instructions a move, {code.registers} registers, {code.spilled} bytes spilled; "
             f"at most {INSTRUCTIONS_A_SECOND / code.move / 1e9:.0f} billion moves/s on an H100"
         )
     for dump in dumps.iterdir():
@@ -113,14 +118,19 @@ def main() -> None:
         os.environ |= {"MOSAIC_GPU_DUMP_PTX": "1", "MOSAIC_GPU_DUMP_TO": dumps}
         device = described_card(*map(int, options.capability.split(".")))
         for name in options.workloads or ALL_WORKLOADS:
+            model = model_of(name)
+            is_laned = isinstance(model, LanedModel)
             if not options.fused_only:
-                report(name, "portable", device, Path(dumps))
-            if not isinstance(model := model_of(name), LanedModel):
-                continue
-            if obstacle := model.obstacle("threads"):
-                print(f"{name:<20}has no fused kernel, since {obstacle}")
-            else:
-                sound &= report(name, "fused", device, Path(dumps))
+                portable = with_kernel(model, "portable", model.portable_form("gpu")) if is_laned else model
+                report(name, portable, "portable", device, Path(dumps))
+            if is_laned and (choice := model.choice("gpu")).form != "threads":
+                print(f"{name:<26}is not fused, since {choice.fallback_reason or 'little of its work is in loops'}")
+            elif is_laned:
+                with without_fallback():
+                    is_free_of_spills = report(
+                        name, with_kernel(model, "fused", "threads"), "fused", device, Path(dumps)
+                    )
+                sound &= is_free_of_spills or name not in WORKLOADS
     sys.exit(not sound)
 
 

@@ -14,6 +14,20 @@ def mlp(key: jax.Array, outputs: int) -> eqx.nn.MLP:
     return eqx.nn.MLP(4, outputs, 7, depth=1, activation=jax.nn.sigmoid, key=key)
 
 
+class Layers(eqx.Module):
+    """Ten hidden units, as plain arrays."""
+
+    weights: list[tuple[jax.Array, jax.Array]]
+
+    def __init__(self, key: jax.Array, outputs: int) -> None:
+        hidden, last = jax.random.uniform(key, (5, 10), minval=-1), jax.random.uniform(key, (11, outputs), minval=-1)
+        self.weights = [(layer[:-1], layer[-1]) for layer in (hidden, last)]
+
+    def __call__(self, x: jax.Array) -> jax.Array:
+        (w1, b1), (w2, b2) = self.weights
+        return jax.nn.sigmoid(x @ w1 + b1) @ w2 + b2
+
+
 def deep(key: jax.Array, outputs: int) -> eqx.nn.MLP:
     return eqx.nn.MLP(4, outputs, 8, depth=2, activation=jnp.tanh, key=key)
 

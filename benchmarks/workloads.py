@@ -3,15 +3,21 @@
 from typing import Any
 
 import evojax_lab as lab
+from benchmarks.lives import FITTED, UNSEEN
 from evojax_lab.bench.workloads import WORKLOADS
 
 _MLP, _DEEP = "benchmarks.users_parts:mlp", "benchmarks.users_parts:deep"
+_LAYERS, _TEN = "benchmarks.users_parts:Layers", {"network.hidden": 10}
 _UNSCALED = {"landscape.normalise": False}
 _LEARNS = {"learner.task": "predict"}
 _ADAM = _LEARNS | {"learner.kind": "optax:adam", "learner.rate": 0.01}
 ALL_WORKLOADS = WORKLOADS | {
     "own": ("forage-learning", {"network.kind": _MLP}),
     "own-learning": ("forage-learning", _LEARNS | {"network.kind": _MLP}),
+    "ten-units": ("forage-learning", _TEN),
+    "ten-units-learning": ("forage-learning", _LEARNS | _TEN),
+    "own-layers": ("forage-learning", {"network.kind": _LAYERS}),
+    "own-layers-learning": ("forage-learning", _LEARNS | {"network.kind": _LAYERS}),
     "sgd": ("forage-learning", _LEARNS | {"learner.kind": "optax:sgd"}),
     "rmsprop": ("forage-learning", _LEARNS | {"learner.kind": "optax:rmsprop", "learner.rate": 0.01}),
     "small-adam": ("forage-learning", _ADAM | {"network.hidden": 4}),
@@ -29,6 +35,7 @@ OTHER_WORKLOADS = {
     "own-landscape": ("nk-diversity", {"landscape.kind": "benchmarks.users_parts:spin_glass"}),
     "many-foods": ("forage-learning", {"world.side": 30, "world.food": 90}),
 }
+LIVES = {name: ("task", settings) for name, settings in (FITTED | UNSEEN).items()}
 
 
 def metrics_of(base: str, settings: Any = ()) -> list[str]:
@@ -38,7 +45,7 @@ def metrics_of(base: str, settings: Any = ()) -> list[str]:
 
 def study_of(workload: str, **settings: Any) -> lab.Study:
     """The workload as a study of one cell."""
-    base, cell = (ALL_WORKLOADS | OTHER_WORKLOADS)[workload]
+    base, cell = (LIVES | ALL_WORKLOADS | OTHER_WORKLOADS)[workload]
     study = lab.load(base, settings=cell | settings, metrics=metrics_of(base, cell))
     return lab.load(study, settings={axis: study.declared[axis].default for axis in study.sweep})
 
