@@ -8,7 +8,7 @@ import linecache
 import re
 import sys
 import types
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -42,7 +42,7 @@ class Source(NamedTuple):
     """A user's code as Python has it now."""
 
     fingerprint: Fingerprint
-    files: dict[str, str]  # the text of each file that defines some of it, by a name that starts with its hash
+    files: dict[str, str]  # its excerpt of each file that defines some of it, by a name that starts with a hash
 
 
 def read_source(target: Any) -> Source:
@@ -58,7 +58,11 @@ def read_source(target: Any) -> Source:
         syntax=hash_of(syntax) if all(syntax) else None,
         values=hash_of([thing for thing in found if not isinstance(thing, types.CodeType)]),
     )
-    return Source(fingerprint, {_stored_name(file, text): text for file, text in texts.items() if text})
+    excerpts = {
+        file: _excerpt(text, [code.co_firstlineno for code in functions if code.co_filename == file])
+        for file, text in texts.items()
+    }
+    return Source(fingerprint, {_stored_name(file, text): text for file, text in excerpts.items() if text})
 
 
 def _instructions(code: types.CodeType) -> Iterator[Any]:
@@ -77,20 +81,55 @@ def _text(file: str) -> str:
     return "" if file in ("<string>", "<stdin>") else "".join(linecache.getlines(file))
 
 
+def _statements(text: str) -> list[ast.stmt]:
+    try:
+        return ast.parse(text).body
+    except SyntaxError:  # the file is being edited
+        return []
+
+
+def _first_line(node: ast.stmt | ast.Lambda) -> int:
+    return min(part.lineno for part in (node, *getattr(node, "decorator_list", ())))
+
+
+def _excerpt(text: str, lines: Sequence[int]) -> str:
+    """Return a file's top-level statements that hold these lines, and those that define the names which they use.
+
+    Folders get shared, and the rest of a script may be private, so it is left out.
+    """
+    spans = {node: range(_first_line(node), (node.end_lineno or node.lineno) + 1) for node in _statements(text)}
+    kept: set[ast.stmt] = set()
+    found = {node for node, span in spans.items() if any(line in span for line in lines)}
+    while found:
+        kept |= found
+        used = {inner.id for node in found for inner in ast.walk(node) if isinstance(inner, ast.Name)}
+        found = {node for node in spans.keys() - kept if used & _defined_names(node)}
+    rows = text.split("\n")
+    return "\n".join(
+        "\n".join(rows[span.start - 1 : span.stop - 1]) + "\n" for node, span in spans.items() if node in kept
+    )
+
+
+def _defined_names(node: ast.stmt) -> set[str]:
+    if isinstance(node, _DEFINITIONS):
+        return {node.name}
+    if isinstance(node, ast.Import | ast.ImportFrom):
+        return {alias.asname or alias.name.partition(".")[0] for alias in node.names}
+    if isinstance(node, ast.Assign | ast.AnnAssign):
+        return {name.id for name in ast.walk(node) if isinstance(name, ast.Name) and isinstance(name.ctx, ast.Store)}
+    return set()
+
+
 def _definitions(text: str) -> dict[int, list[str]]:
     """The functions that begin on each line, written in one canonical way and without docstrings."""
-    try:
-        nodes = list(ast.walk(ast.parse(text)))
-    except SyntaxError:  # the file is being edited
-        return {}
+    nodes = [node for statement in _statements(text) for node in ast.walk(statement)]
     for node in nodes:
         if isinstance(node, _DEFINITIONS) and ast.get_docstring(node) is not None:
             node.body = node.body[1:] or [ast.Pass()]
     found: dict[int, list[str]] = {}
     for node in nodes:
         if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda):
-            first_line = min(part.lineno for part in (node, *getattr(node, "decorator_list", ())))
-            found.setdefault(first_line, []).append(ast.unparse(node))
+            found.setdefault(_first_line(node), []).append(ast.unparse(node))
     return found
 
 

@@ -8,7 +8,6 @@ import pytest
 import xarray as xr
 
 import evojax_lab as lab
-from evojax_lab.evolution.runnable import Batching
 from evojax_lab.store.folder import Folder
 from evojax_lab.sweep import chunks, programs, schedule
 from evojax_lab.sweep.plan import Plan, Shard
@@ -30,7 +29,7 @@ def test_chunk_size(study, expected, chunk):
 
 @every_model
 def test_the_accelerators_vmapped_programs(study, expected, monkeypatch):
-    vmapped = programs.Programs("gpu", 32, 1, Batching(fixed=None))
+    vmapped = programs.Programs("gpu", 32)
     monkeypatch.setattr(chunks, "programs_for", lambda *_: vmapped)
     assert_same_results(lab.run(study, chunk=7, quiet=True), expected)
 

@@ -63,7 +63,7 @@ def test_an_edit_is_seen_and_comments_and_unrelated_code_are_not(read, text):
     assert not first.fingerprint.matches(under_another_python(edited))
 
 
-def test_docstrings_do_not_count_and_the_files_are_kept_whole(read):
+def test_docstrings_do_not_count_but_are_kept_for_readers(read):
     documented = textwrap.dedent('''
         def f(s):
             """Scale it."""
@@ -71,7 +71,15 @@ def test_docstrings_do_not_count_and_the_files_are_kept_whole(read):
     ''')
     plain, source = read(EDITS["body"], 1), read(documented, 1)
     assert plain.fingerprint == source.fingerprint
-    assert list(source.files.values()) == [HEADER + documented.replace("X", "1") + "\n"]
+    [kept] = source.files.values()
+    assert documented.replace("X", "1").strip() in kept
+
+
+def test_only_what_the_code_uses_is_kept_of_its_file(read):
+    script = (
+        "TOKEN = 'private'\nBASE = X\nLEVEL: int = BASE + 1\ndef upload(): return TOKEN\ndef f(s): return LEVEL * s"
+    )
+    assert list(read(script, 1).files.values()) == ["BASE = 1\n\nLEVEL: int = BASE + 1\n\ndef f(s): return LEVEL * s\n"]
 
 
 def test_code_without_a_file_is_known_only_to_the_same_python():

@@ -1,10 +1,10 @@
 """A user's code is known by what it computes."""
 
 import functools
+import inspect
 import json
 import shutil
 import typing
-from pathlib import Path
 
 import equinox as eqx
 import jax
@@ -216,7 +216,8 @@ def test_an_edit_behind_a_callback_is_seen_though_the_fixed_inputs_miss_it_and_t
         lab.run(growing(10), generations=3, **options)
     assert lab.run(growing(1), generations=3, **options)["size"].values.tolist() == [[1, 2, 3]]
     [kept] = (tmp_path / "code").iterdir()
-    assert kept.read_text() == Path(__file__).read_text()
+    assert inspect.getsource(growing) in kept.read_text()
+    assert "def test_" not in kept.read_text()
 
 
 def test_any_step_that_holds_a_function_hides_its_work():
