@@ -33,7 +33,7 @@ def test_the_study_files_in_the_manual_run(tmp_path, monkeypatch, lenient):
     studies = [text for page in PAGES for text in blocks(page, "toml")]
     # The manual's own parts, without the examples that use them.
     manual = ast.parse("\n".join(blocks(ROOT / "docs/extending.md", "python")))
-    manual.body = [node for node in manual.body if not isinstance(node, ast.Assign | ast.Expr)]
+    manual.body = [node for node in manual.body if not isinstance(node, ast.Assign | ast.Expr | ast.Assert)]
     (tmp_path / "manual_parts.py").write_text(ast.unparse(manual))
     monkeypatch.setattr(sys, "path", list(sys.path))
     assert studies

@@ -22,6 +22,7 @@ FITTED = {
     **_sized("hebbian", "networks:Hebbian", "width", 8, 32, 128),
     **_sized("median", "networks:Median", "width", 8, 48),
     **_sized("classifier", "networks:Classifier", "width", 16),
+    **_sized("rastrigin", "networks:Rastrigin", "genes", 100),
     "sleeper": _life("networks:Sleeper"),
     "faller": _life("networks:Faller"),
     **_sized("grazer", "tables:Grazer", "side", 8, 64),
@@ -33,10 +34,10 @@ FITTED = {
     "hebbian forager": _life("experiments.hebbian_forager:Forager"),
     "culture-games": _life("evojax_lab.papers.culture_games:Games"),
     **_gymnax("CartPole-v1", "Pendulum-v1", "Acrobot-v1", "MountainCar-v0", "BernoulliBandit-misc", "FourRooms-misc"),
-    **_gymnax("Catch-bsuite", "DeepSea-bsuite", "Breakout-MinAtar", "PointRobot-misc", "MetaMaze-misc"),
+    **_gymnax("Catch-bsuite", "DeepSea-bsuite", "Breakout-MinAtar", "PointRobot-misc", "MetaMaze-misc", "Pong-misc"),
     **_gymnax("CartPole-v1", hidden=64),
 }
-# Lives that the choice had not met when they were first timed.
+# Lives to which the choice has not been fitted. One that it is then fitted to belongs above.
 UNSEEN = {
     **_sized("recall", "unseen:Recall", "width", 6, 32),
     **_sized("reinforce", "unseen:Reinforce", "width", 6, 64),
@@ -45,9 +46,8 @@ UNSEEN = {
     **_sized("growth", "unseen:Growth", "side", 12),
     **_sized("flock", "unseen:Flock", "birds", 10),
     **_sized("replay", "unseen:Replay", "capacity", 64),
-    **_sized("rastrigin", "unseen:Rastrigin", "genes", 100),
     **_sized("reservoir", "unseen:Reservoir", "width", 100),
     "dilemma": _life("unseen:Dilemma"),
     **_gymnax("MountainCarContinuous-v0", "MemoryChain-bsuite", "UmbrellaChain-bsuite", "DiscountingChain-bsuite"),
-    **_gymnax("GaussianBandit-misc", "Reacher-misc", "Swimmer-misc", "Pong-misc", "Freeway-MinAtar", "Asterix-MinAtar"),
+    **_gymnax("GaussianBandit-misc", "Reacher-misc", "Swimmer-misc", "Freeway-MinAtar", "Asterix-MinAtar"),
 }

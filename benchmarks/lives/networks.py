@@ -1,4 +1,4 @@
-"""Lives that are mostly a neural network, written as a user would write them."""
+"""Lives that are mostly a neural network or other arithmetic, written as a user would write them."""
 
 import itertools
 from typing import Any
@@ -147,3 +147,15 @@ class Classifier(eqx.Module):
     def live(self, key: Array, weights: list[Array], data: tuple[Array, Array]) -> Array:
         chances = jax.nn.log_softmax(forward(weights, data[0]))
         return jnp.take_along_axis(chances, data[1][:, None], axis=1).mean()
+
+
+class Rastrigin(eqx.Module):
+    """A plain test function, with no loop and no learning."""
+
+    genes: int = 100
+
+    def genome(self, key: Array) -> Array:
+        return random.normal(key, (self.genes,))
+
+    def live(self, key: Array, x: Array, environment: None) -> Array:
+        return -(x**2 - 10 * jnp.cos(2 * jnp.pi * x) + 10).sum()

@@ -172,18 +172,6 @@ class Replay(eqx.Module):
         return -lax.scan(step, (weights, jnp.zeros((self.capacity, 5))), days)[1].mean()
 
 
-class Rastrigin(eqx.Module):
-    """A plain test function, with no loop and no learning."""
-
-    genes: int = 100
-
-    def genome(self, key: Array) -> Array:
-        return random.normal(key, (self.genes,))
-
-    def live(self, key: Array, x: Array, environment: None) -> Array:
-        return -(x**2 - 10 * jnp.cos(2 * jnp.pi * x) + 10).sum()
-
-
 class Reservoir(eqx.Module):
     """The genes scale the inputs of a large recurrent layer that all agents share."""
 

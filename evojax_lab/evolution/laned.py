@@ -90,9 +90,9 @@ class LanedModel(Model):
             return lanes.plain_vmap(platform)
         return self.choice("cpu", agents).form
 
-    def placed(self, device: Any, agents: int | None = None) -> Placed:
+    def placed(self, device: Any) -> Placed:
         """Decide how lives run on a device. Raises an `InputError` if a fused kernel is forced that it cannot have."""
-        form = self.form or self.portable_form(device.platform, agents)
+        form = self.form or self.portable_form(device.platform)
         kernel, reason, shortfall = "vmap" if self.kernel == "vmap" else "portable", None, None
         if self.kernel == "fused" or (self.kernel == "auto" and device.platform != "cpu"):
             choice = self.choice("gpu")
@@ -105,7 +105,7 @@ class LanedModel(Model):
             else:
                 shortfall = f"the fused kernel is not used, since {failure}"
         elif device.platform == "cpu" and kernel == "portable" and form != "tiles":
-            unread = self.choice("cpu", agents).fallback_reason
+            unread = self.choice("cpu").fallback_reason
             shortfall = unread and f"lives run under vmap, not on lanes, since {unread}"
         return Placed(self._running_as(self.kernel, form), kernel, form, reason, shortfall)
 
@@ -113,8 +113,12 @@ class LanedModel(Model):
         """Return `run(form)`, in the form that a run would take for so many agents on JAX's default device."""
         if self.form:
             return run(self.form)
-        on_cpu = self.portable_form("cpu", agents)
-        return lanes.on_this_device(run, on_cpu, lambda: self.placed(_default_gpu(), agents).model.form)
+
+        def on_gpu() -> lanes.Form:
+            may_fuse = self.kernel in ("auto", "fused")
+            return self.placed(_default_gpu()).model.form if may_fuse else self.portable_form("gpu")
+
+        return lanes.on_this_device(run, self.portable_form("cpu", agents), on_gpu)
 
     def footprint(self) -> Footprint:
         """Return what a replicate needs under `vmap`, so that it is the same for every form."""
@@ -182,8 +186,9 @@ def placed(model: Any, device: Any) -> Placed:
 
 
 def _default_gpu() -> Any:
+    """Return the default device, or the first GPU if that is a CPU."""
     chosen = jax.config.jax_default_device
-    return chosen if hasattr(chosen, "device_kind") else jax.local_devices(backend=chosen)[0]
+    return chosen if getattr(chosen, "platform", "cpu") != "cpu" else jax.local_devices()[0]
 
 
 def _for_trial(structure: Any) -> LanedModel:

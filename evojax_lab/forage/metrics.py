@@ -12,6 +12,7 @@ from evojax_lab.evolution.metrics import COMMON_METRICS, Generation, Metric, Met
 from evojax_lab.forage.evaluation import Foraging
 from evojax_lab.forage.learning import xor_lesson
 from evojax_lab.forage.life import Lifetime, Lives
+from evojax_lab.forage.population import on_portable_lanes
 from evojax_lab.forage.stimuli import stimulus_metrics
 from evojax_lab.forage.tracing import trace_animat
 from evojax_lab.kernels.division import ratio
@@ -82,7 +83,7 @@ def _xor(model: _Model, generation: Generation) -> Metrics:
     def error(genomes: Array) -> Array:
         if learner.task != "xor":
             return jnp.full(len(genomes), jnp.nan, jnp.float32)
-        each = mapped(misses, "float32 vmap" if model.lifetime.is_plain else "arrays")(genomes)
+        each = on_portable_lanes(model.lifetime, lambda form: mapped(misses, form)(genomes))
         return 0.5 * jax.vmap(finite_mean)(each**2)
 
     at_death = error(generation.lives.learned)

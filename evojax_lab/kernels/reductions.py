@@ -116,7 +116,7 @@ def lowest(dtype: np.dtype) -> np.ndarray:
     return np.asarray(-np.inf if jnp.issubdtype(dtype, jnp.floating) else np.iinfo(dtype).min, dtype)
 
 
-def finite_or_lowest(values: Real[Array, " terms"]) -> Real[Array, " terms"]:
+def finite_or_lowest(values: Real[Array, "*shape"]) -> Real[Array, "*shape"]:
     """The values, with each NaN or infinity replaced by one that loses every comparison."""
     return jnp.where(jnp.isfinite(values), values, lowest(values.dtype))
 

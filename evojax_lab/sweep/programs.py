@@ -20,6 +20,7 @@ from evojax_lab.kernels.compiler_options import WIDEST_VECTORS, accepted
 _ONCE_ON_A_CPU = WIDEST_VECTORS | {"xla_backend_optimization_level": 1}
 # Autotuning picks among kernels that round differently, by timings that differ from one process to the next.
 _NO_AUTOTUNING = {"xla_gpu_autotune_level": 0}
+_ANY_BATCH = Batching(fixed=None)
 _LONGEST_BLOCK = 512
 _PROGRAMS_KEPT = 16
 _ONE_AT_A_TIME = threading.Lock()
@@ -56,7 +57,7 @@ class Programs:
     once. Where `batching` fixes how many the compiler sees, any device takes that many at a time.
     """
 
-    def __init__(self, platform: str, block: int, together: int, batching: Batching) -> None:
+    def __init__(self, platform: str, block: int, together: int = 1, batching: Batching = _ANY_BATCH) -> None:
         self.block = block  # the most generations in one call
         self.seconds_per_generation: dict[object, float] = {}  # of one replicate, as last measured with some counts
         self._map: Callable[..., Any] = _all_at_once

@@ -140,7 +140,7 @@ def test_a_costly_branch_that_all_agents_take_alike_stays_a_branch():
         return lax.scan(day, x, jnp.arange(9))[0]
 
     [branch] = [step for step in program_of(life, "tiles", jnp.ones((3, 5))).every_step() if isinstance(step, Branch)]
-    assert not branch.index.varies
+    assert not branch.selector.varies
     assert [any(isinstance(step, Loop) for step in body.steps) for body in branch.bodies] == [False, True]
 
 

@@ -7,7 +7,7 @@ import pytest
 from jax import lax
 
 from evojax_lab.kernels import compiler_options, lanes
-from evojax_lab.kernels.lanes import mapping, reading, rewrites
+from evojax_lab.kernels.lanes import builder, mapping, reading, rewrites
 from tests.kernels.mapping import AGENTS, assert_as_plain_jax, in_a_loop, opaque_names
 
 pytestmark = pytest.mark.usefixtures("lenient")
@@ -79,6 +79,12 @@ def test_any_exception_of_ours_means_a_fallback(monkeypatch, owner, name):
 def test_a_choice_that_raises_is_vmap_with_the_reason():
     choice = lanes.choose(broken, "cpu", 100)
     assert (choice.form, choice.fallback_reason) == ("vmap", "reading it raised KeyError: 'a fault of ours'")
+
+
+def test_a_life_too_long_to_write_out_takes_vmap_as_a_whole(monkeypatch):
+    monkeypatch.setattr(builder, "_MOST_STEPS", 5)
+    choice = lanes.choose(lambda: lanes.trace_life(in_a_loop(jax.nn.softmax), [GENES])[0], "cpu", 100)
+    assert (choice.form, choice.fallback_reason) == ("vmap", "it takes more than 5 steps to write out")
 
 
 def test_a_users_own_mistake_raises_as_in_plain_jax():

@@ -67,7 +67,7 @@ def test_a_copy_stands_in_only_for_the_run_that_it_is_of(tmp_path):
 def test_a_damaged_copy_is_made_again_or_without_its_source_is_named(tmp_path):
     walk("first")
     walk("second", start_from="first", replicates=1)
-    [copy] = tmp_path.glob("second/starts/**/*.npz")
+    copy = min(tmp_path.glob("second/starts/**/*.npz"))  # there is one for each core that the first run had
     copy.write_bytes(b"damage")
     assert_same_results(walk("second", start_from="first", replicates=2), walk(start_from="first", replicates=2))
     (tmp_path / "first").rename("gone")

@@ -62,7 +62,7 @@ class OnArrays:
         def run(body: Program) -> list[Array]:
             return self._widened(self.run(body, [], arrays), branch.outputs)
 
-        index = inputs[0].any() if branch.index.varies else inputs[0][0]
+        index = inputs[0].any() if branch.selector.varies else inputs[0][0]
         return lax.switch(index.astype(jnp.int32), [functools.partial(run, body) for body in branch.bodies])
 
     def opaque(self, step: Opaque, inputs: list[Array]) -> list[Array]:

@@ -9,7 +9,7 @@ import numpy as np
 from jax import lax
 
 from evojax_lab.kernels.lanes.primitives import REARRANGING
-from evojax_lab.kernels.lanes.program import Instruction, NotOnLanesError, Opaque, Step, Value, rearranged
+from evojax_lab.kernels.lanes.program import Instruction, Opaque, Step, TooLongError, Value, rearranged
 
 LARGEST_COPIED = 128  # elements of a window that is copied for each agent. A larger one is read where it lies.
 _MOST_STEPS = 10_000  # beyond which compiling takes minutes
@@ -28,7 +28,8 @@ _ON_INTEGERS: dict[str, Callable[..., Any]] = {
     "not": operator.invert,
     "select_n": lambda which, *cases: np.choose(which.astype(int), cases, mode="clip"),
     "convert_element_type": np.asarray,
-} | {name: getattr(operator, name) for name in ("eq", "ne", "lt", "le", "gt", "ge")}
+    **{name: getattr(operator, name) for name in ("eq", "ne", "lt", "le", "gt", "ge")},
+}
 
 
 class View(NamedTuple):
@@ -120,7 +121,7 @@ class Builder:
 
     def _added(self, step: Step) -> Value:
         if len(self._made_by) >= _MOST_STEPS:
-            raise NotOnLanesError(f"it takes more than {_MOST_STEPS:,} steps to write out")
+            raise TooLongError(f"it takes more than {_MOST_STEPS:,} steps to write out")
         self._scopes[step.output.depth].steps.append(step)
         self._made_by[step.output] = step
         return step.output

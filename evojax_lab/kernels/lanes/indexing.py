@@ -141,7 +141,7 @@ def read_by_selects(array: Array, *starts: Array, sizes: Sequence[int], known: S
     return array
 
 
-def flat_index(*starts: Array, strides: Sequence[int]) -> Array:
+def flat_index(*starts: Array, strides: Sequence[int]) -> Any:
     """Return the sum of each start times its stride."""
     return sum((start * np.int32(stride) for start, stride in zip(starts, strides, strict=True)), np.int32(0))
 
@@ -184,7 +184,8 @@ def write_by_put(array: Array, update: Array, enabled: Array, *starts: Array, co
 
 def _within(shape: Sequence[int], sizes: Sequence[int], starts: Sequence[Any]) -> tuple[list[Any], Any]:
     """Return int32 starts at which a window of these sizes fits, and whether all of those given were such."""
-    clamped, inside = [], np.True_
+    clamped: list[Any] = []
+    inside: Any = np.True_
     for length, size, start in zip(shape, sizes, starts, strict=True):
         last = np.asarray(min(length - size, jnp.iinfo(start.dtype).max), start.dtype)
         fitting = lax.min(lax.max(start, np.zeros_like(last)), last)

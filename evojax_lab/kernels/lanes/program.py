@@ -18,6 +18,10 @@ class NotOnLanesError(Exception):
     """Raised when lanes cannot take a step or a life. The message says why."""
 
 
+class TooLongError(NotOnLanesError):
+    """Raised when a whole life is too long for lanes, which leaving one step to JAX would not mend."""
+
+
 @dataclasses.dataclass(eq=False)
 class Value:
     """An array, as one agent sees it. Values compare by identity, as the variables of a jaxpr do.
@@ -134,25 +138,25 @@ class Loop(NamedTuple):
 class Branch(NamedTuple):
     """A `switch`, of which only one body runs. The bodies take no inputs, and read `captured` from outside.
 
-    A shared `index` is the number of that body. One that varies is a boolean: the second body runs for all agents
+    A shared `selector` is the number of that body. One that varies is a boolean: the second body runs for all agents
     if it is true of any, and the first otherwise.
     """
 
-    index: Value
+    selector: Value
     bodies: tuple["Program", ...]
     captured: tuple[Value, ...]
     outputs: tuple[Value, ...]
 
     @property
     def inputs(self) -> tuple[Value, ...]:
-        return (self.index, *self.captured)
+        return (self.selector, *self.captured)
 
     def giving_only(self, wanted: set[Value]) -> "Branch":
         """Return the branch with only the wanted outputs, and only the steps that they need."""
         kept = [place for place, value in enumerate(self.outputs) if value in wanted]
         bodies = [Program.needing([], body.steps, [body.outputs[place] for place in kept]) for body in self.bodies]
         captured = dict.fromkeys(value for body in bodies for value in body.read_from_outside())
-        return Branch(self.index, tuple(bodies), tuple(captured), tuple(self.outputs[place] for place in kept))
+        return Branch(self.selector, tuple(bodies), tuple(captured), tuple(self.outputs[place] for place in kept))
 
 
 Instruction: TypeAlias = Step | Opaque | Loop | Branch

@@ -13,7 +13,7 @@ from evojax_lab.kernels.lanes import control_flow, indexing, primitives, random_
 from evojax_lab.kernels.lanes.builder import Builder
 from evojax_lab.kernels.lanes.dataflow import work_of
 from evojax_lab.kernels.lanes.primitives import ELEMENTWISE, EXTREMES, REARRANGING, is_key
-from evojax_lab.kernels.lanes.program import NotOnLanesError, Program, Value
+from evojax_lab.kernels.lanes.program import NotOnLanesError, Program, TooLongError, Value
 from evojax_lab.kernels.lanes.rewrites import REWRITES
 
 _LONGEST_WRITTEN_EXTREME = 64  # on a CPU, which has a quicker loop for a longer minimum or maximum
@@ -89,6 +89,8 @@ class Reader:
             outputs = self._rewritten(equation, inputs, like)
             if [(value.shape, value.dtype) for value in outputs] == [(value.shape, value.dtype) for value in like]:
                 return outputs
+        except TooLongError:
+            raise
         except Exception:
             if equation.primitive.name.startswith("lanes_"):  # JAX cannot run it, so the rewrite that made it fails
                 raise
@@ -114,18 +116,20 @@ class Reader:
         if understood and name == "platform_index":
             suits = [platforms is None or self.platform in platforms for platforms in params["platforms"]]
             return [self.builder.constant(np.asarray(suits.index(True), like[0].dtype))]
-        if understood and self._is_one_step(name, inputs, like[0]):
+        if understood and self._is_one_step(name, params, inputs, like[0]):
             return [self.builder.step(name, equation.primitive, equation.params, inputs, like[0])]
         is_shared_product = name == "dot_general" and not all(value.varies for value in inputs)
         if is_shared_product and work_of(equation) > _LARGEST_SHARED_PRODUCT:
             raise NotOnLanesError("a matrix product is quicker")
         return self.traced(REWRITES[name], inputs, **params)
 
-    def _is_one_step(self, name: str, inputs: list[Value], output: Value) -> bool:
+    def _is_one_step(self, name: str, params: dict[str, Any], inputs: list[Value], output: Value) -> bool:
         if name in EXTREMES:  # which are the same in any order
             return self.platform == "cpu" and inputs[0].size > _LONGEST_WRITTEN_EXTREME * output.size
         if name == "bitcast_convert_type":
             return inputs[0].shape == output.shape
+        if name == "broadcast_in_dim":  # which may transpose as well
+            return list(params["broadcast_dimensions"]) == sorted(params["broadcast_dimensions"])
         return name in ELEMENTWISE or name in REARRANGING or name == "iota"
 
     def _on_keys(self, equation: Any, inputs: list[Value], params: dict[str, Any]) -> list[Value]:
@@ -136,7 +140,7 @@ class Reader:
             return self.traced(random_keys.wordwise, inputs, primitive=primitive, keys=keys, params=whole)
         random_keys.check_partitionable()
         outputs = self.traced(random_keys.KEY_REWRITES[name], inputs, **params)
-        if name == "random_split" and len(outputs[0].shape) == 2:
+        if name == "random_split" and (len(inputs[0].shape), len(outputs[0].shape)) == (1, 2):
             self.split_from[outputs[0]] = inputs[0]
         return outputs
 

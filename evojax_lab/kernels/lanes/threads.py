@@ -112,7 +112,7 @@ class Block(abc.ABC):
         def run(body: Program) -> list[list[Any]]:
             return self._flat(self._program(body, [], held), branch.outputs)
 
-        [index] = self._elements(branch.index, held).flat
+        [index] = self._elements(branch.selector, held).flat
         number = jnp.int32(in_any_thread(index) if index.dtype == bool else index)
         return _shaped(jax.lax.switch(number, [functools.partial(run, body) for body in branch.bodies]), branch.outputs)
 

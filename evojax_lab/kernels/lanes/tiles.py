@@ -82,7 +82,7 @@ def _after(earlier: Sequence[Array], start: Array) -> Array:
     XLA updates an array in place only if it can tell that all reads of it come first. Otherwise it copies it.
     """
     for array in earlier:
-        start = lax.max(start, jnp.broadcast_to(-(array.ravel()[0] != 0).astype(jnp.int32), start.shape))
+        start = lax.max(start, jnp.broadcast_to(-array.ravel()[0].astype(bool).astype(jnp.int32), start.shape))
     return start
 
 
