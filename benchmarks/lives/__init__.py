@@ -23,6 +23,7 @@ FITTED = {
     **_sized("median", "networks:Median", "width", 8, 48),
     **_sized("classifier", "networks:Classifier", "width", 16),
     **_sized("rastrigin", "networks:Rastrigin", "genes", 100),
+    **_sized("recall", "networks:Recall", "width", 6, 32),
     "sleeper": _life("networks:Sleeper"),
     "faller": _life("networks:Faller"),
     **_sized("grazer", "tables:Grazer", "side", 8, 64),
@@ -39,7 +40,6 @@ FITTED = {
 }
 # Lives to which the choice has not been fitted. One that it is then fitted to belongs above.
 UNSEEN = {
-    **_sized("recall", "unseen:Recall", "width", 6, 32),
     **_sized("reinforce", "unseen:Reinforce", "width", 6, 64),
     **_sized("salesman", "unseen:Salesman", "cities", 20),
     **_sized("automaton", "unseen:Automaton", "cells", 49),

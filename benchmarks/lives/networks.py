@@ -159,3 +159,18 @@ class Rastrigin(eqx.Module):
 
     def live(self, key: Array, x: Array, environment: None) -> Array:
         return -(x**2 - 10 * jnp.cos(2 * jnp.pi * x) + 10).sum()
+
+
+class Recall(eqx.Module):
+    """A GRU must report the first symbol of a noisy sequence."""
+
+    width: int = 6
+    steps: int = 100
+
+    def genome(self, key: Array) -> eqx.nn.GRUCell:
+        return eqx.nn.GRUCell(3, self.width, key=key)
+
+    def live(self, key: Array, cell: eqx.nn.GRUCell, environment: None) -> Array:
+        inputs = random.normal(key, (self.steps, 3))
+        last = lax.scan(lambda state, seen: (cell(seen, state), None), jnp.zeros(self.width), inputs)[0]
+        return -((last[:3] - inputs[0]) ** 2).sum()

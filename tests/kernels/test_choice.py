@@ -35,6 +35,7 @@ def choice_for(task, platform, agents=100):
         (networks.Controller(32), 100, "vmap"),
         (networks.Controller(32), 1000, "small blocks"),
         (networks.Controller(256), 100, "one at a time"),
+        (networks.Median(48), 100, "one at a time"),
         (tables.Weather(64), 1000, "vmap"),
     ],
     ids=repr,

@@ -4,6 +4,7 @@ Nothing is timed, so the same study gets the same form, and the same numbers, on
 Where the estimates are close, the choice is plain `vmap`.
 """
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -97,6 +98,10 @@ def _best_blocks(work: Workload, agents: int) -> tuple[Form, float]:
     numbers = work.state + work.tables // 4  # an iteration touches little of a table
     is_wide = work.wide > work.on_lanes / 2
     form: Form
+    is_of_columns = work.columns > work.on_lanes / 3 and work.shared < work.under_vmap / 10
+    if is_of_columns and work.state >= _LARGE_STATE // 2:
+        # XLA is slow at a batch of such products whatever the cache holds, and tiles of them outgrow it.
+        return "one at a time", math.inf
     if is_wide and work.state >= _LARGE_STATE:
         form, least = "one at a time", 1.8 * _CACHE
     elif numbers > _LARGE_STATE // 4:

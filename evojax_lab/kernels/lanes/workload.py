@@ -29,6 +29,7 @@ class Workload:
         on_lanes: What differs between agents, for one agent on lanes.
         under_vmap: The same work under `jax.vmap`.
         wide: The part of `on_lanes` that is on arrays wide enough to fill vectors by themselves.
+        columns: The part of `wide` that multiplies a matrix by a column.
         in_loops: The part of `on_lanes` that is done by steps inside a loop.
         outside_loops: The part that is done by other steps.
         shared: What is the same for all agents, and is done once for each tile or block.
@@ -39,6 +40,7 @@ class Workload:
     on_lanes: float = 1
     under_vmap: float = 1
     wide: float = 0
+    columns: float = 0
     in_loops: float = 0
     outside_loops: float = 0
     shared: float = 0
@@ -64,7 +66,9 @@ def workload_of(program: Program) -> Workload:
             total.under_vmap += under_vmap
             total.in_loops += on_lanes if is_in_loop else 0
             total.outside_loops += 0 if is_in_loop else on_lanes
-            total.wide += on_lanes * (_minor_length(step.outputs[0]) >= _VECTOR)
+            if _minor_length(step.outputs[0]) >= _VECTOR:
+                total.wide += on_lanes
+                total.columns += on_lanes if step.outputs[0].shape[-1] == 1 else 0
     return total
 
 
@@ -111,7 +115,7 @@ def _slowness_under_vmap(step: Step) -> float:
     if minor < _VECTOR:
         return 1.5 if minor in (1, _VECTOR // 2) else 3
     if step.output.shape[-1] == 1:  # a matrix times a column, which XLA sums across its vectors
-        return 2.5 if minor < 2 * _VECTOR else 1.5
+        return 3.5 if minor < 2 * _VECTOR else 2.2
     is_matrix_product = step.name == "mul" and all(value.size < step.output.size for value in step.inputs)
     if is_matrix_product:
         return 3 if minor == _VECTOR else 0
