@@ -75,7 +75,13 @@ def compilations():
     """A list that gains an entry for each program that JAX lowers, on any thread."""
     seen = []
     handler, logger = logging.Handler(), logging.getLogger("jax")
-    handler.emit = lambda record: record.getMessage().startswith("Compiling") and seen.append(record.getMessage())
+
+    def emit(record):
+        # The first use of a compiler option in a process tries it on an empty program.
+        if (message := record.getMessage()).startswith("Compiling") and "option_probe" not in message:
+            seen.append(message)
+
+    handler.emit = emit
     logger.addHandler(handler)
     jax.config.update("jax_log_compiles", True)
     try:

@@ -16,8 +16,11 @@ def accepted(options: Mapping[str, int]) -> dict[str, int]:
 
 @functools.cache
 def _is_accepted(name: str, value: int) -> bool:
+    def option_probe() -> None:
+        """Do nothing, which compiles in a few milliseconds."""
+
     try:
-        jax.jit(lambda: None, compiler_options={name: value}).lower().compile()
+        jax.jit(option_probe, compiler_options={name: value}).lower().compile()
     except (jax.errors.JaxRuntimeError, TypeError, ValueError):
         return False
     return True
