@@ -175,8 +175,8 @@ def with_kernel(model: Any, kernel: str, form: lanes.Form | None = None) -> Any:
         return model._running_as(kernel, form)
     if kernel == "fused":
         raise InputError('kernel = "fused": this model has no fused kernel')
-    if kernel == "vmap" and hasattr(learner := getattr(model, "learner", None), "is_plain"):  # a user's, in `bits`
-        return dataclasses.replace(model, learner=dataclasses.replace(learner, is_plain=True))
+    if kernel == "vmap" and hasattr(getattr(model, "learner", None), "is_plain"):  # a user's learner in `bits`
+        return dataclasses.replace(model, learner=dataclasses.replace(model.learner, is_plain=True))
     return model
 
 

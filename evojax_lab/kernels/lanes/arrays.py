@@ -85,7 +85,7 @@ class OnArrays:
         if step.name == "iota":
             return lax.broadcasted_iota(step.output.dtype, (*shape, 1), step.params["dimension"])
         if step.name == "pick":
-            return self.pick(*inputs, step.params["offsets"])
+            return self.pick(inputs[0], inputs[1], step.params["offsets"])
         if step.name == "put":
             return self.put(*inputs)
         return rearranged(jnp, step, inputs)

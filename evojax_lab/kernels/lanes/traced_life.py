@@ -99,6 +99,6 @@ def trace_life(function: Callable[..., Any], agents: Any) -> tuple[TracedLife, l
         constants = [given.get(place, array) for place, array in enumerate(closed.consts)]
         return jax.core.eval_jaxpr(closed.jaxpr, constants, *jax.tree.leaves(own))
 
-    shared = list(tracers.values())
+    shared: list[Any] = list(tracers.values())
     varying = (False,) * len(shared) + (True,) * len(jax.tree.leaves(one))
     return TracedLife(jax.make_jaxpr(opened)(shared, one), varying), shared, jax.tree.structure(result)
