@@ -5,6 +5,7 @@ the rounds as a loop on the CPU; written out, they fuse with whatever uses the w
 """
 
 import math
+from typing import TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -14,6 +15,7 @@ from jaxtyping import Array, ArrayLike, Bool, Float32, Int32, PRNGKeyArray, UInt
 
 from evojax_lab.kernels.hints import computed_once
 
+Words: TypeAlias = Array | np.uint32  # in a GPU kernel, a constant is a NumPy scalar
 _ROTATIONS = ((13, 15, 26, 6), (17, 29, 16, 24))
 _KEY_PARITY = 0x1BD11BDA
 
@@ -27,7 +29,7 @@ def threefry(
     return jnp.bitwise_xor(*threefry_pair(secret, row, column))
 
 
-def threefry_pair(secret: tuple[Array, Array], row: int | Array, column: Array) -> tuple[Array, Array]:
+def threefry_pair(secret: tuple[Words, Words], row: int | Array, column: Words) -> tuple[Array, Array]:
     """Both words of the cipher."""
     return _encrypted(*secret, *jnp.broadcast_arrays(secret[0] + row, secret[1] + column))
 

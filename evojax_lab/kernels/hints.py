@@ -28,7 +28,8 @@ def behind_barrier(values: Result) -> Result:
     """`computed_once`, for the CPU branch of a computation."""
     if jax.__version_info__ >= (0, 11):
         return jax.lax.optimization_barrier(values)
-    return jax.tree.map(_divided_by_one, values)
+    # A random key, or a number of a rare type, cannot be taken as words, and goes without.
+    return jax.tree.map(lambda a: _divided_by_one(a) if getattr(a.dtype, "kind", "key") in "biuf" else a, values)
 
 
 @jax.custom_jvp
