@@ -39,6 +39,8 @@ class WeightMutation(Part):
     def __call__(
         self, key: PRNGKeyArray, genomes: Float[Array, "population genes"]
     ) -> Float[Array, "population genes"]:
+        genomes = jnp.asarray(genomes)
+        genomes = genomes if genomes.dtype == jnp.float64 else genomes.astype(jnp.float32)
         population, genes = genomes.shape
         self.check_genes(genes)
         moved = min(5, genes) if self.weights is None else self.weights
