@@ -17,7 +17,7 @@ from evojax_lab.kernels.lanes.arrays import OnArrays
 from evojax_lab.kernels.lanes.dataflow import forwarded_inputs
 from evojax_lab.kernels.lanes.forms import BLOCK_SIZES, FOR_A_CPU, IN_KERNELS, Form
 from evojax_lab.kernels.lanes.nudging import OnNudgedArrays
-from evojax_lab.kernels.lanes.primitives import is_key
+from evojax_lab.kernels.lanes.primitives import is_threefry_key
 from evojax_lab.kernels.lanes.tiles import in_tiles
 from evojax_lab.kernels.lanes.traced_life import TracedLife, trace_life
 
@@ -131,7 +131,7 @@ def _on_lanes(life: TracedLife, form: Form, arguments: Sequence[Array], wanted: 
     """Return the wanted outputs, computed with the agents on the last axis."""
     program, agents = life.program(form), len(arguments[-1])
     program = program._replace(outputs=[program.outputs[place] for place in wanted])
-    plain = (jax.random.key_data(array) if is_key(array) else array for array in arguments)
+    plain = (jax.random.key_data(array) if is_threefry_key(array) else array for array in arguments)
     lanes = [jnp.moveaxis(a, 0, -1) if varies else a[..., None] for a, varies in zip(plain, life.varying, strict=True)]
     if form == "tiles":
         outputs = in_tiles(program, lanes, agents)
@@ -141,7 +141,7 @@ def _on_lanes(life: TracedLife, form: Form, arguments: Sequence[Array], wanted: 
         outputs = (OnNudgedArrays if form == "nudged" else OnArrays)(agents).run(program, lanes)
     outputs = [jnp.moveaxis(jnp.broadcast_to(a, (*a.shape[:-1], agents)), -1, 0) for a in outputs]
     avals = (life.jaxpr.out_avals[place] for place in wanted)
-    return [as_key(array) if is_key(aval) else array for array, aval in zip(outputs, avals, strict=True)]
+    return [as_key(array) if is_threefry_key(aval) else array for array, aval in zip(outputs, avals, strict=True)]
 
 
 def _in_blocks(life: TracedLife, form: Form, arguments: Sequence[Array], wanted: Sequence[int]) -> list[Array]:

@@ -96,6 +96,6 @@ def scan_arity(params: dict[str, Any]) -> tuple[int, int]:
     return params["num_consts"], params["num_carry"]
 
 
-def is_key(aval: Any) -> bool:
+def is_threefry_key(aval: Any) -> bool:
     """Return whether this is an array of JAX's default random keys, the only kind that lanes know."""
     return str(getattr(aval, "dtype", None)) == "key<fry>"

@@ -12,7 +12,7 @@ from evojax_lab.kernels.draws import as_key
 from evojax_lab.kernels.lanes import control_flow, indexing, primitives, random_keys, windows
 from evojax_lab.kernels.lanes.builder import Builder
 from evojax_lab.kernels.lanes.dataflow import work_of
-from evojax_lab.kernels.lanes.primitives import ELEMENTWISE, EXTREMES, REARRANGING, is_key
+from evojax_lab.kernels.lanes.primitives import ELEMENTWISE, EXTREMES, REARRANGING, is_threefry_key
 from evojax_lab.kernels.lanes.program import NotOnLanesError, Program, TooLongError, Value
 from evojax_lab.kernels.lanes.rewrites import REWRITES
 
@@ -111,7 +111,7 @@ class Reader:
             inputs = [value for value in inputs if value.size]
         if not all(value.size for value in inputs):
             raise NotOnLanesError(f"it gives {name} an empty array")
-        if name in random_keys.KEY_REWRITES or any(is_key(atom.aval) for atom in equation.invars):
+        if name in random_keys.KEY_REWRITES or any(is_threefry_key(atom.aval) for atom in equation.invars):
             return self._on_keys(equation, inputs, params)
         if understood and name == "platform_index":
             suits = [platforms is None or self.platform in platforms for platforms in params["platforms"]]
@@ -135,7 +135,7 @@ class Reader:
     def _on_keys(self, equation: Any, inputs: list[Value], params: dict[str, Any]) -> list[Value]:
         name = equation.primitive.name
         if name in REARRANGING or name in random_keys.MOVING_KEYS:
-            keys, primitive = tuple(is_key(atom.aval) for atom in equation.invars), equation.primitive
+            keys, primitive = tuple(is_threefry_key(atom.aval) for atom in equation.invars), equation.primitive
             whole = tuple(equation.params.items())
             return self.traced(random_keys.wordwise, inputs, primitive=primitive, keys=keys, params=whole)
         random_keys.check_partitionable()
@@ -146,12 +146,12 @@ class Reader:
 
     def _constant(self, array: Any, aval: Any) -> Value:
         dtype = value_like(aval, varies=False).dtype
-        return self.builder.constant(np.asarray(jax.random.key_data(array) if is_key(aval) else array, dtype))
+        return self.builder.constant(np.asarray(jax.random.key_data(array) if is_threefry_key(aval) else array, dtype))
 
 
 def value_like(aval: Any, varies: bool) -> Value:
     """Make a value for an array of this abstract type. Raises `NotOnLanesError` if it is no array that lanes hold."""
-    if is_key(aval):
+    if is_threefry_key(aval):
         return Value((*aval.shape, 2), np.dtype(np.uint32), varies)
     if not isinstance(aval, jax.core.ShapedArray) or not isinstance(aval.dtype, np.dtype):
         raise NotOnLanesError(f"it holds a {aval}, which is no array of numbers")
@@ -163,9 +163,11 @@ def _as_function(equation: Any) -> Callable[..., list[jax.Array]]:
     primitive = equation.primitive
 
     def run(*arrays: jax.Array) -> list[jax.Array]:
-        inputs = (as_key(a) if is_key(atom.aval) else a for a, atom in zip(arrays, equation.invars, strict=True))
+        inputs = (
+            as_key(a) if is_threefry_key(atom.aval) else a for a, atom in zip(arrays, equation.invars, strict=True)
+        )
         outputs = jax.tree.leaves(primitive.bind(*inputs, **primitive.get_bind_params(equation.params)))
-        return [jax.random.key_data(array) if is_key(array) else array for array in outputs]
+        return [jax.random.key_data(array) if is_threefry_key(array) else array for array in outputs]
 
     return run
 

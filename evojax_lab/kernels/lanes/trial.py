@@ -16,7 +16,7 @@ import platformdirs
 from evojax_lab.kernels.digest import digest
 from evojax_lab.kernels.lanes.forms import Form
 from evojax_lab.kernels.lanes.mapping import without_fallback
-from evojax_lab.kernels.lanes.primitives import is_key
+from evojax_lab.kernels.lanes.primitives import is_threefry_key
 
 # Short random lives in a given form. Each leaf of the result has a row for each agent.
 Trial: TypeAlias = Callable[[Form], Any]
@@ -68,7 +68,7 @@ def verdict(trial: Trial, form: Form) -> str | None:
 def _lives(trial: Trial, form: Form) -> np.ndarray:
     """Run the trial, and return a row of all its numbers for each agent."""
     leaves = jax.tree.leaves(jax.jit(functools.partial(trial, form))())
-    plain = (jax.random.key_data(leaf) if is_key(leaf) else leaf for leaf in leaves)
+    plain = (jax.random.key_data(leaf) if is_threefry_key(leaf) else leaf for leaf in leaves)
     return np.concatenate([np.asarray(leaf, np.float64).reshape(len(leaf), -1) for leaf in plain], axis=1)
 
 
