@@ -123,8 +123,8 @@ def main() -> None:
             if not options.fused_only:
                 portable = with_kernel(model, "portable", model.portable_form("gpu")) if is_laned else model
                 report(name, portable, "portable", device, Path(dumps))
-            if is_laned and (choice := model.choice("gpu")).form != "threads":
-                print(f"{name:<26}is not fused, since {choice.fallback_reason or 'little of its work is in loops'}")
+            if is_laned and (reason := model.choice("gpu").reason_not_fused):
+                print(f"{name:<26}is not fused, since {reason}")
             elif is_laned:
                 with without_fallback():
                     is_free_of_spills = report(

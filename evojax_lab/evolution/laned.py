@@ -95,9 +95,8 @@ class LanedModel(Model):
         form = self.form or self.portable_form(device.platform)
         kernel, reason, shortfall = "vmap" if self.kernel == "vmap" else "portable", None, None
         if self.kernel == "fused" or (self.kernel == "auto" and device.platform != "cpu"):
-            choice = self.choice("gpu")
-            if choice.form != "threads" and self.kernel == "auto":
-                reason = choice.fallback_reason or "little of its work is in loops"
+            if self.kernel == "auto" and (not_fused := self.choice("gpu").reason_not_fused):
+                reason = not_fused
             elif not (failure := trial.unfit_gpu(device) or _failure_of_trial(self._structure, device)):
                 kernel, form = "fused", "threads"
             elif self.kernel == "fused":

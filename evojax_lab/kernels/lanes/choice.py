@@ -37,6 +37,13 @@ class Choice(NamedTuple):
     joins_replicates: bool = False
     fallback_reason: str | None = None
 
+    @property
+    def reason_not_fused(self) -> str | None:
+        """Why a GPU's choice is not the fused kernel, or None if it is."""
+        if self.form == "threads":
+            return None
+        return self.fallback_reason or "little of its work is in loops"
+
 
 def choose(trace: Callable[[], TracedLife], platform: str, agents: int) -> Choice:
     """Choose the form for so many agents of the life that `trace` gives. If anything raises, it is plain `vmap`."""
