@@ -25,7 +25,7 @@ class Foraging(NamedTuple):
 
 def summarise(lifetime: Lifetime, genomes: Array, learned: Array, tally: Tally) -> Foraging:
     """Each argument has a row for each animat."""
-    eaten, lefts, rights = (
+    eaten, lefts, turns = (
         x.sum(axis=1, dtype=jnp.int32) for x in (tally.eaten, tally.turns >> 16, tally.turns & 0xFFFF)
     )
     sound = jnp.isfinite(learned).all(axis=1)
@@ -36,4 +36,4 @@ def summarise(lifetime: Lifetime, genomes: Array, learned: Array, tally: Tally) 
         fitness -= jnp.where(change > 0, lifetime.learner.cost * change, 0)
     errors = jnp.where(sound[:, None] & lifetime.learns, ratio(tally.error, lifetime.moves), jnp.nan)
     mean_error = jax.vmap(finite_mean)(errors) if lifetime.learns else errors[:, 0]
-    return Foraging(jnp.where(sound, fitness, jnp.nan), lefts, rights, mean_error, tally.eaten, errors, learned)
+    return Foraging(jnp.where(sound, fitness, jnp.nan), lefts, turns - lefts, mean_error, tally.eaten, errors, learned)

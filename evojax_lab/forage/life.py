@@ -11,7 +11,7 @@ from jaxtyping import Array, ArrayLike, Float32, Int32, UInt32
 from evojax_lab.forage.controller import Controller, as_genome
 from evojax_lab.forage.learning import Learner, xor_lesson
 from evojax_lab.forage.senses import Senses
-from evojax_lab.forage.world import LEFT, RIGHT, Scene, World
+from evojax_lab.forage.world import Scene, World, quarter_turns
 from evojax_lab.kernels import draws
 from evojax_lab.kernels.hints import branch
 from evojax_lab.kernels.jitted import jitted
@@ -71,8 +71,12 @@ class Tally(NamedTuple):
 
 
 def count_turn(turns: Array, action: Array) -> Array:
-    """Left turns count in the high half of a word and right turns in the low, which saves a pass over a tile."""
-    return jnp.where(action == LEFT, turns + (1 << 16), jnp.where(action == RIGHT, turns + 1, turns))
+    """Count an action: a left turn in the high half of the word, and any turn in the low half.
+
+    One word for both saves a CPU a pass over a tile, and this polynomial takes a GPU two instructions.
+    """
+    turn = quarter_turns(action)
+    return turns + turn * (turn * (2**15 + 1) - 2**15)
 
 
 class Lifetime(eqx.Module):

@@ -6,10 +6,11 @@ from typing import ClassVar, NamedTuple
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, ArrayLike, Int32, PRNGKeyArray
 
 from evojax_lab.errors import InputError
-from evojax_lab.forage.senses import NOTHING, REACH, OffsetCode, Senses
+from evojax_lab.forage.senses import REACH, OffsetCode, Senses, as_one_number
 from evojax_lab.kernels import draws
 from evojax_lab.kernels.jitted import jitted
 from evojax_lab.kernels.reductions import first_where
@@ -17,6 +18,7 @@ from evojax_lab.parts import settings
 from evojax_lab.parts.part import Part
 
 HALT, RIGHT, LEFT, ADVANCE = range(4)  # the two motor bits, first and second
+_FARTHEST = 2**31 - 1  # loses every minimum
 
 
 class Scene(NamedTuple):
@@ -88,14 +90,12 @@ class World(Part):
     @jitted
     def step(self, scene: Scene, action: ArrayLike) -> Scene:
         """Take an action, and eat any food on the cell."""
-        east, north = _facing(scene.heading)
-        x = self._confine(jnp.where(action == ADVANCE, scene.x + east, scene.x))
-        y = self._confine(jnp.where(action == ADVANCE, scene.y + north, scene.y))
-        heading = (
-            jnp.where(action == RIGHT, scene.heading + 1, jnp.where(action == LEFT, scene.heading - 1, scene.heading))
-            & 3
-        )
-        here = (_per_animat(scene.food[:, 0], x) == x[None]) & (_per_animat(scene.food[:, 1], y) == y[None])
+        action = jnp.asarray(action, jnp.int32)
+        heading = scene.heading + quarter_turns(action) & 3
+        # An animat that advances has not turned, so the new heading serves here as it does for the next sensing.
+        (east, north), advances = _facing(heading), action >> 1 & action
+        x, y = self._confine(scene.x + advances * east), self._confine(scene.y + advances * north)
+        here = _per_animat(as_one_number(scene.food[:, 0], scene.food[:, 1]), x) == as_one_number(x, y)[None]
         return Scene(scene.food, jnp.where(here, 1, scene.eaten), x, y, heading)
 
     @jitted
@@ -106,17 +106,20 @@ class World(Part):
         food_x, food_y = (_per_animat(scene.food[:, axis], scene.x) for axis in (0, 1))
         to_east, to_north = self._offset(food_x - x), self._offset(food_y - y)
         place, origin = ((to_east, to_north), (0, 0)) if self.edges == "torus" else ((food_x, food_y), (x, y))
-        if self.tie != "first" and 2 * self.reach**2 * code.span < 2**32:
-            # The squared distance fits above the code, so one minimum finds both. The sign's bit is needed too.
-            both = code.encode(place, origin, facing, per_square=code.span) + -(2**31)
-            least = jnp.where(scene.eaten == 0, both, NOTHING).min(axis=0)
-            return code.decode(jnp.where(least == NOTHING, NOTHING, least & code.span - 1), self.side)
+        if self.tie != "first" and (beyond_reach := (2 * self.reach**2 + 1) * code.span) < 2**32:
+            # The squared distance fits above the code, so one minimum finds both.
+            both = code.encode(place, origin, facing, per_square=code.span).view(jnp.uint32)
+            no_food = code.of_no_food.view(jnp.uint32) + np.uint32(beyond_reach)
+            least = jnp.minimum(_unless_eaten(both, scene.eaten, beyond_reach + code.span).min(axis=0), no_food)
+            return code.decode(least.view(jnp.int32) & code.span - 1, self.side)
         codes = code.encode(place, origin, facing)
-        squares = jnp.where(scene.eaten == 0, to_east * to_east + to_north * to_north, NOTHING)
-        nearest = squares == jnp.minimum(squares.min(axis=0), NOTHING - 1)[None]
+        squares = jnp.where(scene.eaten == 0, to_east * to_east + to_north * to_north, _FARTHEST)
+        nearest = squares == jnp.minimum(squares.min(axis=0), _FARTHEST - 1)[None]
         if self.tie == "first":
-            return code.decode(first_where(nearest, codes, NOTHING), self.side)
-        return code.decode(jnp.where(nearest, codes, NOTHING).min(axis=0), self.side)
+            sensed = first_where(nearest, codes, _FARTHEST)
+        else:
+            sensed = jnp.where(nearest, codes, _FARTHEST).min(axis=0)
+        return code.decode(jnp.where(sensed == _FARTHEST, code.of_no_food, sensed), self.side)
 
     def stand_ins(self, platform: str) -> dict[str, settings.Value]:
         return {} if self.tie == "first" else {"world.tie": "greatest_angle"}
@@ -140,10 +143,21 @@ class World(Part):
         return jnp.where(2 * forward > self.side, forward - self.side, forward)
 
 
+def quarter_turns(action: Array) -> Array:
+    """Return how far an action turns the animat clockwise: 1 for `RIGHT`, -1 for `LEFT`, and otherwise 0."""
+    return (action & 1) - (action >> 1)
+
+
+def _unless_eaten(ranks: Array, eaten: Array, bound: int) -> Array:
+    """Given unsigned ranks below `bound`, raise those of eaten food to at least `bound` - 1."""
+    if bound <= 2**31:  # there is then room for a multiply-add, which takes half of the instructions of a select
+        return ranks + eaten.astype(jnp.uint32) * np.uint32(bound)
+    return jnp.where(eaten == 0, ranks, np.uint32(2**32 - 1))
+
+
 def _facing(heading: Array) -> tuple[Array, Array]:
     """The heading as a unit step east and north."""
-    sign = 1 - (heading & 2)
-    return jnp.where(heading & 1 == 1, sign, 0), jnp.where(heading & 1 == 1, 0, sign)
+    return 1 - jnp.abs(heading - 1), jnp.abs(heading - 2) - 1
 
 
 def _per_animat(per_food: Array, animats: Array) -> Array:

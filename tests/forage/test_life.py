@@ -106,12 +106,12 @@ def test_free_running_lives_match_the_reference_on_both_paths(parts):
     _, (eaten, turns, _) = jax.jit(population.tally_lifetimes, static_argnums=(3, 4))(
         model.lifetime, genomes, drawn, len(environment), "arrays"
     )
-    matches = np.zeros(2)
+    matches, lefts = np.zeros(2), turns >> 16
     for animat in chosen:
         weights = jax.tree.map(np.float64, model.network.weights(genomes[animat], model.learner.outputs))
         expected = reference.lifetime(model, weights, foods, starts[:, animat])
         matches[0] += expected == (lives.fitness[animat] * len(foods), lives.lefts[animat], lives.rights[animat])
-        matches[1] += expected == tuple(counts[animat].sum() for counts in (eaten, turns >> 16, turns & 0xFFFF))
+        matches[1] += expected == tuple(counts[animat].sum() for counts in (eaten, lefts, (turns & 0xFFFF) - lefts))
     assert (matches >= 19).all()  # float32 may tip a rare threshold
 
 

@@ -35,7 +35,7 @@ def assert_sensed_as_reference(world, batch):
 
 
 @pytest.mark.parametrize("tie", TIES)
-@pytest.mark.parametrize("reach", [63, 64, 127, 128, REACH])
+@pytest.mark.parametrize("reach", [63, 64, 90, 91, 127, 128, REACH])
 def test_sensing_at_every_offset_and_heading(tie, reach):
     span = range(-63, 64) if reach == 63 else [*range(-9, 10), reach, -reach, reach - 1]
     offsets = [offset for offset in itertools.product(span, repeat=2) if offset != (0, 0)]

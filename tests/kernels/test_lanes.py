@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 import pytest
+import scipy.special
 from jax import lax
 
 from evojax_lab.kernels.lanes import mapped, primitives, reading, rewrites
@@ -184,6 +185,15 @@ def test_arithmetic_at_its_edges(form):
         return results, [(result == 0) & (result.view(jnp.int32) < 0) for result in signed]
 
     assert_as_plain_jax(in_a_loop(with_signs), form, x, y, tolerance=1e-6)
+
+
+def test_the_logistic_is_accurate_everywhere(form):
+    x = np.concatenate([np.linspace(-100, 100, 4001), np.geomspace(1e-30, 1e38, 50), [np.inf, -np.inf, np.nan]])
+    x = x.astype(np.float32)
+    with without_fallback():
+        logistic = jax.jit(mapped(in_a_loop(lax.logistic), form))(x)[:, 0]
+    np.testing.assert_allclose(logistic, scipy.special.expit(np.float64(x)), atol=2e-7, rtol=0)
+    np.testing.assert_allclose(logistic, scipy.special.expit(np.float64(x)), atol=1e-37, rtol=1e-5)
 
 
 def test_what_only_xla_has_of_arithmetic():

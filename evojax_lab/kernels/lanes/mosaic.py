@@ -1,6 +1,7 @@
 """A loop as one Pallas Mosaic GPU kernel."""
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -145,27 +146,46 @@ class _InterpretedBlock(Block):
 
 
 class _CompiledBlock(_InterpretedBlock):
-    """A block for a real GPU. Pallas cannot lower a load at each thread's own index, so that is written in MLIR."""
+    """A block for a real GPU. What Pallas cannot lower, or lowers slowly, is written in MLIR."""
 
     def gather(self, table: Any, rows: Any) -> Any:
+        from jaxlib.mlir import ir
+        from jaxlib.mlir.dialects import arith, memref
+
+        def load(row: Any, table: Any) -> Any:
+            return memref.load(table, [arith.index_cast(ir.IndexType.get(), row)])
+
+        return self._in_each_thread(load, table.dtype, rows, table)
+
+    def special(self, name: str, vector: Any) -> Any:
+        from jaxlib.mlir.dialects import llvm
+
+        def instruction(x: Any) -> Any:
+            return llvm.inline_asm(x.type, [x], f"{name}.approx.ftz.f32 $0, $1;", "=f,f")
+
+        return self._in_each_thread(instruction, vector.dtype, vector)
+
+    def _in_each_thread(self, function: Callable[..., Any], dtype: np.dtype, operand: Any, *tables: Any) -> Any:
+        """Return a vector of this dtype. `function` builds a thread's element from its own of `operand`, in MLIR."""
         from jax.experimental.mosaic import gpu as mgpu
         from jax.experimental.pallas import mosaic_gpu as plgpu
         from jaxlib.mlir import ir
-        from jaxlib.mlir.dialects import arith, memref, vector
+        from jaxlib.mlir.dialects import vector
 
         # From JAX 0.12 a reference counts as written unless it says otherwise, and a kernel may not write its inputs.
         read_only = plgpu.RefType(write=False) if hasattr(plgpu.RefType, "write") else plgpu.RefType()
-        result = plgpu.ShapeDtypeStruct((BLOCK,), table.dtype, layout=self._layout)
+        result = plgpu.ShapeDtypeStruct((BLOCK,), dtype, layout=self._layout)
 
-        @plgpu.inline_mgpu(arg_types=(read_only, self._layout), return_type=result)
-        def load(_: Any, table: Any, rows: Any) -> Any:
-            [register] = rows.registers.flat
-            element = memref.load(table, [arith.index_cast(ir.IndexType.get(), vector.extract(register, [], [0]))])
-            registers = np.full(rows.registers.shape, vector.broadcast(ir.VectorType.get((1,), element.type), element))
-            is_signed = {"i": True, "u": False}.get(np.dtype(result.dtype).kind)
-            return mgpu.FragmentedArray(_registers=registers, _layout=rows.layout, _is_signed=is_signed)
+        @plgpu.inline_mgpu(arg_types=(self._layout, *[read_only] * len(tables)), return_type=result)
+        def apply(_: Any, operand: Any, *tables: Any) -> Any:
+            [register] = operand.registers.flat
+            element = function(vector.extract(register, [], [0]), *tables)
+            register = vector.broadcast(ir.VectorType.get((1,), element.type), element)
+            registers = np.full(operand.registers.shape, register)
+            is_signed = {"i": True, "u": False}.get(np.dtype(dtype).kind)
+            return mgpu.FragmentedArray(_registers=registers, _layout=operand.layout, _is_signed=is_signed)
 
-        return load(table, rows)
+        return apply(operand, *tables)
 
 
 def _stored_as(dtype: np.dtype) -> Any:

@@ -17,6 +17,9 @@ DTYPES: frozenset[np.dtype] = frozenset(map(np.dtype, (bool, np.int32, np.uint32
 LACKING = frozenset({"erfc", "cbrt", "nextafter", "population_count", "clz", "iota", "put"})
 # The GPU's own instructions for these are far from float32. Those for roots and powers of two are within two units.
 ROUGH_IN_HARDWARE = frozenset({"exp", "expm1", "log", "log2", "log1p", "pow", "tanh", "sin", "cos", "tan", "erf_inv"})
+# Functions for which a GPU has one instruction, by its name in PTX. Each is within a unit in the last place, and takes
+# subnormal numbers as 0, as JAX does on a CPU. Mosaic's own spend up to six more instructions on those.
+SPECIAL_FUNCTIONS: dict[str, Callable[[Any], Any]] = {"rcp": lambda x: 1 / x, "sqrt": lax.sqrt}
 _ERF_INV_CENTRE = (
     *(2.81022636e-08, 3.43273939e-07, -3.5233877e-06, -4.39150654e-06, 0.00021858087),
     *(-0.00125372503, -0.00417768164, 0.246640727, 1.50140941),
@@ -28,10 +31,13 @@ _ERF_INV_TAIL = (
 
 
 class Arithmetic:
-    """Applies elementwise steps to single elements, in one body of a kernel. `spread` makes a vector of a scalar."""
+    """Applies elementwise steps to single elements, in one body of a kernel.
 
-    def __init__(self, spread: Callable[[Any], Any]) -> None:
-        self._spread = spread
+    `spread` makes a vector of a scalar, and `special` applies one of the `SPECIAL_FUNCTIONS` to a vector.
+    """
+
+    def __init__(self, spread: Callable[[Any], Any], special: Callable[[str, Any], Any]) -> None:
+        self._spread, self._special = spread, special
         self._constants: dict[Any, Any] = {}
         self._ciphers: dict[Any, tuple[Sequence[Any], Any]] = {}
 
@@ -48,7 +54,7 @@ class Arithmetic:
                 self._ciphers[identity] = inputs, random_keys.cipher_words(*(x if x.ndim else like(x) for x in inputs))
             return self._ciphers[identity][1][word]
         known = int(operands[-1]) if isinstance(operands[-1], np.integer) else None
-        return _Formulas(like).apply(step, known, *(x if x.ndim else like(x) for x in operands))
+        return _Formulas(like, self._special).apply(step, known, *(x if x.ndim else like(x) for x in operands))
 
     def _vector(self, scalar: Any) -> Any:
         if not isinstance(scalar, np.generic):
@@ -62,8 +68,11 @@ class Arithmetic:
 class _Formulas:
     """Primitives written with those that Mosaic has. `like` makes a constant a vector if the operands are vectors."""
 
-    def __init__(self, like: Callable[[Any], Any]) -> None:
-        self.like = like
+    def __init__(self, like: Callable[[Any], Any], special: Callable[[str, Any], Any]) -> None:
+        self.like, self._special = like, special
+
+    def special(self, name: str, x: Any) -> Any:
+        return self._special(name, x) if x.ndim else SPECIAL_FUNCTIONS[name](x)
 
     def where(self, condition: Any, *cases: Any) -> Any:
         dtype = next(case.dtype for case in cases if hasattr(case, "dtype"))
@@ -92,9 +101,11 @@ class _Formulas:
             case "integer_pow" if step.params["y"] < 2:
                 power = abs(step.params["y"])
                 magnitude = lax.integer_pow(x, power) if power > 1 else x if power else self.like(x.dtype.type(1))
-                return 1 / magnitude if step.params["y"] < 0 else magnitude
+                return self.special("rcp", magnitude) if step.params["y"] < 0 else magnitude
             case "logistic":  # the product's rounding moves it by less than 1e-7, and saves half of an exponential
-                return 1 / (1 + lax.exp2(x * -math.log2(math.e)))
+                return self.special("rcp", 1 + lax.exp2(x * -math.log2(math.e)))
+            case "sqrt":
+                return self.special("sqrt", x)
             case "erf_inv":
                 return self.inverse_error_function(x)
             case "pow":

@@ -15,7 +15,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from evojax_lab.kernels.lanes.program import Branch, Loop, Program, Step, Value, rearranged
-from evojax_lab.kernels.lanes.thread_arithmetic import Arithmetic, in_any_thread
+from evojax_lab.kernels.lanes.thread_arithmetic import SPECIAL_FUNCTIONS, Arithmetic, in_any_thread
 
 BLOCK = 128  # threads in a warpgroup
 
@@ -59,6 +59,10 @@ class Block(abc.ABC):
     def spread(self, scalar: Any) -> Any:
         """Return a vector of copies of a scalar."""
 
+    def special(self, name: str, vector: Any) -> Any:
+        """Apply one of the `SPECIAL_FUNCTIONS` to a vector of floats."""
+        return SPECIAL_FUNCTIONS[name](vector)
+
     def run(self, loop: Loop, inputs: Sequence[Any], outputs: Sequence[Any]) -> None:
         """Run a loop, given references to the memory of its inputs and of its outputs."""
         held = Held({value: Memory(reference, 0) for value, reference in zip(loop.inputs, inputs, strict=True)}, {})
@@ -67,7 +71,7 @@ class Block(abc.ABC):
             self._store_all(reference, 0, result)
 
     def _program(self, program: Program, arguments: Sequence[Array], outer: Held) -> list[np.ndarray]:
-        held, arithmetic = outer.with_added(program.inputs, arguments), Arithmetic(self.spread)
+        held, arithmetic = outer.with_added(program.inputs, arguments), Arithmetic(self.spread, self.special)
         for step in program.steps:
             match step:
                 case Loop():

@@ -13,7 +13,7 @@ from evojax_lab.kernels.hints import as_one_cpu_kernel, behind_barrier
 from evojax_lab.kernels.lanes.arrays import OnArrays, updated
 from evojax_lab.kernels.lanes.fusion import worth_storing
 from evojax_lab.kernels.lanes.program import Instruction, Loop, Program, Step, Value
-from evojax_lab.kernels.lanes.vector_math import remainder, sine
+from evojax_lab.kernels.lanes.vector_math import logistic, remainder, sine
 
 _WIDTHS = (64, 80, 96, 112)  # LLVM vectorises narrower loops badly, and wider tiles outgrow the first-level cache
 WIDEST_TILE = _WIDTHS[-1]
@@ -45,7 +45,8 @@ class _OnTile(OnArrays):
             return remainder(*jnp.broadcast_arrays(*inputs))
         if step.name == "put":
             inputs = [*inputs[:-1], _after(self._picked[step.inputs[0]], inputs[-1])]
-        result = super().step(step, inputs)
+        is_logistic = step.name == "logistic" and step.output.dtype == jnp.float32
+        result = logistic(inputs[0]) if is_logistic else super().step(step, inputs)
         if step.name == "pick":
             self._picked[step.inputs[0]].append(result)
         return behind_barrier(result) if step.output in self._stored else result

@@ -1,7 +1,10 @@
-"""A float32 sine, cosine and remainder that a CPU can vectorise. XLA calls the C library for each element.
+"""Functions of float32 that a CPU computes faster in these forms than in XLA's.
 
-Each has a formula for ordinary arguments, and calls the library only for a tile that holds some other argument.
+For a sine, a cosine or a remainder XLA calls the C library for each element. Here each has a formula for ordinary
+arguments, and calls the library only for a tile that holds some other argument.
 """
+
+import math
 
 import jax
 import jax.numpy as jnp
@@ -13,6 +16,19 @@ _QUARTER_TURN = (1.5703125, 4.837512969970703125e-4, 7.549789954891882e-8)
 # Taylor's series in powers of the square, which an eighth of a turn leaves within 2e-9.
 _SINE = (1 / 362880, -1 / 5040, 1 / 120, -1 / 6)
 _COSINE = (-1 / 3628800, 1 / 40320, -1 / 720, 1 / 24, -1 / 2)
+# A minimax fit of (2^x - 1) / x, from -1/2 to 1/2.
+_POWER_OF_TWO = (0.00132764720, 0.00967554133, 0.0555071327, 0.240221197, 0.693147188)
+_EXPONENT_IN_LOW_BITS = 1.5 * 2**23 + 127  # the sum of this and a whole n ends in the bits of the exponent of 2^n
+
+
+def logistic(x: Array) -> Array:
+    """Return 1 / (1 + exp(-x)) to within 1.5e-7, in about half of XLA's instructions."""
+    exponent = x * -math.log2(math.e)
+    # Beyond these the power of two is 0 or infinite. Selects keep a NaN, in fewer instructions than `clip` takes.
+    exponent = jnp.where(exponent < -127, -127, jnp.where(exponent > 128, 128, exponent))
+    whole = jax.lax.round(exponent, jax.lax.RoundingMethod.TO_NEAREST_EVEN)
+    power_of_whole = ((whole + _EXPONENT_IN_LOW_BITS).view(jnp.int32) << 23).view(jnp.float32)
+    return 1 / (1 + (1 + _series(_POWER_OF_TWO, exponent - whole)) * power_of_whole)
 
 
 def sine(angle: Array, quarters_on: int) -> Array:
@@ -47,8 +63,9 @@ def left_over(x: Array, y: Array, times: Array) -> Array:
     return (x - (times - 1) * high) - high - times * (y - high)
 
 
-def _series(terms: tuple[float, ...], square: Array) -> Array:
-    total = square * terms[0]
+def _series(terms: tuple[float, ...], x: Array) -> Array:
+    """Return the polynomial in `x` that has no constant, and these other coefficients from the highest power down."""
+    total = x * terms[0]
     for term in terms[1:]:
-        total = (total + term) * square
+        total = (total + term) * x
     return total
