@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import equinox as eqx
 import jax.numpy as jnp
-from jaxtyping import Array, Int32, PRNGKeyArray, Real
+from jaxtyping import Array, Float32, Int32, PRNGKeyArray, Real
 
 from evojax_lab.errors import InputError, unknown
 from evojax_lab.parts.dtypes import is_key
@@ -27,6 +27,7 @@ COMMON_METRICS = {
     "fitness_best": Metric("Best fitness"),
     "diverged": Metric("Agents with NaN or infinite fitness; always recorded"),
     "evaluations": Metric("Fitness evaluations spent in the generation; always recorded"),
+    "fitness_median": Metric("Median fitness, which one wild agent does not move", default=False),
     "best_genome": Metric("The genes of the fittest agent, flattened", ("gene",), default=False),
 }
 _DIMENSIONS = ("arm", "replicate", "generation", "life", "angle", "gene", "locus")
@@ -37,6 +38,8 @@ class Generation(NamedTuple):
 
     Child i of the next generation descends from agent `parents[i]`, and where it was crossed also from `mates[i]`.
     For a child that was not crossed, such as one of the elite, the two are the same.
+
+    A user's metric also gets `model`: the model of the cell that is being measured, with that cell's settings.
     """
 
     number: Int32[Array, ""]
@@ -47,10 +50,22 @@ class Generation(NamedTuple):
     selected: Int32[Array, " parents"]  # as the selection rule chose them, before mating and the elite
     parents: Int32[Array, " population"] | None = None
     mates: Int32[Array, " population"] | None = None
+    model: Any = None
 
     @property
     def fitness(self) -> Real[Array, " population"]:
         return self.lives.fitness
+
+
+def finite_median(values: Real[Array, " terms"]) -> Float32[Array, ""]:
+    """Return the median of the finite values, or NaN if there are none. It is the same on any device."""
+    is_finite = jnp.isfinite(values)
+    count = is_finite.sum(dtype=jnp.int32)
+    # Rounding to float32 keeps the order, and the values that do not count sort to the end.
+    ordered = jnp.sort(jnp.where(is_finite, values.astype(jnp.float32), jnp.inf), stable=False)
+    lower, upper = ordered[(count - 1) // 2], ordered[count // 2]
+    # Halving is exact, so it does not matter whether a device fuses it with the sum. Nor can the sum overflow.
+    return jnp.where(count > 0, 0.5 * lower + 0.5 * upper, jnp.nan)
 
 
 def choose_metrics(asked: Sequence[str | Code], known: Mapping[str, Metric]) -> tuple[str | Code, ...]:

@@ -18,7 +18,7 @@ from evojax_lab.evolution.change import Periodic
 from evojax_lab.evolution.crossover import Crossover, OwnCrossover
 from evojax_lab.evolution.genes import as_rows
 from evojax_lab.evolution.mating import as_couples, in_places
-from evojax_lab.evolution.metrics import Generation, Metric, Metrics, as_metric, choose_metrics
+from evojax_lab.evolution.metrics import Generation, Metric, Metrics, as_metric, choose_metrics, finite_median
 from evojax_lab.evolution.runnable import (
     Arrays,
     ByStructure,
@@ -127,6 +127,11 @@ class Model(Runnable):
         kept = from_paths({"genomes": self.unpack(carried.genomes), "teachers": carried.teachers}, arrays)
         return carried._replace(genomes=self.pack(kept["genomes"]), teachers=kept["teachers"])
 
+    def generic(self, platform: str) -> Any:
+        """A metric that reads `generation.model` must find the cell's own counts there, so none is stood in for."""
+        has_user_metric = any(isinstance(metric, Code) for metric in self.metrics)
+        return self if has_user_metric and _metrics_read_model(ByStructure(self)) else super().generic(platform)
+
     def stand_ins(self, platform: str) -> dict[str, Value]:
         elite = {"selection.elite": self.population - 1} if self.selection.elite else {}
         return super().stand_ins(platform) | elite
@@ -140,13 +145,7 @@ class Model(Runnable):
             return getattr(model, name).probe(model)
 
         def of_metric(code: Code, model: Model) -> Any:
-            shapes = jax.eval_shape(lambda model: model._for_users(model._live_and_select(*model._first())[0]), model)
-            example = scrambled(shapes)._replace(selected=scrambled(shapes.selected, model.population))
-            # As constants, these enter the digest of only those metrics that read them.
-            places = np.arange(model.population, dtype=np.int32)
-            with jax.ensure_compile_time_eval():
-                parents, mates = jnp.asarray(places[::-1] // 2), jnp.asarray(places // 3)
-            return _own_metric(code, example._replace(parents=parents, mates=mates))
+            return _own_metric(code, model._example_generation()._replace(model=model))
 
         parts = {name: part for name in self.slots() if isinstance(part := getattr(self, name), OwnPart)}
         return {name: Probe(part.code, functools.partial(of_part, name)) for name, part in parts.items()} | {
@@ -203,6 +202,16 @@ class Model(Runnable):
         birth, life = fixed_keys(2)
         state = self.init(birth)
         return life, state._replace(genomes=self.pack(state.genomes))
+
+    def _example_generation(self) -> Generation:
+        """Return a generation of fixed, patternless numbers, without its model, to try a user's metric on."""
+        shapes = jax.eval_shape(lambda model: model._for_users(model._live_and_select(*model._first())[0]), self)
+        example = scrambled(shapes)._replace(selected=scrambled(shapes.selected, self.population))
+        # As constants, these enter the digest of only those metrics that read them.
+        places = np.arange(self.population, dtype=np.int32)
+        with jax.ensure_compile_time_eval():
+            parents, mates = jnp.asarray(places[::-1] // 2), jnp.asarray(places // 3)
+        return example._replace(parents=parents, mates=mates)
 
     def _live_and_select(self, key: PRNGKeyArray, state: State, may_diverge: bool = True) -> tuple[Generation, Array]:
         """Evaluate the population and select parents. Returns the `Generation`, without its ancestry, and the elite."""
@@ -267,12 +276,14 @@ class Model(Runnable):
             "fitness_best": finite_max(generation.fitness),
             "diverged": (~jnp.isfinite(generation.fitness)).sum(dtype=jnp.int32).astype(jnp.float32),
         }
+        if "fitness_median" in self.recorded:
+            metrics["fitness_median"] = finite_median(generation.fitness)
         if "best_genome" in self.recorded:
             best = self.unpack(jax.tree.map(lambda genes: genes[fittest(generation.fitness)], generation.genomes))
             metrics["best_genome"] = as_rows(jax.tree.map(lambda genes: genes[None], best))[0].astype(jnp.float32)
         own = (code for code in self.metrics if isinstance(code, Code))
         return {name: metrics[name] for name in self.recorded if name != "evaluations"} | {
-            short_name(code.name): _own_metric(code, self._for_users(generation)) for code in own
+            short_name(code.name): _own_metric(code, self._for_users(generation)._replace(model=self)) for code in own
         }
 
     def _for_users(self, generation: Generation) -> Generation:
@@ -331,6 +342,21 @@ class Model(Runnable):
     @abc.abstractmethod
     def _measure(self, generation: Generation) -> Metrics:
         """At least the model's own metrics that are recorded."""
+
+
+@functools.lru_cache(256)
+def _metrics_read_model(key: ByStructure) -> bool:
+    """Whether any of a user's metrics needs `generation.model`, which shows in its failing without one."""
+
+    def measure_without_model(model: Model) -> list[Array]:
+        example = model._example_generation()
+        return [_own_metric(code, example) for code in model.metrics if isinstance(code, Code)]
+
+    try:
+        jax.eval_shape(measure_without_model, key.model)
+    except Exception:  # if the cause is another, it is explained where the code is checked
+        return True
+    return False
 
 
 def _own_metric(code: Code, generation: Generation) -> Array:
