@@ -108,3 +108,24 @@ class Homing(eqx.Module):
 
         place, _ = jax.lax.scan(stride, genome, jax.random.split(key, 4))
         return lab.Outcome(1 / (1 + abs(place - home).sum()), place, evaluations=4)
+
+
+class Meeting(eqx.Module):
+    """Agents that live together. Each counts its meetings, and is known to the others by a gene."""
+
+    def genome(self, key):
+        return {"name": jax.random.uniform(key, (), jnp.float32), "meetings": jnp.float32(0)}
+
+    def teach(self, key, genome, teacher):
+        return genome | {"meetings": genome["meetings"] + teacher["meetings"]}
+
+    def live_together(self, key, genomes, environment):
+        names = genomes["name"]
+
+        def chat(heard, key):
+            return heard + jax.random.uniform(key, names.shape, jnp.float32) * names[::-1], None
+
+        heard, _ = jax.lax.scan(chat, names, jax.random.split(key, 8))
+        learned = genomes | {"meetings": genomes["meetings"] + 1}
+        measures = {"own": names, "others": names.sum() - names, "heard": heard}
+        return lab.Outcome(names + genomes["meetings"], learned, 2, measures)

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
+import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, PRNGKeyArray
@@ -18,7 +19,15 @@ from evojax_lab.bits.needle import Needle
 from evojax_lab.bits.nk import LARGEST_TABULATED_N, NK
 from evojax_lab.errors import InputError
 from evojax_lab.evolution.change import Periodic
-from evojax_lab.evolution.crossover import Crossover, OnePointCrossover, OwnCrossover, UniformCrossover
+from evojax_lab.evolution.crossover import (
+    AnyCrossover,
+    Crossover,
+    NoCrossover,
+    OnePointCrossover,
+    OwnCrossover,
+    UniformCrossover,
+)
+from evojax_lab.evolution.genetic import GeneticSearch
 from evojax_lab.evolution.metrics import Generation, Metric, Metrics
 from evojax_lab.evolution.model import Model, State
 from evojax_lab.evolution.mutation import OwnMutation
@@ -28,8 +37,9 @@ from evojax_lab.evolution.selection import (
     Selection,
     selection_slot,
 )
+from evojax_lab.evolution.spatial import structure_slot
+from evojax_lab.evolution.structure import Structure
 from evojax_lab.kernels.bitsets import to_bits
-from evojax_lab.kernels.draws import substreams
 from evojax_lab.kernels.jitted import jitted
 from evojax_lab.kernels.reductions import MOST_TERMS
 from evojax_lab.parts.own import widened
@@ -61,9 +71,17 @@ class Bits(Model):
     learner: Learner = slot(
         Guessing, HillClimbing, BiasedGuessing, own=OwnLearner, status="stated", meaning="How an agent learns"
     )
+    # Alleles are no real numbers, so no evolution strategy applies.
+    search: GeneticSearch = eqx.field(default_factory=GeneticSearch, init=False, repr=False, static=True)
+    structure: Structure = structure_slot()
     selection: Selection = selection_slot(Ranking, "stated")
-    crossover: Crossover | OwnCrossover = slot(
-        OnePointCrossover, UniformCrossover, own=OwnCrossover, status="stated", meaning="How a pair is crossed"
+    crossover: AnyCrossover = slot(
+        OnePointCrossover,
+        UniformCrossover,
+        NoCrossover,
+        own=OwnCrossover,
+        status="stated",
+        meaning="How a pair is crossed",
     )
     mutation: AlleleMutation | OwnMutation = slot(
         AlleleMutation, own=OwnMutation, status="assumed", meaning="How a child mutates"
@@ -83,6 +101,14 @@ class Bits(Model):
 
     def unpack(self, packed: Packed) -> Array:
         return self.learner.unpack(packed, self.landscape.n)
+
+    def cross_packed(self, key: PRNGKeyArray, couples: Packed) -> Packed:
+        assert isinstance(self.crossover, Crossover)
+        return crossed(couples, self.crossover.swapped(key, len(couples.ones) // 2, self.landscape.n), self.landscape.n)
+
+    def mutate_packed(self, key: PRNGKeyArray, children: Packed) -> Packed:
+        assert isinstance(self.mutation, AlleleMutation)
+        return self.mutation.on_packed(key, children, self.landscape.n, self.learner.uses_plastic)
 
     def coordinates(self) -> dict[str, Sequence[float]]:
         n = self.landscape.n
@@ -110,10 +136,6 @@ class Bits(Model):
     @property
     def _may_diverge(self) -> bool:
         return bool(self.probes())
-
-    @property
-    def _crossover(self) -> Crossover | OwnCrossover:
-        return self.crossover
 
     @property
     def _skips_guesses(self) -> bool:
@@ -144,17 +166,6 @@ class Bits(Model):
         return packed._replace(
             ones=jnp.where(acquired, lives.phenotypes, packed.ones), plastic=jnp.where(acquired, 0, packed.plastic)
         )
-
-    def _breed(self, key: PRNGKeyArray, parents: Packed) -> Packed:
-        (crossover_key, mutation_key), n = substreams(key, 2), self.landscape.n
-        if isinstance(self.crossover, OwnCrossover):
-            children = self.pack(self.crossover(crossover_key, self.unpack(parents)))
-        else:
-            children = crossed(parents, self.crossover.swapped(crossover_key, self._parent_count // 2, n), n)
-        children = self._in_places(children)
-        if isinstance(self.mutation, OwnMutation):
-            return self.pack(self.mutation(mutation_key, self.unpack(children)))
-        return self.mutation.on_packed(mutation_key, children, n, self.learner.uses_plastic)
 
     def _measure(self, generation: Generation) -> Metrics:
         return measure(self.landscape, self.learner, generation, self.recorded)

@@ -54,7 +54,9 @@ def problems(model: Runnable) -> list[str]:
 def _problems_alone(model: Runnable) -> list[str]:
     """What shows when each piece of a user's code is called on fixed inputs."""
     for code, outputs in model.probes().values():
-        if not callable(code.target) and not any(hasattr(code.target, name) for name in ("step", "live")):
+        if not callable(code.target) and not any(
+            hasattr(code.target, name) for name in ("step", "live", "live_together")
+        ):
             return [f'"{code.name}" is not a function, a class or a callable object']
         if digest(outputs, model) != digest(outputs, model):
             return ["it differs from call to call; draw random numbers from its key, and keep no state"]
@@ -70,11 +72,12 @@ def _passed_through(error: Exception, codes: Sequence[Code]) -> bool:
 def _bad_values(model: Model) -> Iterator[str]:
     keys, population = substreams(jax.random.key(0), _TRIALS), model.population
     if isinstance(model.selection, OwnSelection):
+        size = model.structure.pool_size(population)
         chosen = np.asarray(
-            jax.vmap(lambda key: model.selection(key, draws.unit(draws.words(key, (population,))), population))(keys)
+            jax.vmap(lambda key: model.selection(key, draws.unit(draws.words(key, (size,))), size))(keys)
         )
-        if chosen.min() < 0 or chosen.max() >= population:
-            yield f"its indices run from {chosen.min()} to {chosen.max()}, in a population of {population}"
+        if chosen.min() < 0 or chosen.max() >= size:
+            yield f"its indices run from {chosen.min()} to {chosen.max()}, in a population of {size}"
     for name in ("mutation", "crossover"):
         if isinstance(vary := getattr(model, name, None), OwnMutation | OwnCrossover):
             count = min(256, population - population % 2)

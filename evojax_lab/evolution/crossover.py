@@ -1,7 +1,7 @@
 """Crossover: each parent in the first half of a population is paired with its counterpart in the second."""
 
 import abc
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeAlias
 
 import equinox as eqx
 import jax
@@ -83,6 +83,13 @@ class UniformCrossover(Crossover):
         return every & draws.words(key, every.shape, row=1)
 
 
+class NoCrossover(Part):
+    """Each child has one parent."""
+
+    kind: ClassVar[str] = "none"
+    prefix: ClassVar[str] = "crossover."
+
+
 class OwnCrossover(OwnPart):
     """A user's `cross(key, first, second)`, which gives two children, or one and is then called for each."""
 
@@ -111,6 +118,9 @@ class OwnCrossover(OwnPart):
 
     def probe(self, model: Any) -> Any:
         return self(fixed_keys(1)[0], model.example_genomes(8), model.genome_rest)
+
+
+AnyCrossover: TypeAlias = Crossover | NoCrossover | OwnCrossover
 
 
 def exchanged(parents: Array, swaps: Bool[Array, "pairs n"]) -> Array:

@@ -6,11 +6,13 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Array, DTypeLike, Float
 
+from evojax_lab.errors import InputError
 from evojax_lab.kernels.hints import computed_once
 from evojax_lab.kernels.reductions import finite_deviation, finite_mean
 from evojax_lab.parts.dtypes import is_key
+from evojax_lab.parts.own import genome_path
 
 
 def split_keys(genomes: Any) -> tuple[Any, Any]:
@@ -18,11 +20,22 @@ def split_keys(genomes: Any) -> tuple[Any, Any]:
     return eqx.partition(genomes, lambda leaf: not is_key(leaf))
 
 
+def check_floats(genomes: Any, advice: str) -> None:
+    """Raise an `InputError` that names the first gene which is no real float, and goes on with this advice."""
+    for path, genes in jax.tree.leaves_with_path(split_keys(genomes)[0]):
+        if not jnp.issubdtype(genes.dtype, jnp.floating):
+            raise InputError(f"{genome_path(path)} is {genes.dtype}, and {advice}")
+
+
+def common_float(genes: Any) -> DTypeLike:
+    """Return the dtype in which these genes are varied: float64 if any of them is, and otherwise float32."""
+    return jnp.float64 if any(leaf.dtype == jnp.float64 for leaf in jax.tree.leaves(genes)) else jnp.float32
+
+
 def as_rows(genomes: Any) -> Float[Array, "population genes"]:
-    """A population's genes with a row for each agent. They are float64 if any gene is, and otherwise float32."""
+    """A population's genes with a row for each agent, in their `common_float`."""
     leaves = jax.tree.leaves(split_keys(genomes)[0])
-    dtype = jnp.float64 if any(leaf.dtype == jnp.float64 for leaf in leaves) else jnp.float32
-    return jnp.concatenate([leaf.reshape(len(leaf), -1).astype(dtype) for leaf in leaves], axis=1)
+    return jnp.concatenate([leaf.reshape(len(leaf), -1).astype(common_float(leaves)) for leaf in leaves], axis=1)
 
 
 def diversity(genomes: Any) -> Float[Array, ""]:

@@ -76,9 +76,15 @@ class LanedModel(Model):
     def trial(self, form: lanes.Form) -> Any:
         """Run short random lives that use every kernel of the model. Each leaf has a row for each agent."""
 
+    @property
+    def agents_per_lane(self) -> int:
+        """How many agents one traced life is of."""
+        return 1
+
     def choice(self, platform: str, agents: int | None = None) -> lanes.Choice:
         """Return the form that lanes expect to be fastest for so many agents, by default for one population."""
-        return _chosen(self._structure, platform, (agents or self.population) if platform == "cpu" else 0)
+        lives = (agents or self.population) // self.agents_per_lane
+        return _chosen(self._structure, platform, lives if platform == "cpu" else 0)
 
     def portable_form(self, platform: str, agents: int | None = None) -> lanes.Form:
         """Return the form that lives take on this platform unless they are fused, by default for one population."""
@@ -124,7 +130,8 @@ class LanedModel(Model):
         return Model.footprint(self._running_as("vmap", None))
 
     def replicates_together(self, replicates: int) -> int:
-        return self.batching("cpu").fixed or lanes.populations_together(self.population, replicates)
+        lives = self.population // self.agents_per_lane
+        return self.batching("cpu").fixed or lanes.populations_together(lives, replicates)
 
     def batching(self, platform: str) -> Batching:
         form = self.form or self.portable_form(platform)
@@ -136,9 +143,12 @@ class LanedModel(Model):
             if form == "tiles" and is_all_life and self.choice("cpu").joins_replicates:
                 return Batching(fixed=None, always_vmapped=True)
             return Batching(fixed=1)
-        if form == "arrays" or (form == "threads" and self.choice("gpu").joins_replicates):
+        is_on_lanes = form == "arrays" or (form == "threads" and self.choice("gpu").joins_replicates)
+        if is_on_lanes and "search" not in self.probes():  # a strategy's sums round by the size of the batch
             return Batching(fixed=None)
-        agents = min(_MOST_AGENTS_IN_A_BATCH, _BATCH_BYTES // _bytes_of_an_agent(self._structure))
+        agents = min(
+            _MOST_AGENTS_IN_A_BATCH, self.agents_per_lane * _BATCH_BYTES // _bytes_of_an_agent(self._structure)
+        )
         return Batching(fixed=max(1, agents // self.population))
 
     @property

@@ -25,15 +25,16 @@ def as_couples(mating: Mating, key: PRNGKeyArray, selected: Int32[Array, " paren
     return selected
 
 
-def in_places(mating: Mating, children: Any, population: int) -> Any:
+def in_places(mating: Mating, children: Any, population: int, islands: int = 1) -> Any:
     """Move the rows of a pytree from the order of the couples to their places in a population.
 
-    An odd population has no place for the last child.
+    Each half of the couples lists one island after another. An island of odd size has no place for its last child.
     """
 
     def placed(rows: Array) -> Array:
-        if mating == "neighbours":
-            rows = rows.reshape(2, -1, *rows.shape[1:]).swapaxes(0, 1).reshape(rows.shape)
-        return rows[:population]
+        rest = rows.shape[1:]
+        by_island = jnp.moveaxis(rows.reshape(2, islands, -1, *rest), 0, 2 if mating == "neighbours" else 1)
+        return by_island.reshape(islands, -1, *rest)[:, : population // islands].reshape(population, *rest)
 
-    return jax.tree.map(placed, children)
+    is_in_order = islands == 1 and mating != "neighbours"
+    return jax.tree.map((lambda rows: rows[:population]) if is_in_order else placed, children)

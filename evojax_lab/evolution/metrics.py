@@ -37,7 +37,8 @@ class Generation(NamedTuple):
     """A generation that has lived, and from which parents have been chosen.
 
     Child i of the next generation descends from agent `parents[i]`, and where it was crossed also from `mates[i]`.
-    For a child that was not crossed, such as one of the elite, the two are the same.
+    For a child that was not crossed, such as one of the elite, the two are the same. Under an evolution strategy no
+    child has a parent of its own, so both are -1, and `selected` lists every agent.
 
     A user's metric also gets `model`: the model of the cell that is being measured, with that cell's settings.
     """

@@ -15,9 +15,9 @@ from jaxtyping import Array, ArrayLike, Int32, PRNGKeyArray, UInt32
 from evojax_lab.errors import InputError
 from evojax_lab.evolution import evaluations
 from evojax_lab.evolution.change import Periodic
-from evojax_lab.evolution.crossover import Crossover, OwnCrossover
+from evojax_lab.evolution.crossover import AnyCrossover, Crossover
 from evojax_lab.evolution.genes import as_rows
-from evojax_lab.evolution.mating import as_couples, in_places
+from evojax_lab.evolution.genetic import GENETIC_SLOTS
 from evojax_lab.evolution.metrics import Generation, Metric, Metrics, as_metric, choose_metrics, finite_median
 from evojax_lab.evolution.runnable import (
     Arrays,
@@ -30,13 +30,18 @@ from evojax_lab.evolution.runnable import (
     identified,
     traced_cost,
 )
+from evojax_lab.evolution.search import Evaluated, Search
 from evojax_lab.evolution.selection import Selection
+from evojax_lab.evolution.strategy import Strategy
+from evojax_lab.evolution.structure import Mixed, Parents, Structure
 from evojax_lab.kernels import draws
+from evojax_lab.kernels.cost import size_in_bytes
 from evojax_lab.kernels.draws import substreams
+from evojax_lab.kernels.hints import computed_once
 from evojax_lab.kernels.jitted import jitted
 from evojax_lab.kernels.reductions import finite_max, finite_mean_as_float32, fittest
 from evojax_lab.parts.own import Code, fixed_keys, scrambled, short_name
-from evojax_lab.parts.part import OwnPart
+from evojax_lab.parts.part import OwnPart, Part
 from evojax_lab.parts.settings import Value
 
 
@@ -48,6 +53,7 @@ class State(NamedTuple):
     generation: Int32[Array, "..."]
     environment_seed: UInt32[Array, "..."]  # from which a changing environment is drawn
     teachers: Any = None  # what the last generation's best had learned, where there is culture
+    search: Any = None  # the state of an evolution strategy
 
 
 class Model(Runnable):
@@ -58,7 +64,11 @@ class Model(Runnable):
     """
 
     population: eqx.AbstractVar[int]
+    search: eqx.AbstractVar[Search]
+    structure: eqx.AbstractVar[Structure]
     selection: eqx.AbstractVar[Selection]
+    crossover: eqx.AbstractVar[AnyCrossover]
+    mutation: eqx.AbstractVar[Part]
     change: eqx.AbstractVar[Periodic]
     metrics: Sequence[Any] = eqx.field(default=(), static=True, kw_only=True)  # names or functions; empty for defaults
 
@@ -69,13 +79,19 @@ class Model(Runnable):
             for m in self.metrics
         ]
         object.__setattr__(self, "metrics", self.choose_metrics(asked))
-        self.selection.check_population(self.population)
+        self._fit_parts()
+        self.structure.check_population(self.population)
+        self.structure.check_selection(self.selection, self.population)
         codes = identified(self)
         for name in codes.keys() & self.slots():
             object.__setattr__(self, name, dataclasses.replace(getattr(self, name), code=codes[name]))
         object.__setattr__(
             self, "metrics", tuple(codes.get(m.name, m) if isinstance(m, Code) else m for m in self.metrics)
         )
+
+    def __check_init__(self) -> None:
+        if isinstance(self.search, Strategy):
+            _check_strategy(ByStructure(self))
 
     @classmethod
     def choose_metrics(cls, asked: Sequence[str | Code]) -> tuple[str | Code, ...]:
@@ -87,9 +103,8 @@ class Model(Runnable):
         # The environment has a stream of its own, which pairs replicates across the cells of a sweep.
         environment_key, genome_key = substreams(key, 2)
         seed, number = jax.random.key_data(environment_key), jnp.asarray(generation, jnp.int32)
-        return State(
-            self._draw_genomes(genome_key), self._environment_at(seed, number), number, seed, self._no_teachers()
-        )
+        genomes, environment = self._draw_genomes(genome_key), self._environment_at(seed, number)
+        return State(genomes, environment, number, seed, self._no_teachers(), self.search.initial_state(genomes))
 
     @jitted
     def step(self, key: PRNGKeyArray, state: State) -> tuple[State, Metrics]:
@@ -121,11 +136,17 @@ class Model(Runnable):
 
     def stored(self, carried: State) -> Arrays:
         """The environment follows from the replicate's key."""
-        return by_path({"genomes": self.unpack(carried.genomes), "teachers": carried.teachers})
+        return by_path(self._checkpointed(carried))
 
     def restored(self, carried: State, arrays: Arrays) -> State:
-        kept = from_paths({"genomes": self.unpack(carried.genomes), "teachers": carried.teachers}, arrays)
-        return carried._replace(genomes=self.pack(kept["genomes"]), teachers=kept["teachers"])
+        kept = from_paths(self._checkpointed(carried), arrays)
+        return carried._replace(**kept | {"genomes": self.pack(kept["genomes"])})
+
+    def idle_settings(self) -> dict[str, str]:
+        if not isinstance(self.search, Strategy):
+            return super().idle_settings()
+        genetic = (name for name in self.declared() if name.partition(".")[0] in GENETIC_SLOTS)
+        return super().idle_settings() | dict.fromkeys(genetic, "search.kind")
 
     def generic(self, platform: str) -> Any:
         """A metric that reads `generation.model` must find the cell's own counts there, so none is stood in for."""
@@ -133,7 +154,7 @@ class Model(Runnable):
         return self if has_user_metric and _metrics_read_model(ByStructure(self)) else super().generic(platform)
 
     def stand_ins(self, platform: str) -> dict[str, Value]:
-        elite = {"selection.elite": self.population - 1} if self.selection.elite else {}
+        elite = {"selection.elite": self.structure.most_elite(self.population)} if self.selection.elite else {}
         return super().stand_ins(platform) | elite
 
     def check_start(self, path: str, rows: np.ndarray) -> None:
@@ -179,12 +200,19 @@ class Model(Runnable):
         )
 
     def footprint(self) -> Footprint:
-        """The subclass's, with selection and a user's code added."""
+        """The subclass's, with selection, the search's state and a user's code added."""
         own, rivals = self._footprint(), self.population * self.selection.draws_for_each_parent()
-        working = own.working_bytes + 12 * rivals
+        if not isinstance(self.structure, Mixed):  # a rule may see each pool written out, and select twice as many
+            rivals = 2 * rivals + 3 * self.structure.pool_count(self.population) * self.structure.pool_size(
+                self.population
+            )
+        stored, working = own.stored_bytes, own.working_bytes + 12 * rivals
         if self.probes():
             working = max(working, traced_cost(ByStructure(self)).working_bytes)
-        return own._replace(working_bytes=working, operations=own.operations + 40 * rivals)
+        if isinstance(self.search, Strategy):
+            stored = size_in_bytes(self.stored_shapes())
+            working += 4 * (stored - own.stored_bytes)
+        return Footprint(stored, working, own.operations + 40 * rivals, own.threads)
 
     def pack(self, genomes: Any) -> Any:
         """Genomes in the form that the kernels work on."""
@@ -194,9 +222,34 @@ class Model(Runnable):
         """The inverse of `pack`."""
         return packed
 
+    def cross_packed(self, key: PRNGKeyArray, couples: Any) -> Any:
+        """Apply the built-in crossover to packed genomes, whose first half mates with the second."""
+        assert isinstance(self.crossover, Crossover)
+        # Without the barrier, XLA picks each gene's parent inside one loop that it cannot vectorise.
+        return self.crossover.across_leaves(key, computed_once(couples))
+
+    @abc.abstractmethod
+    def mutate_packed(self, key: PRNGKeyArray, children: Any) -> Any:
+        """Apply the built-in mutation to a population of packed genomes."""
+
     @abc.abstractmethod
     def coordinates(self) -> dict[str, Sequence[float]]:
         """The labels of each dimension that a metric adds."""
+
+    def _fit_parts(self) -> None:
+        """Make the parts agree with each other, while the model is being built.
+
+        Under a strategy, the parts of the genetic search become the defaults. Whatever was given for them can then
+        neither be refused, nor reach a result, nor cause a further compilation.
+        """
+        if isinstance(self.search, Strategy):
+            for name, slot in self.slots().items():
+                if name in GENETIC_SLOTS:
+                    object.__setattr__(self, name, slot.filled(slot.setting.default))
+
+    def _checkpointed(self, carried: State) -> dict[str, Any]:
+        """Return the fields of a state that a folder keeps."""
+        return {"genomes": self.unpack(carried.genomes), "teachers": carried.teachers, "search": carried.search}
 
     def _first(self) -> tuple[PRNGKeyArray, State]:
         birth, life = fixed_keys(2)
@@ -213,25 +266,22 @@ class Model(Runnable):
             parents, mates = jnp.asarray(places[::-1] // 2), jnp.asarray(places // 3)
         return example._replace(parents=parents, mates=mates)
 
-    def _live_and_select(self, key: PRNGKeyArray, state: State, may_diverge: bool = True) -> tuple[Generation, Array]:
-        """Evaluate the population and select parents. Returns the `Generation`, without its ancestry, and the elite."""
+    def _live_and_select(self, key: PRNGKeyArray, state: State, may_diverge: bool = True) -> tuple[Generation, Parents]:
+        """Evaluate the population and select parents. Returns the `Generation`, without its ancestry, and those."""
         life_key, selection_key = substreams(key, 2)
+        mating_key = draws.substream(draws.substream(key, 2), 2)
         lives = self._live(life_key, state)
-        selected, elite = self.selection.choose(selection_key, lives.fitness, self._parent_count, may_diverge)
-        return Generation(state.generation, life_key, state.genomes, state.environment, lives, selected), elite
+        chosen = self.search.choose_parents(self, (selection_key, mating_key), lives.fitness, may_diverge)
+        return Generation(state.generation, life_key, state.genomes, state.environment, lives, chosen.selected), chosen
 
     def _step_packed(
         self, key: PRNGKeyArray, state: State, measuring: Array | None, may_diverge: bool = True
     ) -> tuple[State, Metrics, Array]:
         """Returns the next state, the metrics but for `evaluations`, and the evaluations of each agent."""
-        generation, elite = self._live_and_select(key, state, may_diverge)
-        breeding_key = draws.substream(key, 2)
-        breeders, parents, mates = self._ancestry(breeding_key, generation.selected, elite)
-        generation = generation._replace(parents=parents, mates=mates)
-        heritable = self._heritable(state.genomes, generation.lives)
-        children = self._breed(breeding_key, jax.tree.map(lambda genes: genes[breeders], heritable))
-        if self.selection.elite:
-            children = jax.tree.map(functools.partial(self.selection.with_elite, elite), heritable, children)
+        generation, chosen = self._live_and_select(key, state, may_diverge)
+        evaluated = Evaluated(state.genomes, self._heritable(state.genomes, generation.lives), generation.fitness)
+        offspring = self.search.offspring(self, draws.substream(key, 2), evaluated, chosen, state.search)
+        generation = generation._replace(parents=offspring.parents, mates=offspring.mates)
 
         record = jax.jit(lambda: self._record(generation))
         if measuring is None:
@@ -247,25 +297,9 @@ class Model(Runnable):
                 lambda: self._environment_at(state.environment_seed, following),
                 lambda: state.environment,
             )
-        after = State(children, environment, following, state.environment_seed, self._teachers(generation))
+        teachers = self._teachers(generation)
+        after = State(offspring.genomes, environment, following, state.environment_seed, teachers, offspring.search)
         return after, metrics, self._evaluations(generation.lives)
-
-    def _ancestry(self, key: PRNGKeyArray, selected: Array, elite: Array) -> tuple[Array, Array, Array]:
-        """Mate the selected parents. Returns them in the order that `_breed` takes, and each child's two parents."""
-        breeders = parents = mates = selected
-        if self._crossover is not None:
-            crossover_key, mating_key = draws.substream(key, 0), draws.substream(key, 2)
-            breeders, pairs = as_couples(self.selection.mating, mating_key, selected), len(selected) // 2
-            is_crossed = jnp.tile(self._crossover.is_crossed(crossover_key, pairs), 2)
-            parents, mates = self._in_places((breeders, jnp.where(is_crossed, jnp.roll(breeders, pairs), breeders)))
-        if self.selection.elite:
-            agents = jnp.arange(self.population, dtype=jnp.int32)
-            parents, mates = (self.selection.with_elite(elite, agents, places) for places in (parents, mates))
-        return breeders, parents, mates
-
-    def _in_places(self, children: Any) -> Any:
-        """The children that crossover gave, as a population."""
-        return in_places(self.selection.mating, children, self.population)
 
     def _environment_at(self, seed: UInt32[Array, " words"], generation: Int32[Array, ""]) -> Any:
         return self._draw_environment(self.change.key_at(seed, generation))
@@ -305,15 +339,6 @@ class Model(Runnable):
         """Whether a run, whose first genomes are checked, can meet a fitness that is not finite."""
         return True
 
-    @property
-    def _crossover(self) -> Crossover | OwnCrossover | None:
-        """How pairs are crossed, or None if each child has one parent."""
-        return None
-
-    @property
-    def _parent_count(self) -> int:
-        return self.population if self._crossover is None else self.population + self.population % 2
-
     @abc.abstractmethod
     def _footprint(self) -> Footprint: ...
 
@@ -332,16 +357,23 @@ class Model(Runnable):
         """What agents pass on: their genomes, unless inheritance is Lamarckian."""
 
     @abc.abstractmethod
-    def _breed(self, key: PRNGKeyArray, parents: Any) -> Any:
-        """Make a population of packed children.
-
-        With crossover, the parents come as couples. It must take the first of the key's `substreams`, mutation may
-        take the second, and the children go through `_in_places`.
-        """
-
-    @abc.abstractmethod
     def _measure(self, generation: Generation) -> Metrics:
         """At least the model's own metrics that are recorded."""
+
+
+@functools.lru_cache(256)
+def _check_strategy(key: ByStructure) -> None:
+    """Raise an `InputError` if a model's strategy cannot take its population."""
+
+    def check(model: Any) -> None:
+        model.search.check_genomes(model._draw_genomes(fixed_keys(1)[0]))
+
+    try:
+        jax.eval_shape(check, key.model)
+    except InputError as error:
+        raise InputError(str(error)) from None  # without the frames of JAX's tracing
+    except Exception:  # a fault in a user's code is explained where the code is checked
+        return
 
 
 @functools.lru_cache(256)

@@ -1,5 +1,6 @@
 """Mutation that suits any model: of real-valued genes, or a user's."""
 
+import math
 from typing import Any, ClassVar
 
 import jax
@@ -7,11 +8,14 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int32, PRNGKeyArray, UInt32
 
 from evojax_lab.errors import InputError
+from evojax_lab.evolution.genes import common_float
 from evojax_lab.kernels import draws
 from evojax_lab.kernels.draws import substreams
 from evojax_lab.parts.own import fixed_keys, for_users, shaped_like
 from evojax_lab.parts.part import OwnPart, Part
 from evojax_lab.parts.settings import Rate, count, rate
+
+_BEYOND_ANY_DRAW = 8.0  # standard deviations; a normal draw from 24 random bits lies within 5.5
 
 
 class WeightMutation(Part):
@@ -40,7 +44,7 @@ class WeightMutation(Part):
         self, key: PRNGKeyArray, genomes: Float[Array, "population genes"]
     ) -> Float[Array, "population genes"]:
         genomes = jnp.asarray(genomes)
-        genomes = genomes if genomes.dtype == jnp.float64 else genomes.astype(jnp.float32)
+        genomes = genomes.astype(common_float(genomes))
         population, genes = genomes.shape
         self.check_genes(genes)
         moved = min(5, genes) if self.weights is None else self.weights
@@ -73,6 +77,36 @@ def _distinct_places(words: UInt32[Array, "count population"], genes: int) -> In
 
     numbers, nothing = jnp.arange(len(words), dtype=jnp.int32), jnp.full(words.shape, -1, jnp.int32)
     return jax.lax.scan(choose, nothing, (numbers, words))[0]
+
+
+class GaussianMutation(Part):
+    """Each gene of each child moves by N(0, `sigma`), with chance `share`.
+
+    >>> (GaussianMutation(sigma=0.5)(jax.random.key(0), jnp.zeros((3, 6))) != 0).sum(axis=1).tolist()
+    [6, 6, 6]
+    """
+
+    kind: ClassVar[str] = "gaussian"
+    prefix: ClassVar[str] = "mutation."
+    sigma: Rate = rate(0.1, "assumed", "Gaussian: the standard deviation of a gene's move", before=0.1)
+    share: Rate = rate(1.0, "assumed", "Gaussian: the chance that a gene moves", high=1, before=1.0)
+
+    def idle_settings(self) -> dict[str, str]:
+        return self._idle_unless(self.sigma, "sigma", "share") or self._idle_unless(self.share, "share", "sigma")
+
+    def __call__(
+        self, key: PRNGKeyArray, genomes: Float[Array, "population genes"]
+    ) -> Float[Array, "population genes"]:
+        genomes = jnp.asarray(genomes)
+        genomes = genomes.astype(common_float(genomes))
+        agents, genes = (jax.lax.broadcasted_iota(jnp.uint32, genomes.shape, axis) for axis in (0, 1))
+        first, second = jax.random.key_data(key)[:2]
+        # One run of the cipher gives a gene both of its words.
+        word, coin = draws.threefry_pair((first, second), agents, genes)
+        # Each maximum changes nothing. It keeps a device from regrouping the products, or fusing one with the sum.
+        normal = jnp.maximum(math.sqrt(2) * jax.lax.erf_inv(draws.signed_unit(word)), -_BEYOND_ANY_DRAW)
+        steps = jnp.maximum(self.sigma * normal, -_BEYOND_ANY_DRAW * jnp.abs(self.sigma))
+        return jnp.where(draws.happens(coin, self.share), genomes + steps.astype(genomes.dtype), genomes)
 
 
 class OwnMutation(OwnPart):

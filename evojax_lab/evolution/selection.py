@@ -1,6 +1,7 @@
 """Selection rules: from a population's fitness to the parent of each child."""
 
 import abc
+from collections.abc import Callable
 from typing import Any, ClassVar
 
 import jax
@@ -40,15 +41,8 @@ class Selection(Part):
     ) -> Int32[Array, " parents"]:
         """The indices of `parents` parents, given finite fitness."""
 
-    def with_elite(self, elite: Int32[Array, " elite"], old: Array, new: Array) -> Array:
-        """The new population's genes, with the elite's old ones in the first places."""
-        kept = (jnp.arange(len(elite), dtype=jnp.int32) < self.running("elite")).reshape(-1, *[1] * (new.ndim - 1))
-        return new.at[: len(elite)].set(jnp.where(kept, old[elite], new[: len(elite)]))
-
-    def check_population(self, population: int) -> None:
-        """Raise an `InputError` if the rule cannot work on a population of this size."""
-        if self.elite >= population:
-            raise InputError(f"selection.elite = {self.elite}: must be from 0 to {population - 1}, below population")
+    def check_candidates(self, candidates: int, name: str) -> None:
+        """Raise an `InputError` if the rule cannot choose among so many agents. Messages call that number `name`."""
 
     def choose(
         self, key: PRNGKeyArray, fitness: Real[Array, " population"], parents: int, may_diverge: bool = True
@@ -73,26 +67,59 @@ class Selection(Part):
         return (computed_once(entrants[chosen]), entrants[elite]) if may_diverge else (chosen, elite)
 
 
-class Ranking(Selection):
-    """Linear ranking, with replacement. Tied agents share the chances of their ranks equally."""
+class Contest(Selection):
+    """A rule in which each parent wins a contest of its own among a few random rivals."""
 
-    kind: ClassVar[str] = "ranking"
     mating: ClassVar[Mating] = "halves"
-    pressure: Rate = rate(2.0, "assumed", "Ranking: expected offspring of the best agent", low=1, high=2)
 
     def __call__(
         self, key: PRNGKeyArray, fitness: Real[Array, " population"], parents: int
     ) -> Int32[Array, " parents"]:
-        # The better of two distinct agents, taken with chance pressure / 2, is linear ranking with no sort.
-        population = len(fitness)
+        return self.winners(key, fitness, parents, len(fitness), lambda numbers: numbers)
 
+    @abc.abstractmethod
+    def winners(
+        self,
+        key: PRNGKeyArray,
+        fitness: Real[Array, " population"],
+        parents: int,
+        candidates: int,
+        place_of: Callable[[Array], Array],
+    ) -> Int32[Array, " parents"]:
+        """Hold the contests, and return the place of each one's winner.
+
+        Args:
+            key: From which the rivals are drawn.
+            fitness: That of every place, all finite.
+            parents: The number of contests.
+            candidates: The number of agents from which a contest draws its rivals.
+            place_of: Turns numbers below `candidates` into places. The last axis of both runs over the contests.
+        """
+
+
+class Ranking(Contest):
+    """Linear ranking, with replacement. Tied agents share the chances of their ranks equally."""
+
+    kind: ClassVar[str] = "ranking"
+    pressure: Rate = rate(2.0, "assumed", "Ranking: expected offspring of the best agent", low=1, high=2)
+
+    def winners(
+        self,
+        key: PRNGKeyArray,
+        fitness: Real[Array, " population"],
+        parents: int,
+        candidates: int,
+        place_of: Callable[[Array], Array],
+    ) -> Int32[Array, " parents"]:
+        # The better of two distinct agents, taken with chance pressure / 2, is linear ranking with no sort.
         def contests(secret: Array) -> tuple[Array, Array, Array]:
             words = draws.stored_words(as_key(secret), (3, parents))
-            first, second = draws.below(words[0], population), draws.below(words[1], population - 1)
+            first, second = draws.below(words[0], candidates), draws.below(words[1], candidates - 1)
             return first, jnp.where(second >= first, second + 1, second), words[2]
 
         # Drawn apart from the lookups, which would otherwise keep the draws from being vectorised.
         first, second, coin = computed_apart(contests, jax.random.key_data(key)[:2])
+        first, second = place_of(first), place_of(second)
         take_better = draws.happens(coin, self.pressure / 2)
         return jnp.where((fitness[first] > fitness[second]) == take_better, first, second)
 
@@ -108,24 +135,22 @@ class Truncation(Selection):
     def __call__(
         self, key: PRNGKeyArray, fitness: Real[Array, " population"], parents: int
     ) -> Int32[Array, " parents"]:
-        self.check_population(len(fitness))
+        self.check_candidates(len(fitness), "population")
         keep = self.running("keep") if self.keep else max(1, len(fitness) // 5)
         return best_first(key, fitness)[jnp.arange(parents, dtype=jnp.int32) % keep]
 
     def stand_ins(self, platform: str) -> dict[str, Value]:
         return {"selection.keep": 1} if self.keep else {}
 
-    def check_population(self, population: int) -> None:
-        super().check_population(population)
-        if self.keep is not None and self.keep > population:
-            raise InputError(f"selection.keep = {self.keep}: must be from 1 to population = {population}")
+    def check_candidates(self, candidates: int, name: str) -> None:
+        if self.keep is not None and self.keep > candidates:
+            raise InputError(f"selection.keep = {self.keep}: must be from 1 to {name} = {candidates}")
 
 
-class Tournament(Selection):
+class Tournament(Contest):
     """Each parent is the best of `size` agents, drawn with replacement."""
 
     kind: ClassVar[str] = "tournament"
-    mating: ClassVar[Mating] = "halves"
     size: int = count(2, "assumed", "Tournament: agents in each", low=1, high=1024)
 
     def draws_for_each_parent(self) -> int:
@@ -134,10 +159,15 @@ class Tournament(Selection):
     def stand_ins(self, platform: str) -> dict[str, Value]:
         return {"selection.size": max(4, 1 << (self.size - 1).bit_length())}
 
-    def __call__(
-        self, key: PRNGKeyArray, fitness: Real[Array, " population"], parents: int
+    def winners(
+        self,
+        key: PRNGKeyArray,
+        fitness: Real[Array, " population"],
+        parents: int,
+        candidates: int,
+        place_of: Callable[[Array], Array],
     ) -> Int32[Array, " parents"]:
-        rivals = draws.below(draws.words(key, (self.size, parents)), len(fitness))
+        rivals = place_of(draws.below(draws.words(key, (self.size, parents)), candidates))
         present = jnp.arange(self.size, dtype=jnp.int32)[:, None] < self.running("size")
         winners = jnp.where(present, fitness[rivals], lowest(fitness.dtype)).argmax(axis=0)
         return jnp.take_along_axis(rivals, winners[None], axis=0)[0]
@@ -179,9 +209,8 @@ class OwnSelection(OwnPart, Selection):
         return indices
 
     def probe(self, model: Any) -> Array:
-        return self(
-            fixed_keys(1)[0], scrambled(jax.ShapeDtypeStruct((model.population,), jnp.float32)), model.population
-        )
+        size = model.structure.pool_size(model.population)
+        return self(fixed_keys(1)[0], scrambled(jax.ShapeDtypeStruct((size,), jnp.float32)), size)
 
 
 def selection_slot(default: type[Selection], status: Status) -> Any:

@@ -5,22 +5,28 @@ import functools
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Int32, PRNGKeyArray
 
 from evojax_lab.errors import InputError
 from evojax_lab.evolution.change import Periodic
+from evojax_lab.evolution.crossover import NoCrossover
 from evojax_lab.evolution.laned import LanedModel
 from evojax_lab.evolution.metrics import Generation, Metric, Metrics
 from evojax_lab.evolution.model import State
-from evojax_lab.evolution.mutation import OwnMutation, WeightMutation
+from evojax_lab.evolution.mutation import GaussianMutation, OwnMutation, WeightMutation
 from evojax_lab.evolution.runnable import Footprint
+from evojax_lab.evolution.search import Search
 from evojax_lab.evolution.selection import (
     Selection,
     Truncation,
     selection_slot,
 )
+from evojax_lab.evolution.spatial import structure_slot
+from evojax_lab.evolution.strategy import search_slot
+from evojax_lab.evolution.structure import Structure
 from evojax_lab.forage import population
 from evojax_lab.forage.controller import Controller
 from evojax_lab.forage.evaluation import Foraging, summarise
@@ -64,9 +70,12 @@ class Forage(LanedModel):
     life: Life = slot(Life, status="stated", meaning="How long animats live")
     network: Controller = slot(Network, own=OwnNetwork, status="stated", meaning="What controls them")
     learner: Learner = slot(Backprop, own=OwnOptimiser, status="stated", meaning="The learning rule")
+    search: Search = search_slot()
+    structure: Structure = structure_slot()
     selection: Selection = selection_slot(Truncation, "stated")
-    mutation: WeightMutation | OwnMutation = slot(
-        WeightMutation, own=OwnMutation, status="stated", meaning="How a child mutates"
+    crossover: NoCrossover = eqx.field(default_factory=NoCrossover, init=False, repr=False, static=True)
+    mutation: WeightMutation | GaussianMutation | OwnMutation = slot(
+        WeightMutation, GaussianMutation, own=OwnMutation, status="stated", meaning="How a child mutates"
     )
 
     def __check_init__(self) -> None:
@@ -137,6 +146,9 @@ class Forage(LanedModel):
         live = functools.partial(population.tally_lifetimes, lifetime, genomes, lives, len(environment))
         return summarise(lifetime, genomes, *self.in_chosen_form(live, len(genomes)))
 
+    def mutate_packed(self, key: PRNGKeyArray, children: Array) -> Array:
+        return self.mutation(key, children)
+
     def coordinates(self) -> dict[str, Sequence[float]]:
         return {"life": range(self.lives), "angle": SECTORS, "gene": range(self.genes)}
 
@@ -165,9 +177,6 @@ class Forage(LanedModel):
 
     def _heritable(self, packed: Array, lives: Foraging) -> Array:
         return jnp.where(self.learner.chose("lamarckian"), lives.learned, packed)
-
-    def _breed(self, key: PRNGKeyArray, parents: Array) -> Array:
-        return self.mutation(key, parents)
 
     def _measure(self, generation: Generation) -> Metrics:
         return measure(self, generation, self.recorded)

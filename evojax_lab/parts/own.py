@@ -17,6 +17,7 @@ import numpy as np
 from evojax_lab.errors import InputError
 from evojax_lab.kernels.draws import as_key, unit
 from evojax_lab.parts.dtypes import is_key
+from evojax_lab.parts.evosax_names import EVOSAX_PREFIX, evosax_algorithm
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,7 +31,9 @@ class Code:
 
     @staticmethod
     def named(name: str) -> "Code":
-        """Import it."""
+        """Import the code with this "module:Name", or the algorithm with this "evosax:NAME"."""
+        if name.startswith(EVOSAX_PREFIX):
+            return Code(name, evosax_algorithm(name), imported=True)
         try:
             return Code(name, pkgutil.resolve_name(name), imported=True)
         except Exception as error:  # whatever the user's module raises

@@ -15,13 +15,15 @@ from evojax_lab.evolution.constants import closed_over_tracers
 from evojax_lab.evolution.genes import split_keys
 from evojax_lab.evolution.metrics import as_metric
 from evojax_lab.evolution.runnable import by_path
+from evojax_lab.kernels.draws import substreams
+from evojax_lab.kernels.hints import branch
 from evojax_lab.parts.dtypes import lossless_dtype
 from evojax_lab.parts.own import check_not_truncated, fixed_keys, genome_path, shaped
 from evojax_lab.parts.part import OwnPart
 
 
 class Outcome(NamedTuple):
-    """What one agent's life came to.
+    """What one agent's life came to. From `live_together`, each array has a row for each member of the group.
 
     Args:
         fitness: One number, to be maximised.
@@ -40,17 +42,27 @@ class Outcome(NamedTuple):
 
 
 class OwnTask(OwnPart):
-    """Its methods take and give only arrays. The rest of a pytree, such as an activation function, is put back."""
+    """Its methods take and give only arrays. The rest of a pytree, such as an activation function, is put back.
+
+    Attributes:
+        group_size: For a task with `live_together`, the members of a group. The model sets it.
+    """
 
     prefix: ClassVar[str] = "task."
+    group_size: int = eqx.field(default=1, static=True, kw_only=True)
 
     def __check_init__(self) -> None:
-        for method in ("genome", "live"):
-            if not self.has(method):
-                raise InputError(
-                    f'"{self.code.name}" is no task: it needs genome(key) and live(key, genome, environment), '
-                    f"and lacks {method}"
-                )
+        if not self.has("genome") or not (self.has("live") or self.lives_in_groups):
+            raise InputError(
+                f'"{self.code.name}" is no task: it needs genome(key), and live(key, genome, environment) or '
+                f"live_together(key, genomes, environment), and lacks {'live' if self.has('genome') else 'genome'}"
+            )
+        if self.has("live") and self.lives_in_groups:
+            raise InputError(f'task.kind = "{self.code.name}" has both live and live_together; keep one')
+
+    @property
+    def lives_in_groups(self) -> bool:
+        return self.has("live_together")
 
     def has(self, method: str) -> bool:
         return hasattr(getattr(self.code.target, "func", self.code.target), method)
@@ -80,21 +92,25 @@ class OwnTask(OwnPart):
         *,
         dtype_of: Callable[[Any], Any] = lossless_dtype,
     ) -> Outcome:
-        """Let one agent live. With a teacher, and where `taught`, it first learns from that.
+        """Let one agent live, or one group. With a teacher, and where `taught`, an agent first learns from that.
 
-        `dtype_of` chooses the dtype in which its fitness and its evaluations are kept.
+        For a group, each array of `genes`, of `teacher` and of the outcome has a row for each member.
+        `dtype_of` chooses the dtype in which fitness and evaluations are kept.
         """
         teaching, living = jax.random.fold_in(key, 0), jax.random.fold_in(key, 1)
-        genome = eqx.combine(genes, self.genome_rest)
+
+        def after_teaching() -> Any:
+            if self.lives_in_groups:
+                pupil = jax.vmap(self._teach)(jax.random.split(teaching, self.group_size), genes, teacher)
+            else:
+                pupil = self._teach(teaching, genes, teacher)
+            return jax.tree.map(lambda new, old: jnp.where(taught, new.astype(old.dtype), old), pupil, genes)
+
+        beginning = genes
         if teacher is not None:
-            rest = _rest_of(
-                lambda key: self._whole_life(key, self._whole_genome(key), self._whole_environment(key)).learned
-            )
-            pupil = _floats_as_arrays(self.instance.teach(teaching, genome, eqx.combine(teacher, rest)))
-            pupil = eqx.filter(pupil, eqx.is_array)
-            self.check_like_genome(pupil, "what teach returns")
-            chosen = jax.tree.map(lambda new, old: jnp.where(taught, new.astype(old.dtype), old), pupil, genes)
-            genome = eqx.combine(chosen, self.genome_rest)
+            # A group takes a branch, so that only the first of several rounds pays for teaching.
+            beginning = branch(taught, after_teaching, lambda: genes) if self.lives_in_groups else after_teaching()
+        genome = eqx.combine(beginning, self.genome_rest)
         outcome = self._whole_life(
             living, genome, eqx.combine(environment, _rest_of(self._whole_environment)), dtype_of
         )
@@ -105,7 +121,7 @@ class OwnTask(OwnPart):
 
         def live(task: OwnTask) -> None:
             key = fixed_keys(1)[0]
-            result = task.instance.live(key, task._whole_genome(key), task._whole_environment(key))
+            result = task._users_life(key, task._whole_lane(key), task._whole_environment(key))
             found.append(isinstance(result, Outcome) and result.learned is not None)
 
         with contextlib.suppress(Exception):  # the user's fault is explained where the code is checked
@@ -133,9 +149,14 @@ class OwnTask(OwnPart):
 
     @property
     def outcome_shapes(self) -> Outcome:
-        return jax.eval_shape(
-            lambda task: task.live(key := fixed_keys(1)[0], task.genome(key), task.environment(key)), self
-        )
+        """The shapes and dtypes of one agent's outcome, in one round."""
+
+        def live(task: OwnTask) -> Outcome:
+            key = fixed_keys(1)[0]
+            outcome = task.live(key, task._lane_genes(key), task.environment(key))
+            return jax.tree.map(lambda rows: rows[0], outcome) if task.lives_in_groups else outcome
+
+        return jax.eval_shape(live, self)
 
     def probe(self, model: Any) -> Any:
         def as_float(value: Any) -> Any:
@@ -145,16 +166,35 @@ class OwnTask(OwnPart):
         live = functools.partial(self.live, dtype_of=as_float)
 
         def lives(key: PRNGKeyArray) -> Any:
-            genes, environment = self.genome(key), self.environment(key)
+            genes, environment = self._lane_genes(key), self.environment(key)
             teacher = live(key, genes, environment)
             pupil = jax.random.fold_in(key, 2)
             return (
                 genes,
                 teacher,
-                model.culture.teachers and live(pupil, self.genome(pupil), environment, teacher.learned),
+                model.culture.teachers and live(pupil, self._lane_genes(pupil), environment, teacher.learned),
             )
 
         return jax.lax.map(lives, fixed_keys(3))
+
+    def _teach(self, key: PRNGKeyArray, genes: Any, teacher: Any) -> Any:
+        """Return the genes with which one pupil begins its life."""
+        rest = _rest_of(lambda key: self._whole_life(key, self._whole_lane(key), self._whole_environment(key)).learned)
+        pupil = self.instance.teach(key, eqx.combine(genes, self.genome_rest), eqx.combine(teacher, rest))
+        pupil = eqx.filter(_floats_as_arrays(pupil), eqx.is_array)
+        self.check_like_genome(pupil, "what teach returns")
+        return pupil
+
+    def _lane_genes(self, key: PRNGKeyArray) -> Any:
+        """Draw the genes that one call of `live` takes: an agent's, or a group's."""
+        return jax.vmap(self.genome)(substreams(key, self.group_size)) if self.lives_in_groups else self.genome(key)
+
+    def _whole_lane(self, key: PRNGKeyArray) -> Any:
+        """Draw what the user's `live` or `live_together` takes as its genomes."""
+        return eqx.combine(self._lane_genes(key), self.genome_rest)
+
+    def _users_life(self, key: PRNGKeyArray, genome: Any, environment: Any) -> Any:
+        return (self.instance.live_together if self.lives_in_groups else self.instance.live)(key, genome, environment)
 
     def _whole_genome(self, key: PRNGKeyArray) -> Any:
         return _floats_as_arrays(self.instance.genome(key))
@@ -165,14 +205,36 @@ class OwnTask(OwnPart):
     def _whole_life(
         self, key: PRNGKeyArray, genome: Any, environment: Any, dtype_of: Callable[[Any], Any] = lossless_dtype
     ) -> Outcome:
-        result = self.instance.live(key, genome, environment)
+        result = self._users_life(key, genome, environment)
         outcome = result if isinstance(result, Outcome) else Outcome(result)
+        shape: tuple[int, ...] = ()
+        what = "an Outcome or one fitness"
+        if self.lives_in_groups:
+            shape, what = (self.group_size,), f"an Outcome or a fitness for each of group.size = {self.group_size}"
+            outcome = self._with_a_row_each(outcome)
         return Outcome(
-            shaped(self.code, outcome.fitness, (), dtype_of(outcome.fitness), "an Outcome or one fitness"),
+            shaped(self.code, outcome.fitness, shape, dtype_of(outcome.fitness), what),
             genome if outcome.learned is None else _floats_as_arrays(outcome.learned),
-            shaped(self.code, outcome.evaluations, (), dtype_of(outcome.evaluations), "one count of evaluations"),
+            shaped(self.code, outcome.evaluations, shape, dtype_of(outcome.evaluations), "one count of evaluations"),
             {name: as_metric(self.code, f"{name}_mean", value) for name, value in outcome.measures.items()},
         )
+
+    def _with_a_row_each(self, outcome: Outcome) -> Outcome:
+        """Check that a group's outcome has a row for each member. A single count or measure stands for all of them."""
+
+        def for_each(value: Any) -> Any:
+            is_single = eqx.is_array_like(value) and not jnp.ndim(value)
+            return jnp.full(self.group_size, value, lossless_dtype(value)) if is_single else value
+
+        measures = {name: for_each(value) for name, value in outcome.measures.items()}
+        arrays = eqx.filter({"learned": _floats_as_arrays(outcome.learned), "measures": measures}, eqx.is_array)
+        for path, rows in jax.tree.leaves_with_path(arrays):
+            if rows.shape[:1] != (self.group_size,):
+                raise InputError(
+                    f'"{self.code.name}" must give {jax.tree_util.keystr(path, simple=True, separator=".")} a row for '
+                    f"each of group.size = {self.group_size}, but its shape is {rows.shape}"
+                )
+        return outcome._replace(evaluations=for_each(outcome.evaluations), measures=measures)
 
 
 def _floats_as_arrays(genome: Any) -> Any:

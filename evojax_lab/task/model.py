@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar
 
 import jax
@@ -11,19 +11,22 @@ from jaxtyping import PRNGKeyArray
 
 from evojax_lab.errors import InputError, unknown
 from evojax_lab.evolution.change import Periodic
-from evojax_lab.evolution.crossover import Crossover, OnePointCrossover, OwnCrossover, UniformCrossover
-from evojax_lab.evolution.genes import as_rows, diversity, from_rows, split_keys
+from evojax_lab.evolution.crossover import AnyCrossover, NoCrossover, OnePointCrossover, OwnCrossover, UniformCrossover
+from evojax_lab.evolution.genes import as_rows, check_floats, diversity, from_rows, split_keys
 from evojax_lab.evolution.laned import LanedModel
 from evojax_lab.evolution.metrics import COMMON_METRICS, Generation, Metric, Metrics, choose_metrics
 from evojax_lab.evolution.model import State
-from evojax_lab.evolution.mutation import OwnMutation, WeightMutation
-from evojax_lab.evolution.runnable import ByStructure, Footprint, by_path, traced_cost
+from evojax_lab.evolution.mutation import GaussianMutation, OwnMutation, WeightMutation
+from evojax_lab.evolution.runnable import ByStructure, Footprint, traced_cost
+from evojax_lab.evolution.search import Search
 from evojax_lab.evolution.selection import (
     Ranking,
     Selection,
-    best_first,
     selection_slot,
 )
+from evojax_lab.evolution.spatial import structure_slot
+from evojax_lab.evolution.strategy import search_slot
+from evojax_lab.evolution.structure import Mixed, Structure
 from evojax_lab.kernels import draws, lanes
 from evojax_lab.kernels.cost import size_in_bytes
 from evojax_lab.kernels.draws import substreams
@@ -32,7 +35,6 @@ from evojax_lab.kernels.jitted import jitted
 from evojax_lab.kernels.reductions import (
     MOST_TERMS,
     finite_mean_as_float32,
-    finite_or_lowest,
     fittest,
     mean_without_nan,
 )
@@ -41,8 +43,11 @@ from evojax_lab.parts.own import Code, fixed_keys, for_users, short_name
 from evojax_lab.parts.part import Part, slot
 from evojax_lab.parts.settings import Setting, count, flag
 from evojax_lab.task.agent import Outcome, OwnTask
+from evojax_lab.task.culture import Culture
+from evojax_lab.task.groups import Groups
 
-_TRIAL_AGENTS = 253  # two blocks, one of them not full
+_TRIAL_LANES = 253  # two blocks, one of them not full
+_MOST_TRIAL_AGENTS = 2**14  # so that large groups take fewer lanes
 
 
 class Inheritance(Part):
@@ -53,14 +58,6 @@ class Inheritance(Part):
     lamarckian: bool = flag(False, "our control", "Children inherit what was learned, in place of the genome")
 
 
-class Culture(Part):
-    """Each pupil is taught by a random one of the last generation's best."""
-
-    kind: ClassVar[str] = "best"
-    prefix: ClassVar[str] = "culture."
-    teachers: int = count(0, "assumed", "How many of the best teach; with 0, nobody is taught", low=0, high=MOST_TERMS)
-
-
 class _FewGenes(WeightMutation):
     weights: int | None = count(
         None, "assumed", "Distinct genes that move in each child; unset, five or all", low=0, high=10**6
@@ -68,7 +65,9 @@ class _FewGenes(WeightMutation):
 
 
 class Task(LanedModel):
-    """A population of a user's agents. `task` has `genome` and `live`, and may have `environment` and `teach`.
+    """A population of a user's agents.
+
+    `task` has `genome`, and either `live` or `live_together`. It may have `environment` and `teach`.
 
     >>> class Centre:
     ...     def genome(self, key):
@@ -93,19 +92,29 @@ class Task(LanedModel):
     change: Periodic = slot(Periodic, status="our control", meaning="When the environment changes")
     learner: Inheritance = slot(Inheritance, status="assumed", meaning="Agents learn as their task says")
     culture: Culture = slot(Culture, status="assumed", meaning="Who teaches")
+    group: Groups = slot(Groups, status="assumed", meaning="Who meets in `live_together`", before="random")
+    search: Search = search_slot()
+    structure: Structure = structure_slot()
     selection: Selection = selection_slot(Ranking, "assumed")
-    crossover: Crossover | OwnCrossover = slot(
-        UniformCrossover, OnePointCrossover, own=OwnCrossover, status="assumed", meaning="How a pair is crossed"
+    crossover: AnyCrossover = slot(
+        UniformCrossover,
+        OnePointCrossover,
+        NoCrossover,
+        own=OwnCrossover,
+        status="assumed",
+        meaning="How a pair is crossed",
     )
-    mutation: WeightMutation | OwnMutation = slot(
-        _FewGenes, own=OwnMutation, status="assumed", meaning="How a child mutates"
+    mutation: WeightMutation | GaussianMutation | OwnMutation = slot(
+        _FewGenes, GaussianMutation, own=OwnMutation, status="assumed", meaning="How a child mutates"
     )
 
     def __check_init__(self) -> None:
-        if self.culture.teachers > self.population:
+        if self.culture.teachers > (most := self.structure.pool_size(self.population)):
             raise InputError(
-                f"culture.teachers = {self.culture.teachers}: must be from 0 to population = {self.population}"
+                f"culture.teachers = {self.culture.teachers}: must be from 0 to {self.structure.pool_name} = {most}"
             )
+        if self.task.lives_in_groups:
+            self.structure.check_groups(self.group.size, self.population)
         if self.culture.teachers and not self.task.has("teach"):
             raise InputError(
                 f'culture.teachers = {self.culture.teachers}: "{self.task.code.name}" needs teach(key, genome, teacher)'
@@ -141,8 +150,14 @@ class Task(LanedModel):
     def genome_rest(self) -> Any:
         return self.task.genome_rest
 
+    @property
+    def agents_per_lane(self) -> int:
+        return self.group.size if self.task.lives_in_groups else 1
+
     def idle_settings(self) -> dict[str, str]:
         idle = {} if self.task.has("environment") else {"change.every": "task.kind"}
+        if not self.task.lives_in_groups:
+            idle |= dict.fromkeys(["group.kind", *self.group.settings()], "task.kind")
         inherits = self.culture.teachers or _returns_learned(ByStructure(self.task))
         return super().idle_settings() | idle | ({} if inherits else {"learner.lamarckian": "task.kind"})
 
@@ -154,40 +169,64 @@ class Task(LanedModel):
 
     @jitted
     def evaluate(self, key: PRNGKeyArray, genomes: Any, environment: Any) -> Outcome:
-        """Let a population of any size live, untaught and without breeding."""
+        """Let a population of any size live, untaught and without breeding.
+
+        For `live_together`, `group.size` must divide it. Unless it has the model's size, any agent can meet any other.
+        """
         live = functools.partial(self._lives, key, genomes, environment, None, False)
         return self.in_chosen_form(live, len(jax.tree.leaves(genomes)[0]))
+
+    def mutate_packed(self, key: PRNGKeyArray, children: Any) -> Any:
+        check_floats(children, "the built-in mutation moves floats; give your own mutation.kind")
+        return from_rows(self.mutation(key, computed_once(as_rows(computed_once(children)))), children)
 
     def traced_life(self) -> lanes.TracedLife:
         key = fixed_keys(1)[0]
         state = self.init(key)
-        return lanes.trace_life(*self._agents(key, *state[:2], state.teachers, state.generation > 0))[0]
+        rows = state.genomes, self.culture.assign(key, self.structure, state.teachers, self.population)
+        if self.task.lives_in_groups:
+            rows = jax.tree.map(lambda each: each.reshape(-1, self.group.size, *each.shape[1:]), rows)
+        keys = substreams(key, self.population // self.agents_per_lane)
+        return lanes.trace_life(self._life(state.environment, state.generation > 0), (keys, *rows))[0]
 
     def trial(self, form: lanes.Form) -> Any:
         task = OwnTask.around(self.task.code, {f"task.{name.lower()}": value for name, value in self.task.sizes})
         model, (birth, place, life) = dataclasses.replace(self, task=task), fixed_keys(3)
-        genomes, environment = jax.vmap(task.genome)(substreams(birth, _TRIAL_AGENTS)), task.environment(place)
+        agents = min(_TRIAL_LANES, max(2, _MOST_TRIAL_AGENTS // self.agents_per_lane)) * self.agents_per_lane
+        genomes, environment = jax.vmap(task.genome)(substreams(birth, agents)), task.environment(place)
         untaught = model._lives(life, genomes, environment, None, False, form)
         return untaught, model._lives(
             life, genomes, environment, untaught.learned, True, form
         ) if self.culture.teachers else None
 
-    def _agents(self, key: PRNGKeyArray, genomes: Any, environment: Any, teachers: Any, taught: Any) -> tuple[Any, Any]:
-        """The life of one agent, and its arguments for all of them."""
-        agents = len(jax.tree.leaves(genomes)[0])
-        words = draws.words(draws.substream(key, 1), (agents,))
-        own = jax.tree.map(lambda rows: rows[draws.below(words, len(rows))], teachers)
+    def _fit_parts(self) -> None:
+        super()._fit_parts()
+        if self.task.lives_in_groups:
+            object.__setattr__(self, "task", dataclasses.replace(self.task, group_size=self.group.size))
 
-        def live(key: PRNGKeyArray, genes: Any, teacher: Any) -> Outcome:
-            return self.task.live(key, genes, environment, teacher, taught)
-
-        return live, (substreams(draws.substream(key, 0), agents), genomes, own)
+    def _life(self, environment: Any, taught: Any) -> Callable[[PRNGKeyArray, Any, Any], Outcome]:
+        """Return what runs on one lane: the life of an agent or of a group, given its key, genes and teacher."""
+        return lambda key, genes, teacher: self.task.live(key, genes, environment, teacher, taught)
 
     def _lives(
         self, key: PRNGKeyArray, genomes: Any, environment: Any, teachers: Any, taught: Any, form: lanes.Form
-    ) -> Any:
-        live, agents = self._agents(key, genomes, environment, teachers, taught)
-        return lanes.mapped(live, form)(*agents)
+    ) -> Outcome:
+        """Let a population of any size live, in this form. Returns an outcome with a row for each agent."""
+        agents, life_key = len(jax.tree.leaves(genomes)[0]), draws.substream(key, 0)
+        structure = self.structure if agents == self.population else Mixed()
+        teachers = self.culture.assign(draws.substream(key, 1), structure, teachers, agents)
+
+        def live(key: PRNGKeyArray, genes: Any, teachers: Any, is_first_round: Any = True) -> Outcome:
+            life = self._life(environment, taught if is_first_round is True else taught & is_first_round)
+            return lanes.mapped(life, form)(substreams(key, len(jax.tree.leaves(genes)[0])), genes, teachers)
+
+        if not self.task.lives_in_groups:
+            return live(life_key, genomes, teachers)
+        structure.check_groups(self.group.size, agents)
+        like = self.task.outcome_shapes
+        if self.group.rounds > 1:
+            self.task.check_like_genome(like.learned, f"for group.rounds = {self.group.rounds}, learned")
+        return self.group.play_rounds(life_key, structure, live, genomes, teachers, like)
 
     def _footprint(self) -> Footprint:
         stored, cost = size_in_bytes(self.stored_shapes()), traced_cost(ByStructure(self))
@@ -202,17 +241,13 @@ class Task(LanedModel):
     def _no_teachers(self) -> Any:
         if not self.culture.teachers:
             return None
-        return jax.tree.map(
-            lambda one: jnp.zeros((self.culture.teachers, *one.shape), one.dtype), self.task.outcome_shapes.learned
-        )
+        kept = self.culture.kept_count(self.structure, self.population)
+        return jax.tree.map(lambda one: jnp.zeros((kept, *one.shape), one.dtype), self.task.outcome_shapes.learned)
 
     def _teachers(self, generation: Generation) -> Any:
         if not self.culture.teachers:
             return None
-        sound = jnp.isfinite(generation.fitness)
-        order = best_first(draws.substream(generation.key, 2), finite_or_lowest(generation.fitness))
-        # Where too few have a finite fitness, those teach twice.
-        best = order[jnp.arange(self.culture.teachers, dtype=jnp.int32) % jnp.maximum(sound.sum(dtype=jnp.int32), 1)]
+        best = self.culture.choose_teachers(draws.substream(generation.key, 2), self.structure, generation.fitness)
         return jax.tree.map(lambda rows: rows[best], generation.lives.learned)
 
     def _live(self, key: PRNGKeyArray, packed: State) -> Outcome:
@@ -224,27 +259,6 @@ class Task(LanedModel):
             return packed
         self.task.check_like_genome(self.task.outcome_shapes.learned, "for Lamarckian inheritance, learned")
         return jax.tree.map(lambda genes, learned: learned.astype(genes.dtype), packed, lives.learned)
-
-    @property
-    def _crossover(self) -> Crossover | OwnCrossover:
-        return self.crossover
-
-    def _breed(self, key: PRNGKeyArray, parents: Any) -> Any:
-        crossover_key, mutation_key = substreams(key, 2)
-        parents = computed_once(parents)  # or XLA picks each gene's parent inside one loop that it cannot vectorise
-        if isinstance(self.crossover, OwnCrossover):
-            children = self.crossover(crossover_key, parents, self.genome_rest)
-        else:
-            children = self.crossover.across_leaves(crossover_key, parents)
-        children = self._in_places(children)
-        if isinstance(self.mutation, OwnMutation):
-            return self.mutation(mutation_key, children, self.genome_rest)
-        for path, genes in by_path(split_keys(children)[0], "genome").items():
-            if not jnp.issubdtype(genes.dtype, jnp.floating):
-                raise InputError(
-                    f"{path} is {genes.dtype}, and the built-in mutation moves floats; give your own mutation.kind"
-                )
-        return from_rows(self.mutation(mutation_key, computed_once(as_rows(computed_once(children)))), children)
 
     def _measure(self, generation: Generation) -> Metrics:
         metrics = {"gene_diversity": diversity(generation.genomes)}
