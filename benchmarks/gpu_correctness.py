@@ -15,7 +15,7 @@ import evojax_lab as lab
 from benchmarks.gpu_speed import Outcome
 from benchmarks.workloads import model_of, study_of
 from evojax_lab.evolution import Model
-from evojax_lab.evolution.laned import with_kernel
+from evojax_lab.evolution.placement import with_kernel
 from evojax_lab.kernels.division import ratio
 from evojax_lab.kernels.lanes import Form, mapped, trial
 from evojax_lab.store.pieces import Piece
@@ -49,9 +49,10 @@ def nk_matches_brute_force() -> Outcome:
 
 def bits_match_the_cpu(workload: str, **settings: Any) -> Outcome:
     model = model_of(workload, **settings)
-    card, cpu = evolved(model, 10, 30), evolved(model, 10, 30, jax.local_devices(backend="cpu")[0])
-    close = all(np.allclose(card.metrics[name], cpu.metrics[name], 1e-6, 1e-6, equal_nan=True) for name in cpu.metrics)
-    return {"metrics agree": close, "passed": close and np.array_equal(card.state["genomes"], cpu.state["genomes"])}
+    gpu, cpu = evolved(model, 10, 30), evolved(model, 10, 30, jax.local_devices(backend="cpu")[0])
+    close = all(np.allclose(gpu.metrics[name], cpu.metrics[name], 1e-6, 1e-6, equal_nan=True) for name in cpu.metrics)
+    is_same = close and np.array_equal(gpu.state["genomes"], cpu.state["genomes"])
+    return {"kernel": gpu.origins[0]["kernel"], "metrics agree": close, "passed": is_same}
 
 
 def passes_its_trial(workload: str, form: Form) -> Outcome:
@@ -134,6 +135,8 @@ def steps(rehearse: bool) -> dict[str, Callable[[], Outcome]]:
         "check of division": division_is_exact,
         "check of NK fitness": nk_matches_brute_force,
         "check of NK against the CPU": lambda: bits_match_the_cpu("nk-10", **{"selection.kind": "proportional"}),
+        "check of NK's tables against the CPU": lambda: bits_match_the_cpu("nk-30", **{"landscape.k": 5}),
+        "check of NK's widest k against the CPU": lambda: bits_match_the_cpu("nk-0", **{"landscape.k": 19}),
         "check of the needle against the CPU": lambda: bits_match_the_cpu("needle"),
         "check of fused lives": lambda: lives_match_the_reference(form),
         "check of portable lives": lambda: lives_match_the_reference("arrays"),

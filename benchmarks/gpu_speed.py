@@ -1,93 +1,170 @@
-"""The timed steps of `gpu_check`. Cold times include tracing, the kernel's trial and compilation."""
+"""The timed steps of `gpu_check`.
+
+Each step runs in a process of its own, and is given a function `await_turn`. It compiles what it needs, side by side
+with the other steps, and then calls that. The call returns when the step has the whole machine to itself.
+"""
 
 import functools
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
 import time
 from collections.abc import Callable
-from typing import Any
+from pathlib import Path
+from typing import Any, TypeAlias
 
 import jax
 
 import evojax_lab as lab
 from benchmarks import users_lives
-from benchmarks.baselines import forage_plain, nk_plain
+from benchmarks.baselines import compiled, forage_plain, nk_plain
 from benchmarks.racing import Contender, race
 from benchmarks.workloads import model_of
 from evojax_lab.bench.workloads import work_per_generation
-from evojax_lab.evolution.laned import placed, with_kernel
+from evojax_lab.evolution import Model
 from evojax_lab.kernels.lanes.threads import BLOCK
-from evojax_lab.sweep.chunks import Chunk
+from evojax_lab.sweep.chunks import Chunk, compile_ahead
 from evojax_lab.sweep.timing import time_chunk
 
-Outcome = dict[str, Any]
+Outcome: TypeAlias = dict[str, Any]
+AwaitTurn: TypeAlias = Callable[[], None]
+Step: TypeAlias = Callable[[AwaitTurn], Outcome]
+
 _BLOCKS_EACH = 12  # for each multiprocessor: whole waves, whether 2, 3, 4 or 6 fit at once
-_PAPERS_REPLICATES = 16
-_NK_REPLICATES = 256
+_PAPERS_REPLICATES, _NK_REPLICATES = 16, 1024
+_ANIMATS = {"learning": (7, 1), "multi-layer": (7, 0), "perceptron": (0, 0)}  # hidden units, and whether they learn
+_LIVES = (
+    *("controller 8", "controller 16", "controller 64", "few-shot 8", "few-shot 40", "hebbian 8", "q-learner 16"),
+    *("grazer 8", "reader 64", "bandit", "cart-pole", "culture-games", "gymnax CartPole-v1 8"),
+)
 
 
-@functools.cache
-def speed(workload: str, batch: int, kernel: str = "auto") -> Outcome:
-    began, model = time.perf_counter(), with_kernel(model_of(workload), kernel)
-    chosen = placed(model, jax.local_devices()[0])
-    choosing = time.perf_counter() - began
-    timing = time_chunk(Chunk.of(model, batch, 70), seconds=0.5, repeats=3)
-    work, unit = work_per_generation(model)
-    cold = choosing + timing.compiling + batch * (timing.starting + 70 * timing.generation)
-    return {
-        "kernel": chosen.kernel,
-        "batch": batch,
-        "unit": unit,
-        "per second, warm": work / timing.generation,
-        "per second, over 70 generations from cold": 70 * batch * work / cold,
-        "seconds to choose the kernel": choosing,
-        "seconds to compile": timing.compiling,
-    } | ({"shortfall": chosen.shortfall, "passed": False} if chosen.shortfall else {})
+def prepared(model: Model, replicates: int, generations: int) -> Callable[[], Outcome]:
+    """Compile the runner's programs. Returns a function that times them over whole runs, and takes medians of three."""
+    chunk, device = Chunk.of(model, replicates, generations), jax.local_devices()[0]
+    placed = chunk.on(device)
+    for name in chunk.program_names:
+        compile_ahead(chunk, device, name)
+
+    def timed() -> Outcome:
+        timing = time_chunk(chunk, seconds=5, repeats=3)
+        work, unit = (model.population, "agents") if model.kind == "bits" else work_per_generation(model)
+        return {
+            "kernel": placed.kernel,
+            "replicates": replicates,
+            "unit": unit,
+            "per second": work / timing.generation,
+            "per second with the start": work / (timing.generation + timing.starting / generations),
+            "seconds to start": replicates * timing.starting,
+        } | ({"shortfall": placed.shortfall, "passed": False} if placed.shortfall else {})
+
+    return timed
 
 
-def beside(ours: Outcome, name: str, theirs: float) -> Outcome:
-    return ours | {f"{name}, per second": theirs, f"over {name}": ours["per second, warm"] / theirs}
+def alone(workload: str, replicates: int, generations: int, await_turn: AwaitTurn) -> Outcome:
+    timed = prepared(model_of(workload), replicates, generations)
+    await_turn()
+    return timed()
 
 
-def papers(**options: Any) -> Outcome:
+def beside_cuda(workload: str, replicates: int, generations: int, await_turn: AwaitTurn) -> Outcome:
+    """Race the hand-written program, which times itself in the same way, if there is a GPU and `nvcc` to build it."""
+    if not shutil.which("nvcc") or jax.default_backend() == "cpu":
+        return alone(workload, replicates, generations, await_turn) | {"CUDA": "not raced, for want of nvcc or a GPU"}
+    model = model_of(workload)
+    with tempfile.TemporaryDirectory() as folder:
+        if workload in _ANIMATS:
+            hidden, learns = _ANIMATS[workload]
+            program, more = compiled.program("forage.cu", Path(folder), HIDDEN=hidden, LEARN=learns), ()
+        else:
+            program, more = compiled.program("nk.cu", Path(folder)), (model.learner.guesses,)
+        timed = prepared(model, replicates, generations)
+        await_turn()
+        printed, ours = program(replicates, generations, *more), timed()
+    with_start, *without = map(float, re.findall(r"([\d.e+]+) (?:moves/s|agents/s|without landscapes)", printed))
+    ours |= {"CUDA, per second with the start": with_start}
+    ours |= {"over CUDA, with the start": ours["per second with the start"] / with_start}
+    return ours | ({"over CUDA, without landscapes": ours["per second"] / without[0]} if without else {})
+
+
+def beside_plain_jax(workload: str, replicates: int, generations: int, await_turn: AwaitTurn) -> Outcome:
+    model = model_of(workload)
+    if workload in _ANIMATS:
+        plain = Contender(forage_plain.prepare(7, True, 1, replicates), replicates * work_per_generation(model)[0])
+    else:
+        work = replicates * generations * model.population
+        plain = Contender(nk_plain.prepare(model.learner.guesses, generations, replicates), work)
+    plain.run()
+    timed = prepared(model, replicates, generations)
+    await_turn()
+    ours, theirs = timed(), race({"": plain}, rounds=1)[""]
+    return ours | {"plain JAX, per second": theirs, "over plain JAX": ours["per second"] / theirs}
+
+
+def beside_vmap(name: str, population: int, await_turn: AwaitTurn) -> Outcome:
+    """Race a user's life against `vmap`. `benchmarks.users_lives` has many more."""
+    result = users_lives.timed(name, population, rounds=1, await_turn=await_turn)
+    return {"form": result.form, "evaluate, over vmap": result.evaluate, "lab.run, over vmap": result.run}
+
+
+def sweep(study: str, sizes: dict[str, int], await_turn: AwaitTurn) -> Outcome:
+    """Time `lab.run` with a folder, once its programs are compiled."""
+
     def seconds() -> float:
-        began = time.perf_counter()
-        for name in ("nk-diversity", "forage-learning", "forage-perceptron"):
-            lab.run(name, quiet=True, **options)
-        return time.perf_counter() - began
+        with tempfile.TemporaryDirectory() as folder:
+            began = time.perf_counter()
+            lab.run(study, out=folder, quiet=True, **sizes).close()
+            return time.perf_counter() - began
 
-    return {"seconds, cold": seconds(), "seconds, warm": seconds()}
-
-
-def beside_vmap(names: list[str], population: int) -> Outcome:
-    """Race some users' lives against `vmap`. `benchmarks.users_lives` has many more, which take longer."""
-    found = {name: users_lives.timed(name, population, rounds=1) for name in names}
-    summary = users_lives.summary(found)
-    is_level = min(summary["evaluate, least"], summary["run, least"]) >= 0.95 or jax.default_backend() == "cpu"
-    return {name: result._asdict() for name, result in found.items()} | summary | {"passed": is_level}
+    seconds()
+    await_turn()
+    return sizes | {"seconds": seconds()}
 
 
-def steps(rehearse: bool) -> dict[str, Callable[[], Outcome]]:
-    """What matters most comes first."""
-    cores = getattr(jax.local_devices()[0], "core_count", 132)
-    full, strings = (1, 1) if rehearse else (cores * _BLOCKS_EACH * BLOCK // forage_plain.POPULATION, _NK_REPLICATES)
+def reproduce(options: list[str], await_turn: AwaitTurn) -> Outcome:
+    """Time the command twice in fresh folders: with empty caches, and then with what it has left in them."""
+    await_turn()
+    seconds = {}
+    with tempfile.TemporaryDirectory() as home:
+        environment = {name: value for name, value in os.environ.items() if name != "JAX_COMPILATION_CACHE_DIR"}
+        for cache in ("cold", "cached"):
+            command = [sys.executable, "-m", "evojax_lab", "reproduce", "--out", f"{home}/{cache}", *options]
+            began = time.perf_counter()
+            subprocess.run(command, env=environment | {"XDG_CACHE_HOME": home}, capture_output=True, check=True)
+            seconds[f"seconds, {cache}"] = time.perf_counter() - began
+    return seconds
 
-    def beside_plain(ours: Outcome, run: Callable[[], object], work: int) -> Outcome:
-        return beside(ours, "plain JAX", race({"": Contender(run, work)}, rounds=1)[""])
 
-    def beside_built_in(workload: str) -> Outcome:
-        return beside(speed(workload, full), "the built-in learner", speed("learning", full)["per second, warm"])
+def steps(rehearse: bool) -> dict[str, Step]:
+    """Return the steps by name, with what matters most first. In a rehearsal they are tiny."""
 
-    moves = work_per_generation(model_of("learning"))[0]
+    def step(function: Callable[..., Outcome], workload: str, replicates: int, generations: int) -> Step:
+        return functools.partial(function, workload, *((1, 2) if rehearse else (replicates, generations)))
+
+    def of_sweep(study: str, replicates: int) -> Step:
+        sizes = {"replicates": 1, "generations": 2} if rehearse else {"replicates": replicates}
+        return functools.partial(sweep, study, sizes)
+
+    full = getattr(jax.local_devices()[0], "core_count", 132) * _BLOCKS_EACH * BLOCK // forage_plain.POPULATION
+    lives = [name for name in _LIVES if name in users_lives.available()]
     return {
-        "speed of learning, full card": lambda: speed("learning", full),
-        "speed of a user's network": lambda: beside_built_in("own-learning"),
-        "speed beside plain JAX": lambda: beside_plain(
-            speed("learning", full), forage_plain.prepare(7, True, 1, full), full * moves
-        ),
-        "speed of learning, the paper's size": lambda: speed("learning", 2 if rehearse else _PAPERS_REPLICATES),
-        "speed of the papers' studies": lambda: papers(**{"replicates": 1, "generations": 2} if rehearse else {}),
-        "speed of NK": lambda: beside_plain(
-            speed("nk-30", strings), nk_plain.prepare(30, 10, strings), strings * 300_000
-        ),
-        "speed without learning": lambda: speed("multi-layer", full),
-        "speed of users' lives": lambda: beside_vmap(["reader 64", "controller 64"], 10 if rehearse else 4096),
+        "speed of the sweep nk-diversity": of_sweep("nk-diversity", 2048),
+        "speed of the sweep forage-learning": of_sweep("forage-learning", 1024),
+        **{f"speed of {name} beside CUDA": step(beside_cuda, name, full, 70) for name in _ANIMATS},
+        **{f"speed of {name} beside CUDA": step(beside_cuda, name, _NK_REPLICATES, 400) for name in ("nk-30", "nk-0")},
+        **{
+            f"speed of {name} beside CUDA, the paper's size": step(beside_cuda, name, _PAPERS_REPLICATES, 70)
+            for name in ("learning", "multi-layer")
+        },
+        "speed of a user's network": step(alone, "own-learning", full, 70),
+        "speed of learning beside plain JAX": step(beside_plain_jax, "learning", full, 10),
+        "speed of nk-30 beside plain JAX": step(beside_plain_jax, "nk-30", 256, 50),
+        "speed of reproduce": functools.partial(reproduce, ["--replicates", "2"] if rehearse else []),
+        **{
+            f"speed of the life {name}": functools.partial(beside_vmap, name, 10 if rehearse else 4096)
+            for name in lives
+        },
     }

@@ -24,7 +24,8 @@ from benchmarks.machine_code import assembled
 from benchmarks.workloads import ALL_WORKLOADS, model_of
 from evojax_lab.bench.workloads import WORKLOADS
 from evojax_lab.evolution import Model
-from evojax_lab.evolution.laned import LanedModel, with_kernel
+from evojax_lab.evolution.laned import LanedModel
+from evojax_lab.evolution.placement import with_kernel
 from evojax_lab.kernels.lanes.mapping import without_fallback
 from evojax_lab.sweep.chunks import Chunk
 from evojax_lab.sweep.programs import programs_for, shapes_on

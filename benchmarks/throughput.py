@@ -47,7 +47,7 @@ def foraging(hidden: int, learns: bool, folder: Path, c_only: bool) -> dict[str,
     settings = {"network.hidden": hidden, "learner.task": "predict" if learns else "none", "learner.forget": False}
     settings["world.tie"], program = (
         "greatest_angle",
-        compiled.program("forage", folder, HIDDEN=hidden, LEARN=int(learns)),
+        compiled.program("forage.c", folder, HIDDEN=hidden, LEARN=int(learns)),
     )
     contenders = ours("forage-learning", 16 * 70 * MOVES, settings=settings)
     contenders["forage.c"] = Contender(lambda: program(4, 70), 4 * 70 * MOVES)
@@ -63,7 +63,7 @@ def nk_study(folder: Path, c_only: bool) -> dict[str, Contender]:
     def every_arm(runs: list[Callable[[], object]], replicate_generations: int) -> Contender:
         return Contender(lambda: [run() for run in runs], len(GUESSES) * 1000 * replicate_generations)
 
-    program = compiled.program("nk", folder)
+    program = compiled.program("nk.c", folder)
     contenders = ours(
         "nk-diversity", len(GUESSES) * 1000 * 60 * 400, settings={"mutation.per": "genome"}, replicates=60
     )

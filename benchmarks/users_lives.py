@@ -44,13 +44,16 @@ class Result(NamedTuple):
         return all(ours <= 2 * theirs + 1 for ours, theirs in pairs)
 
 
-def timed(name: str, population: int, rounds: int) -> Result:
-    """Time one life. `evaluate` races the user's own `jit(vmap(live))`, and `lab.run` races `kernel="vmap"`."""
+def timed(name: str, population: int, rounds: int, await_turn: Callable[[], None] = lambda: None) -> Result:
+    """Time one life. `evaluate` races the user's own `jit(vmap(live))`, and `lab.run` races `kernel="vmap"`.
+
+    `await_turn` is called once all is compiled, before the races.
+    """
     import equinox as eqx
     import jax
 
     import evojax_lab as lab
-    from evojax_lab.evolution.laned import placed
+    from evojax_lab.evolution.placement import placed
 
     study = lab.load("task", settings=LIVES[name] | {"population": population})
     model, key = study.model(), jax.random.key(0)
@@ -69,13 +72,14 @@ def timed(name: str, population: int, rounds: int) -> Result:
     }
     first_calls = {way: _seconds(call) for way, call in calls.items()}
     generation = _seconds(calls["vmap"])
-    repeats = math.ceil(_SECONDS_OF_CALLS / generation)
-    evaluated = race({way: Contender(_repeated(call, repeats), 1) for way, call in calls.items()}, 2 * rounds)
-
     generations = min(_GENERATIONS, math.ceil(_SECONDS_A_RUN / generation))
     sizes = {"generations": generations, "replicates": min(16, math.ceil(_SECONDS_A_RUN / (generations * generation)))}
     runs = {way: lambda way=way: lab.run(study, kernel=way, quiet=True, **sizes) for way in ("auto", "vmap")}
     first_runs = {way: _seconds(run) for way, run in runs.items()}  # ours first, so it pays for all that both need
+
+    await_turn()
+    repeats = math.ceil(_SECONDS_OF_CALLS / _seconds(calls["vmap"]))
+    evaluated = race({way: Contender(_repeated(call, repeats), 1) for way, call in calls.items()}, 2 * rounds)
     ran = race({way: Contender(run, 1) for way, run in runs.items()}, rounds)
     return Result(
         placed(model, jax.local_devices()[0]).form,

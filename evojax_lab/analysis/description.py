@@ -9,7 +9,7 @@ import xarray as xr
 from evojax_lab.analysis.page import Marked, Table
 from evojax_lab.analysis.samples import history_of, in_slabs, plain, settings_of, study_of
 from evojax_lab.errors import InputError
-from evojax_lab.evolution.laned import Placed, kernel_in_words
+from evojax_lab.evolution.placement import Placed, kernel_in_words
 from evojax_lab.models import MODELS
 from evojax_lab.parts.settings import Setting
 from evojax_lab.study.bundled import bundled

@@ -39,7 +39,7 @@ class PageWriter:
         """Give each section its drawings as pictures, and write the page."""
         with self._reporter.bar(sum(len(drawings) for _, drawings in sections)) as advance:
             for section, drawing in ((section, drawing) for section, drawings in sections for drawing in drawings):
-                section.pictures.append(self._picture(drawing))
+                section.pictures.append(self.picture(drawing))
                 advance(1)
         filled = [section for section, _ in sections]
         pages = jinja2.Environment(
@@ -49,7 +49,8 @@ class PageWriter:
         page = template.render(heading=heading, sections=filled, counts=verdict_counts(filled))
         return Report(self._write(_PAGE, page.encode(errors="replace")), filled)
 
-    def _picture(self, drawing: Drawing) -> Picture:
+    def picture(self, drawing: Drawing) -> Picture:
+        """Draw a figure, write its files, and return it as the page shows it."""
         stem, wide, narrow = re.sub(r"[^\w-]", "_", drawing.name), drawing.draw(), drawing.draw(across=NARROW)
         self._write(f"figures/{stem}.png", png := _saved(wide, "png"))
         wide.set_layout_engine("none")  # it is laid out now, which took half of the time

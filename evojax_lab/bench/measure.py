@@ -7,7 +7,8 @@ import jax
 
 from evojax_lab.bench.workloads import WORKLOADS, work_per_generation
 from evojax_lab.errors import unknown
-from evojax_lab.evolution.laned import KERNEL, LanedModel, placed, with_kernel
+from evojax_lab.evolution.laned import LanedModel
+from evojax_lab.evolution.placement import KERNEL, placed, with_kernel
 from evojax_lab.parts.settings import Setting
 from evojax_lab.study.files import load
 from evojax_lab.sweep.chunks import Chunk

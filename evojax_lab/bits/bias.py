@@ -12,6 +12,7 @@ from evojax_lab.bits.learner import Guesses, Learner, best_of
 from evojax_lab.kernels import draws
 from evojax_lab.kernels.bitsets import drawn_words
 from evojax_lab.kernels.hints import branch, computed_once
+from evojax_lab.kernels.lanes import Form
 from evojax_lab.parts.settings import Rate, rate
 
 
@@ -55,7 +56,9 @@ class BiasedGuessing(Learner):
     def alleles(self) -> str:
         return "directions of 0 and 1, and strengths from 0 to 1"
 
-    def _search(self, key: PRNGKeyArray, genomes: Packed, landscape: Landscape, environment: Any) -> Guesses:
+    def _search(
+        self, key: PRNGKeyArray, genomes: Packed, landscape: Landscape, environment: Any, form: Form
+    ) -> Guesses:
         n, strengths = landscape.n, _strengths(genomes).reshape(-1, landscape.n)
         against, agents = computed_once((1 - strengths.T) * 0.5), jnp.arange(len(strengths), dtype=jnp.uint32)[None]
 

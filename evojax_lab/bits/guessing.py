@@ -1,9 +1,9 @@
 """Learners whose genomes are int8 arrays of 0, 1 and `PLASTIC`, and who search over the plastic loci."""
 
+import functools
 from collections.abc import Callable
 from typing import Any, ClassVar
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Int8, PRNGKeyArray, UInt32
@@ -16,7 +16,7 @@ from evojax_lab.errors import InputError
 from evojax_lab.kernels import draws, lanes
 from evojax_lab.kernels.bitsets import count_ones, nth_one, to_words
 from evojax_lab.kernels.draws import substreams
-from evojax_lab.kernels.hints import branch, computed_once
+from evojax_lab.kernels.hints import cheap_branch, computed_once
 from evojax_lab.parts.own import fixed_keys, scrambled, shaped, widened
 from evojax_lab.parts.part import OwnPart
 from evojax_lab.parts.settings import Rate, count, rate
@@ -25,6 +25,11 @@ from evojax_lab.parts.settings import Rate, count, rate
 def guess_count() -> Any:
     """Declare `learner.guesses`."""
     return count(10, "stated", "Guesses in a lifetime; with 0 there is no learning, and no ?", low=0, high=10**6)
+
+
+def _places(genomes: Packed) -> Array:
+    """Number the words of all the genomes, so that each takes a random word of its own."""
+    return jnp.arange(genomes.ones.size, dtype=jnp.uint32).reshape(genomes.ones.shape)
 
 
 class _AlleleLearner(Learner):
@@ -50,11 +55,12 @@ class _CountedGuesses(_AlleleLearner):
     def evaluations(self) -> int:
         return max(int(self.running("guesses")), 1)
 
-    def _blind(self, key: PRNGKeyArray, genomes: Packed, number: int | UInt32[Array, ""]) -> Array:
-        return genomes.ones | draws.words(key, genomes.ones.shape, row=number) & genomes.plastic
+    def _blind(self, key: PRNGKeyArray, genomes: Packed, places: Array, number: int | UInt32[Array, ""]) -> Array:
+        """Make the guess with this number. `places` says which word of its stream each word of the genomes takes."""
+        return genomes.ones | draws.words_at(key, places, row=number) & genomes.plastic
 
-    def _first(self, key: PRNGKeyArray, genomes: Packed) -> Array:
-        return branch(self.uses_plastic, lambda: self._blind(key, genomes, 0), lambda: genomes.ones)
+    def _first(self, key: PRNGKeyArray, genomes: Packed, places: Array) -> Array:
+        return cheap_branch(self.uses_plastic, lambda: self._blind(key, genomes, places, 0), lambda: genomes.ones)
 
 
 class Guessing(_CountedGuesses):
@@ -69,13 +75,38 @@ class Guessing(_CountedGuesses):
 
     kind: ClassVar[str] = "guessing"
 
-    def _search(self, key: PRNGKeyArray, genomes: Packed, landscape: Landscape, environment: Any) -> Guesses:
-        first, guesses = self._first(key, genomes), self.running("guesses")
+    def _search(
+        self, key: PRNGKeyArray, genomes: Packed, landscape: Landscape, environment: Any, form: lanes.Form
+    ) -> Guesses:
+        places = _places(genomes)
         if isinstance(landscape, Needle) and self.guesses:
+            first = self._first(key, genomes, places)
             fitness, phenotypes = landscape.search(key, genomes, first, self.guesses)
             innate = landscape.packed_fitness(environment, first)
             return Guesses(fitness, phenotypes, innate, jnp.full_like(fitness, self.guesses))
-        return best_of(guesses, first, lambda number, _: self._blind(key, genomes, number), landscape, environment)
+        if form not in lanes.IN_KERNELS:
+            return self.life(key, landscape, environment, genomes, places, in_kernel=False)
+        return lanes.mapped(functools.partial(self.life, key, landscape, environment), form)(genomes, places)
+
+    def life(
+        self,
+        key: PRNGKeyArray,
+        landscape: Landscape,
+        environment: Any,
+        genomes: Packed,
+        places: Array,
+        in_kernel: bool = True,
+    ) -> Guesses:
+        """Make every guess of one agent, in a fused kernel, or else of any array of agents."""
+        first, guesses = self._first(key, genomes, places), self.running("guesses")
+        return best_of(
+            guesses,
+            first,
+            lambda number, _: self._blind(key, genomes, places, number),
+            landscape,
+            environment,
+            in_kernel,
+        )
 
 
 class HillClimbing(_CountedGuesses):
@@ -83,20 +114,21 @@ class HillClimbing(_CountedGuesses):
 
     kind: ClassVar[str] = "hill_climbing"
 
-    def _search(self, key: PRNGKeyArray, genomes: Packed, landscape: Landscape, environment: Any) -> Guesses:
+    def _search(
+        self, key: PRNGKeyArray, genomes: Packed, landscape: Landscape, environment: Any, form: lanes.Form
+    ) -> Guesses:
         choices = jnp.maximum(count_ones(genomes.plastic), 1)
 
         def neighbour(number: UInt32[Array, ""], best: Array) -> Array:
             word = draws.stored_words(key, choices.shape, row=number)
             return best ^ nth_one(genomes.plastic, computed_once(draws.below(word, choices)))
 
-        return best_of(self.running("guesses"), self._first(key, genomes), neighbour, landscape, environment)
+        first = self._first(key, genomes, _places(genomes))
+        return best_of(self.running("guesses"), first, neighbour, landscape, environment)
 
 
 class OwnLearner(OwnPart, _AlleleLearner):
     """A user's `learn(key, genome, fitness) -> (phenotype, evaluations)`, where `fitness(strings)` scores strings."""
-
-    is_plain: bool = eqx.field(default=False, static=True, kw_only=True)  # under `vmap`, as the kernel "vmap" asks
 
     @property
     def uses_plastic(self) -> bool:
@@ -106,7 +138,9 @@ class OwnLearner(OwnPart, _AlleleLearner):
     def evaluations(self) -> int:
         return 10
 
-    def _search(self, key: PRNGKeyArray, genomes: Packed, landscape: Landscape, environment: Any) -> Guesses:
+    def _search(
+        self, key: PRNGKeyArray, genomes: Packed, landscape: Landscape, environment: Any, form: lanes.Form
+    ) -> Guesses:
         n, agents = landscape.n, genomes.ones.shape[:-1]
 
         def learn(key: PRNGKeyArray, genome: Array) -> tuple[Array, Array, Array]:
@@ -122,7 +156,7 @@ class OwnLearner(OwnPart, _AlleleLearner):
         keys = substreams(learning_key, len(rows))
         on_cpu: lanes.Form = "vmap"
         # Only a lookup is written out: a longer evaluation has vectors of its own, or a user's order of sums.
-        if landscape.is_lookup and not self.is_plain:
+        if landscape.is_lookup and form == "arrays":
             on_cpu = lanes.choose(lambda: lanes.trace_life(learn, (keys, rows))[0], "cpu", len(rows)).form
         words, complete, evaluations = lanes.on_this_device(
             lambda form: lanes.mapped(learn, form)(keys, rows), on_cpu, lambda: "float32 vmap"

@@ -13,6 +13,7 @@ from evojax_lab.bits.landscape import Landscape
 from evojax_lab.kernels.bitsets import count_ones, to_bits
 from evojax_lab.kernels.hints import computed_once
 from evojax_lab.kernels.jitted import jitted
+from evojax_lab.kernels.lanes import Form
 from evojax_lab.parts.part import Part
 from evojax_lab.parts.settings import Rate, Value, flag, rate
 
@@ -44,8 +45,11 @@ class Learner(Part):
         fitness = jnp.where(self.can_hold(jnp.asarray(genomes, jnp.float32)), guesses.fitness, jnp.nan)
         return guesses._replace(fitness=fitness, phenotypes=to_bits(guesses.phenotypes, landscape.n))
 
-    def guess_packed(self, key: PRNGKeyArray, genomes: Packed, landscape: Landscape, environment: Any) -> Guesses:
-        guesses = self._search(key, genomes, landscape, environment)
+    def guess_packed(
+        self, key: PRNGKeyArray, genomes: Packed, landscape: Landscape, environment: Any, form: Form = "arrays"
+    ) -> Guesses:
+        """Let packed genomes learn, in the model's chosen form. No built-in learner's result depends on it."""
+        guesses = self._search(key, genomes, landscape, environment, form)
         fitness = guesses.fitness - self.price(genomes, landscape.n)
         # Where nothing fills a ?, the phenotype is no string of 0 and 1.
         filled = self.uses_plastic | (count_ones(genomes.plastic) == 0)
@@ -89,7 +93,9 @@ class Learner(Part):
         """Generation 0."""
 
     @abc.abstractmethod
-    def _search(self, key: PRNGKeyArray, genomes: Packed, landscape: Landscape, environment: Any) -> Guesses: ...
+    def _search(
+        self, key: PRNGKeyArray, genomes: Packed, landscape: Landscape, environment: Any, form: Form
+    ) -> Guesses: ...
 
     def _left_open(self, genomes: Packed, n: int) -> Float32[Array, "..."]:
         """The share of each genome that is left to learning."""
@@ -102,8 +108,12 @@ def best_of(
     propose: Callable[[UInt32[Array, ""], Array], Array],
     landscape: Landscape,
     environment: Any,
+    in_kernel: bool = False,
 ) -> Guesses:
-    """Try `first`, then `propose(number, best so far)` for each further guess, and keep the best."""
+    """Try `first`, then `propose(number, best so far)` for each further guess, and keep the best.
+
+    `in_kernel` says that this is one agent's search in a fused kernel, where an iteration costs no launch.
+    """
 
     def keep_better(number: Array, best: tuple[Array, Array], counts: Any = True) -> tuple[Array, Array]:
         strings = computed_once(propose(number.astype(jnp.uint32), best[1]))
@@ -126,6 +136,6 @@ def best_of(
     innate = landscape.packed_fitness(environment, first)
     # On a GPU each turn of a loop is a launch, which outweighs a lookup but not a longer evaluation.
     several = min(max(guesses - 1, 1), _GUESSES_PER_LAUNCH) if isinstance(guesses, int) else _GUESSES_PER_LAUNCH
-    on_card = several_at_once if landscape.is_lookup else one_by_one
-    fitness, phenotypes = jax.lax.platform_dependent(cpu=one_by_one, default=on_card)
+    on_gpu = several_at_once if landscape.is_lookup and not in_kernel else one_by_one
+    fitness, phenotypes = jax.lax.platform_dependent(cpu=one_by_one, default=on_gpu)
     return Guesses(fitness, phenotypes, innate, jnp.full_like(innate, jnp.maximum(guesses, 1)))

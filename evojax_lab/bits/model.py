@@ -1,6 +1,7 @@
 """The `bits` model."""
 
-from collections.abc import Mapping, Sequence
+import functools
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, ClassVar
 
 import equinox as eqx
@@ -8,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, PRNGKeyArray
 
+from evojax_lab.bits import fused
 from evojax_lab.bits.bias import BiasedGuessing
 from evojax_lab.bits.genomes import Packed, crossed
 from evojax_lab.bits.guessing import Guessing, HillClimbing, OwnLearner
@@ -29,8 +31,9 @@ from evojax_lab.evolution.crossover import (
 )
 from evojax_lab.evolution.genetic import GeneticSearch
 from evojax_lab.evolution.metrics import Generation, Metric, Metrics
-from evojax_lab.evolution.model import Model, State
+from evojax_lab.evolution.model import State
 from evojax_lab.evolution.mutation import OwnMutation
+from evojax_lab.evolution.placement import FusableModel
 from evojax_lab.evolution.runnable import Footprint
 from evojax_lab.evolution.selection import (
     Ranking,
@@ -39,6 +42,7 @@ from evojax_lab.evolution.selection import (
 )
 from evojax_lab.evolution.spatial import structure_slot
 from evojax_lab.evolution.structure import Structure
+from evojax_lab.kernels import lanes
 from evojax_lab.kernels.bitsets import to_bits
 from evojax_lab.kernels.jitted import jitted
 from evojax_lab.kernels.reductions import MOST_TERMS
@@ -47,9 +51,10 @@ from evojax_lab.parts.part import slot
 from evojax_lab.parts.settings import Value, count
 
 _MOST_ALLELES = 2**30  # in a population, so that no count or random stream overflows
+_COSTLY_BYTES = 2**20  # a smaller landscape is drawn in less time than sharing it would take
 
 
-class Bits(Model):
+class Bits(FusableModel):
     """Strings of 0, 1 and ? evolve on a landscape, and guess at their ? alleles while they live.
 
     The defaults are those of Curran, O'Riordan & Sorensen (2007).
@@ -129,6 +134,20 @@ class Bits(Model):
             stand_ins.pop("landscape.k", None)
         return stand_ins
 
+    def costly_environment(self) -> Hashable | None:
+        if self.change.every or not isinstance(self.landscape, NK) or self.landscape.costs()[0] < _COSTLY_BYTES:
+            return None
+        return *self.landscape.settings().items(), "optimum_distance" in self.metrics
+
+    def traced_life(self) -> lanes.TracedLife:
+        return fused.traced_life(self.learner, self.landscape)
+
+    def trial(self, form: lanes.Form) -> Any:
+        return fused.trial(self.learner, self.landscape, form)
+
+    def portable_form(self, platform: str, agents: int | None = None) -> lanes.Form:
+        return lanes.plain_vmap(platform) if self.kernel == "vmap" else "arrays"
+
     def check_start(self, path: str, rows: np.ndarray) -> None:
         if not (sound := np.asarray(self.learner.can_hold(rows))).all():
             raise InputError(f"{path} has {rows[~sound][0].tolist()!s:.100}, but may hold only {self.learner.alleles}")
@@ -159,7 +178,8 @@ class Bits(Model):
         return self.learner.draw_genomes(key, self.population, self.landscape.n)
 
     def _live(self, key: PRNGKeyArray, packed: State) -> Guesses:
-        return self.learner.guess_packed(key, packed.genomes, self.landscape, packed.environment)
+        learn = functools.partial(self.learner.guess_packed, key, packed.genomes, self.landscape, packed.environment)
+        return self.in_chosen_form(learn, len(packed.genomes.ones))
 
     def _heritable(self, packed: Packed, lives: Guesses) -> Packed:
         acquired = self.learner.chose("lamarckian")

@@ -13,13 +13,14 @@ import jax.numpy as jnp
 from jaxtyping import Array, Int32, UInt32
 
 from evojax_lab.kernels.bitsets import to_words
-from evojax_lab.kernels.hints import computed_once
+from evojax_lab.kernels.hints import anywhere, behind_barrier, branch, computed_once
 
 Entries: TypeAlias = jax.tree_util.Partial  # from a locus, and indices into its table, to the entries there
 Grid: TypeAlias = UInt32[Array, "rows columns"]
 
 _COLUMN_BITS = 7
 _ROWS_PER_TURN = 16
+_TABLE_BITS_FEWER = 4  # than a string has, so that the tables of all loci take about the memory of the totals
 
 
 def tabulate(
@@ -30,10 +31,35 @@ def tabulate(
     # What a 1 at each locus adds to each locus's index, which is 0 where it is not read.
     worth = to_words(loci[:, None, :] == jnp.arange(n, dtype=jnp.int32)[None, :, None], inputs)[..., 0]
     low, high, remaining = jnp.split(worth, [min(bits // 2, _COLUMN_BITS), bits], axis=1)
-    columns = _subset_sums(low) | _subset_sums(remaining, jnp.full(1, rest, jnp.uint32))
-    return jax.lax.platform_dependent(
-        cpu=lambda: _by_distinct_rows(entries, high, columns), default=lambda: _by_every_row(entries, high, columns)
-    ).ravel()
+    of_rest = _subset_sums(remaining, jnp.full(1, rest, jnp.uint32))
+    columns = _subset_sums(low) | of_rest
+
+    def on_gpu() -> Grid:
+        by_every_row = functools.partial(_by_every_row, entries, high, columns)
+        table_bits = min(inputs, bits - _TABLE_BITS_FEWER)
+        if table_bits < 2:
+            return by_every_row()
+        by_tables = functools.partial(_by_tables, entries, low, high, of_rest, table_bits)
+        # Where a larger k stands in, only the wiring tells how many loci are read.
+        reads = (worth[:, :bits] > 0).sum(axis=1, dtype=jnp.int32)
+        return branch(table_bits < inputs and anywhere(reads.max() > table_bits), by_every_row, by_tables)
+
+    return jax.lax.platform_dependent(cpu=lambda: _by_distinct_rows(entries, high, columns), default=on_gpu).ravel()
+
+
+def _by_tables(entries: Entries, low: Array, high: Array, of_rest: Array, table_bits: int) -> Grid:
+    """Draw each locus's table once, and add up lookups. No locus may read more than `table_bits` of the bits.
+
+    A table is stored in the order of the strings, not of the wiring, so that neighbouring threads read neighbours.
+    """
+    places, worth = _without_unread(jnp.concatenate([low, high], axis=1))
+    first, second = (_subset_sums(half) for half in jnp.split(worth[:, :table_bits], [table_bits // 2], axis=1))
+    loci = jnp.arange(len(low), dtype=jnp.uint32)[:, None, None]
+    tables = entries(loci, second[:, :, None] | (first | of_rest)[:, None, :]).reshape(len(low), -1)
+    columns, rows = (_subset_sums(part) for part in jnp.split(places, [low.shape[1]], axis=1))
+    by_locus = zip(*behind_barrier((tables, rows, columns)), strict=True)
+    found = (table.at[row[:, None] | column[None]].get(mode="promise_in_bounds") for table, row, column in by_locus)
+    return functools.reduce(jnp.add, found)
 
 
 def _by_every_row(entries: Entries, high: UInt32[Array, "n bits"], columns: UInt32[Array, "n columns"]) -> Grid:
@@ -46,14 +72,8 @@ def _by_every_row(entries: Entries, high: UInt32[Array, "n bits"], columns: UInt
 @jax.custom_batching.sequential_vmap  # a batched loop of varying length would copy the grid at every turn
 def _by_distinct_rows(entries: Entries, high: UInt32[Array, "n bits"], columns: UInt32[Array, "n columns"]) -> Grid:
     """Rows that differ only in bits that a locus does not read are alike, and a CPU copies faster than it draws."""
-    read = high > 0
-    places = 1 << jnp.arange(high.shape[1], dtype=jnp.uint32)
-    reads = jnp.where(read, places[None], 0).sum(axis=1, dtype=jnp.uint32)
-    packed = computed_once(jnp.where(read, 1 << jax.lax.population_count(reads[:, None] & places[None] - 1), 0))
-    gathered = jnp.where(packed[:, None] == places[None, :, None], high[:, None], 0).sum(axis=2, dtype=jnp.uint32)
-    like, distinct = _subset_sums(jnp.concatenate([packed, gathered])).reshape(2, len(high), -1)
-    counts = 1 << jax.lax.population_count(reads).astype(jnp.int32)
-
+    like, distinct = _subset_sums(jnp.concatenate(_without_unread(high))).reshape(2, len(high), -1)
+    counts = 1 << (high > 0).sum(axis=1, dtype=jnp.int32)
     size = min(_ROWS_PER_TURN, distinct.shape[1])
 
     def add_locus(
@@ -68,6 +88,18 @@ def _by_distinct_rows(entries: Entries, high: UInt32[Array, "n bits"], columns: 
         return grids[0] + found.at[like].get(mode="promise_in_bounds"), found
 
     return _over_loci(add_locus, (_empty_grid(high, columns),) * 2, like, distinct, columns, counts)[0]
+
+
+def _without_unread(worth: UInt32[Array, "n bits"]) -> tuple[UInt32[Array, "n bits"], UInt32[Array, "n bits"]]:
+    """Close the gaps between the bits that each locus reads, which are those with any worth.
+
+    Returns the place value that each bit then has, or 0 if it is not read, and the worth of the bit in each place.
+    """
+    read = worth > 0
+    places = 1 << jnp.arange(worth.shape[1], dtype=jnp.uint32)
+    reads = jnp.where(read, places[None], 0).sum(axis=1, dtype=jnp.uint32)
+    packed = computed_once(jnp.where(read, 1 << jax.lax.population_count(reads[:, None] & places[None] - 1), 0))
+    return packed, jnp.where(packed[:, None] == places[None, :, None], worth[:, None], 0).sum(axis=2, dtype=jnp.uint32)
 
 
 def _over_loci(add_locus: Callable[..., Any], start: Any, *by_locus: Array) -> Any:

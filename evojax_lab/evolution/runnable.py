@@ -3,7 +3,7 @@
 import abc
 import dataclasses
 import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple, Self, TypeAlias
 
 import equinox as eqx
@@ -116,6 +116,13 @@ class Runnable(Part):
     def batching(self, platform: str) -> Batching:
         """Return how replicates may be batched on this platform. By default a CPU takes them one at a time."""
         return Batching(fixed=1 if platform == "cpu" else None)
+
+    def costly_environment(self) -> Hashable | None:
+        """Identify what `begin` gives as fixed, if that is slow to make, and otherwise return None.
+
+        Models with equal answers must give the same for the same key. A run then makes it once for all of them.
+        """
+        return None
 
     def replicates_together(self, replicates: int) -> int:
         """How many of its replicates a core should take at a time, so that its vectors are full."""

@@ -21,12 +21,14 @@ def tally_lifetimes(
     """The weights at death, like `genomes`, and the tally of each animat and life."""
     lifetime = _within_reach(lifetime)
     unroll = _MOVES_PER_TURN if form == "arrays" and not lifetime.lives_are_independent else 1
-    # XLA pays for each turn of a loop. A kernel pays more for loading an animat than for taking its lives in turn.
+    # XLA pays for each iteration of a loop, so there each life has a lane. A fused kernel shares lives out by itself.
     food = (
         lives.food if form == "arrays" and lifetime.lives_are_independent else lives.food[:: len(lives.food) // worlds]
     )
     live = functools.partial(lifetime.tally_life, unroll=unroll)
-    return lifetimes(lifetime, live, genomes, lives._replace(food=food), form, apart=form not in lanes.FOR_A_CPU)
+    return lifetimes(
+        lifetime, live, genomes, lives._replace(food=food), form, apart=form not in lanes.FOR_A_CPU + lanes.IN_KERNELS
+    )
 
 
 def lifetimes(

@@ -16,6 +16,15 @@ def branch(flag: Any, on: Callable[[], Result], off: Callable[[], Result]) -> Re
     return jax.lax.cond(flag, on, off) if isinstance(flag, jax.Array) else on() if flag else off()
 
 
+def cheap_branch(flag: Any, on: Callable[[], Result], off: Callable[[], Result]) -> Result:
+    """`branch`, for sides that cost little. A GPU computes both, since a true branch there waits for the host."""
+    if not isinstance(flag, jax.Array):
+        return branch(flag, on, off)
+    return jax.lax.platform_dependent(
+        cpu=lambda: branch(flag, on, off), default=lambda: jax.tree.map(functools.partial(jnp.where, flag), on(), off())
+    )
+
+
 def computed_once(values: Result) -> Result:
     """On a CPU, stop XLA from fusing a copy of the work behind `values` into each of their users.
 

@@ -1,5 +1,6 @@
 """`reproduce`: run the papers' studies, and judge their claims on one page."""
 
+import concurrent.futures
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -7,7 +8,6 @@ from pathlib import Path
 import xarray as xr
 
 from evojax_lab.analysis.description import cautions, origin, settings_table
-from evojax_lab.analysis.gallery import Drawing
 from evojax_lab.analysis.page import Estimate, Heading, Report, Section, Table
 from evojax_lab.analysis.statistics import mean_interval
 from evojax_lab.analysis.writer import PageWriter
@@ -17,9 +17,7 @@ from evojax_lab.papers.policies import benchmark_policies
 from evojax_lab.papers.reporting import first_outcomes, paper_drawings
 from evojax_lab.store.folder import Folder
 from evojax_lab.study.files import load
-from evojax_lab.sweep.adoption import Adoption
-from evojax_lab.sweep.execution import planned
-from evojax_lab.sweep.plan import Shard
+from evojax_lab.sweep.execution import compiling_ahead
 from evojax_lab.sweep.runner import run
 
 
@@ -48,16 +46,25 @@ def reproduce(
     """
     folder, papers = Path(out).expanduser(), PAPERS if everything else MAIN
     studies = {name: load(name, replicates=replicates, seed=seed) for paper in papers for name in paper.studies}
-    for name, study in studies.items():
-        # So that no refusal comes after minutes of work.
-        Adoption(planned(study, Folder(folder / name)), Shard(), "auto", accept_code=False)
-    results = {name: run(study, out=folder / name, quiet=quiet) for name, study in studies.items()}
-    sections = [_paper_section(paper, [results[name] for name in paper.studies]) for paper in papers]
-    sections.insert(len(MAIN), (_policy_section(seed or 0), []))
-    return PageWriter(folder, quiet).write(Heading("Do the papers' claims hold?"), sections)
+    # One thread judges and draws, while the others compile and run. Matplotlib could not have two.
+    drawer = concurrent.futures.ThreadPoolExecutor(1)
+    with compiling_ahead((study, Folder(folder / name)) for name, study in studies.items()):
+        try:
+            writer, results, sections = PageWriter(folder, quiet=True), {}, []
+            policies = drawer.submit(_policy_section, seed or 0)
+            for paper in papers:
+                for name in (name for name in paper.studies if name not in results):
+                    results[name] = run(studies[name], out=folder / name, quiet=quiet)
+                sections.append(drawer.submit(_paper_section, paper, [results[name] for name in paper.studies], writer))
+            sections.insert(len(MAIN), policies)
+            drawn = [(section.result(), []) for section in sections]
+        finally:
+            drawer.shutdown(wait=False, cancel_futures=True)
+    return writer.write(Heading("Do the papers' claims hold?"), drawn)
 
 
-def _paper_section(paper: Paper, studies: Sequence[xr.Dataset]) -> tuple[Section, list[Drawing]]:
+def _paper_section(paper: Paper, studies: Sequence[xr.Dataset], writer: PageWriter) -> Section:
+    """Judge a paper's claims, and have the writer draw its figures."""
     section = Section(
         paper.title,
         cautions=[caution for results in studies for caution in cautions(results)],
@@ -66,7 +73,8 @@ def _paper_section(paper: Paper, studies: Sequence[xr.Dataset]) -> tuple[Section
         assumptions=list(paper.assumptions),
         notes=[origin(results) for results in studies],
     )
-    return section, list(paper_drawings(paper.charts, studies))
+    section.pictures += map(writer.picture, paper_drawings(paper.charts, studies))
+    return section
 
 
 def _policy_section(seed: int) -> Section:

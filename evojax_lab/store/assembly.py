@@ -1,10 +1,12 @@
 """Writing `results.nc` from a folder's pieces, one slab at a time."""
 
 import collections
+import contextlib
+import functools
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import h5netcdf
 import h5py
@@ -19,53 +21,92 @@ from evojax_lab.study.record import ARM
 _MOST_HELD = 2**25  # bytes
 
 
-def assemble(manifest: Manifest, shelf: Shelf, path: Path, partial: bool = False) -> int:
-    """Write the results. If `partial`, what is not yet there is NaN.
+class ResultsWriter:
+    """A `results.nc` in the making. A run adds pieces as they come, so that little is left to write at its end."""
 
-    Returns how many replicates had a diverged agent.
-    """
-    study, origins, diverged, measured = manifest.study, dict[Any, dict[str, str]](), 0, 0
-    positions = collections.defaultdict(list)
-    for position, cell in zip(study.grid.positions(), manifest.cells, strict=True):
-        positions[cell].append(position)
-    _write_skeleton(manifest, path)
-    # Through a Python file, so that a full disk is an ordinary OSError.
-    with path.open("rb+") as raw, h5py.File(raw, "r+") as file:
-        # Each write to HDF5 has a price, which small results pay only once.
-        small = sum(file[name].nbytes for name in manifest.metrics) <= _MOST_HELD
-        variables = {name: file[name][...] if small else file[name] for name in manifest.metrics}
-        for piece in _pieces(shelf, partial):
-            origins |= {tuple(sorted(origin.items())): origin for origin in piece.origins}
-            diverged += int(piece.metrics["diverged"].any(axis=1).sum()) if "diverged" in piece.metrics else 0
-            measured += len(piece.replicates) * piece.measured
+    def __init__(self, manifest: Manifest, path: Path) -> None:
+        self.path, self._manifest = path, manifest
+        self._positions = collections.defaultdict(list)
+        for position, cell in zip(manifest.study.grid.positions(), manifest.cells, strict=True):
+            self._positions[cell].append(position)
+        self._is_written = {cell: np.zeros(manifest.study.replicates, bool) for cell in self._positions}
+        self._origins: dict[Any, dict[str, str]] = {}
+        self._diverged = self._measured = 0
+        self._open = contextlib.ExitStack()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._open.close()
+
+    def add(self, pieces: Iterable[Piece]) -> None:
+        """Write the pieces' metrics. A replicate that is given again must have the same ones."""
+        study = self._manifest.study
+        for piece in pieces:
+            rows = slice(piece.replicates.start, piece.replicates.stop)
+            is_new = ~self._is_written[piece.cell][rows]
+            self._is_written[piece.cell][rows] = True
+            self._origins |= {tuple(sorted(origin.items())): origin for origin in piece.origins}
+            self._measured += int(is_new.sum()) * piece.measured
+            if "diverged" in piece.metrics:
+                self._diverged += int(piece.metrics["diverged"].any(axis=1)[is_new].sum())
             for name, values in piece.metrics.items():
                 if piece.measured < study.generations:  # whose last record may be one that the study lacks
                     values = values[:, : -(-piece.measured // study.record_every)]
-                slab = slice(piece.replicates.start, piece.replicates.stop), *map(slice, values.shape[1:])
-                for position in positions[piece.cell]:
-                    variables[name][*position, *slab] = values
-        for name in variables if small else ():
-            file[name][...] = variables[name]
-        complete = measured / (len(positions) * study.replicates * study.generations)
+                for position in self._positions[piece.cell]:
+                    self._variables[name][*position, rows, *map(slice, values.shape[1:])] = values
+
+    def finish(self, manifest: Manifest, shelf: Shelf, partial: bool = False) -> int:
+        """Add the rest from the shelf, and close the file. Returns how many replicates had a diverged agent.
+
+        `manifest` is the folder's as it is now. If `partial`, what is not yet on the shelf is NaN.
+        """
+        self.add(self._unwritten(shelf, partial))
+        file, study = self._file, manifest.study
+        for name, variable in self._variables.items():
+            if isinstance(variable, np.ndarray):
+                file[name][...] = variable
         for fact in ("device", "kernel"):
-            file.attrs[fact] = ", ".join(sorted({origin[fact] for origin in origins.values()}))
-        file.attrs["computed_with"] = json.dumps([origins[key] for key in sorted(origins)])
-        file.attrs["complete"] = complete
-    checksum.seal(path)
-    return diverged
+            file.attrs[fact] = ", ".join(sorted({origin[fact] for origin in self._origins.values()}))
+        file.attrs["computed_with"] = json.dumps([self._origins[key] for key in sorted(self._origins)])
+        file.attrs["complete"] = self._measured / (len(self._positions) * study.replicates * study.generations)
+        if manifest.accepted_code:
+            file.attrs["accepted_code"] = ", ".join(manifest.accepted_code)
+        self._open.close()
+        checksum.seal(self.path)
+        return self._diverged
+
+    @functools.cached_property
+    def _file(self) -> h5py.File:
+        _write_skeleton(self._manifest, self.path)
+        # Through a Python file, so that a full disk is an ordinary OSError.
+        return self._open.enter_context(h5py.File(self._open.enter_context(self.path.open("rb+")), "r+"))
+
+    @functools.cached_property
+    def _variables(self) -> dict[str, Any]:
+        """Each write to HDF5 has a price. Small results are gathered in memory, and pay it only once."""
+        stored = {name: self._file[name] for name in self._manifest.metrics}
+        is_small = sum(variable.nbytes for variable in stored.values()) <= _MOST_HELD
+        return {name: variable[...] if is_small else variable for name, variable in stored.items()}
+
+    def _unwritten(self, shelf: Shelf, partial: bool) -> Iterator[Piece]:
+        runs = [(file, cell, replicates) for cell in shelf.cells for replicates, file in shelf.furthest(cell)]
+        for file, cell, replicates in sorted(runs, key=lambda run: reading_order(run[0])):
+            if not partial and (file is None or file.measured < shelf.study.generations):
+                raise DamagedPieceError(f"a piece of cell {cell} has gone")
+            try:
+                if file is not None and not self._is_written[cell][replicates.start : replicates.stop].all():
+                    yield shelf.read(file).part(replicates)
+            except DamagedPieceError:
+                if not partial:  # else a run has just replaced it, or will
+                    raise
 
 
-def _pieces(shelf: Shelf, partial: bool) -> Iterator[Piece]:
-    runs = [(file, cell, replicates) for cell in shelf.cells for replicates, file in shelf.furthest(cell)]
-    for file, cell, replicates in sorted(runs, key=lambda run: reading_order(run[0])):
-        if not partial and (file is None or file.measured < shelf.study.generations):
-            raise DamagedPieceError(f"a piece of cell {cell} has gone")
-        try:
-            if file is not None:
-                yield shelf.read(file).part(replicates)
-        except DamagedPieceError:
-            if not partial:  # else a run has just replaced it, or will
-                raise
+def assemble(manifest: Manifest, shelf: Shelf, path: Path, partial: bool = False) -> None:
+    """Write the results from the shelf alone. If `partial`, what is not yet there is NaN."""
+    with ResultsWriter(manifest, path) as writer:
+        writer.finish(manifest, shelf, partial)
 
 
 def _write_skeleton(manifest: Manifest, path: Path) -> None:
@@ -82,7 +123,6 @@ def _write_skeleton(manifest: Manifest, path: Path) -> None:
         "stage": manifest.stage,
         "study": study.model_dump_json(),
     }
-    attributes |= {"accepted_code": ", ".join(manifest.accepted_code)} if manifest.accepted_code else {}
     attributes |= {"metric_dims": " ".join(manifest.labels)} if manifest.labels else {}
     coordinates = {name: (name, np.array(values)) for name, values in (axes | manifest.labels).items()} | differing
     with path.open("wb+") as raw, h5netcdf.File(raw, "w") as file:

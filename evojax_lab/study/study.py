@@ -7,8 +7,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 from evojax_lab.errors import InputError, unknown
-from evojax_lab.evolution.laned import KERNEL, with_kernel
 from evojax_lab.evolution.own_model import OwnModel
+from evojax_lab.evolution.placement import KERNEL, with_kernel
 from evojax_lab.evolution.runnable import Runnable
 from evojax_lab.evolution.streams import SEED
 from evojax_lab.models import MODELS

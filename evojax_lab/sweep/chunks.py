@@ -9,14 +9,15 @@ import equinox as eqx
 import jax
 import numpy as np
 
-from evojax_lab.evolution.laned import Placed, placed
+from evojax_lab.evolution.placement import Placed, placed
 from evojax_lab.evolution.runnable import Runnable
 from evojax_lab.store.manifest import Evidence
 from evojax_lab.store.pieces import Piece
 from evojax_lab.sweep.devices import origin
 from evojax_lab.sweep.evidence import Witness
 from evojax_lab.sweep.history import History
-from evojax_lab.sweep.programs import Batch, programs_for
+from evojax_lab.sweep.pairing import EnvironmentCache, Pairing, drawing_batch
+from evojax_lab.sweep.programs import Batch, ProgramName, Programs, programs_for
 
 _BLOCK_SECONDS = 1.0  # between chances to show progress or stop
 
@@ -43,6 +44,7 @@ class Chunk:
     code: Mapping[str, tuple[Witness, Evidence]] = dataclasses.field(default_factory=dict)  # the user's, by key
     together: int = 1  # replicates that a core takes at a time
     stage: int = 0  # see `step_key`
+    pairing: Pairing | None = None  # if other cells have the same costly environments
 
     @staticmethod
     def of(model: Runnable, replicates: int, generations: int) -> "Chunk":
@@ -65,9 +67,38 @@ class Chunk:
         orders = (order._replace(begun=piece) for order, piece in zip(self.orders, pieces, strict=True))
         return dataclasses.replace(self, orders=tuple(orders))
 
-    def on(self, device: Any) -> Placed:
-        """An order's model as this device runs it."""
-        return placed(self.orders[0].model.generic(device.platform), device)
+    @property
+    def replicates(self) -> np.ndarray:
+        """The number of the replicate in each row, without the padding."""
+        return np.concatenate([np.array(order.replicates, np.uint32) for order in self.orders])
+
+    @property
+    def program_names(self) -> tuple[ProgramName, ...]:
+        """The programs that it needs, with the slowest to compile first."""
+        return ("advance", "draw", "populate") if self.pairing else ("advance", "start")
+
+    def on(self, device: Any, awaits_trial: bool = True) -> Placed:
+        """Return an order's model as this device runs it."""
+        return placed(self.orders[0].model.generic(device.platform), device, awaits_trial)
+
+    def programs(self, model: Runnable, platform: str) -> Programs:
+        """Return its programs, given its model as the device runs it."""
+        return programs_for(model, platform, self.generations, self.together)
+
+    def compiled(self, name: ProgramName, programs: Programs, batch: Batch) -> jax.stages.Compiled:
+        """Return one of its programs, compiled for the device that holds its batch."""
+        if name == "draw" and self.pairing:
+            batch = drawing_batch(batch, self.replicates[:1], self.pairing)
+        return programs.compiled(name, batch)
+
+    def begin(self, programs: Programs, batch: Batch, environments: EnvironmentCache) -> tuple[Any, Any]:
+        """Return what is fixed and what is carried, as each row begins at the chunk's generation."""
+        generation = np.int32(self.generation)
+        if self.pairing is None:
+            environments.clear()
+            return programs.compiled("start", batch)(batch, generation)
+        fixed = environments.of_rows(self.pairing, self.replicates, programs, batch)
+        return fixed, programs.compiled("populate", batch)(batch, generation)
 
     def batch(self, like: Runnable) -> Batch:
         """`like` is an order's model as its device runs it."""
@@ -80,7 +111,7 @@ class Chunk:
             counts=counts,
             seed=np.uint32(self.seed),
             stage=np.uint32(self.stage),
-            replicates=self.padded(np.concatenate([np.array(order.replicates, np.uint32) for order in self.orders])),
+            replicates=self.padded(self.replicates),
             live=np.int32(self.size),
             thinning=(np.int32(self.record_every), np.int32(self.generations - 1)) if self.record_every > 1 else None,
         )
@@ -89,36 +120,39 @@ class Chunk:
         return np.concatenate([rows, np.repeat(rows[-1:], self.width - len(rows), axis=0)])
 
 
-def compile_ahead(chunk: Chunk, device: Any) -> None:
-    """The longer compilation first, since the chunk's own thread begins with the other."""
-    model = chunk.on(device).model
-    programs = programs_for(model, device.platform, chunk.generations, chunk.together)
-    batch = jax.device_put(chunk.batch(like=model), device)
-    programs.compiled("advance", batch)
-    programs.compiled("start", batch)
+def compile_ahead(chunk: Chunk, device: Any, name: ProgramName) -> None:
+    """Compile one of a chunk's programs, in the hope that its fused kernel, if it has one, will pass its trial."""
+    model = chunk.on(device, awaits_trial=False).model
+    chunk.compiled(name, chunk.programs(model, device.platform), jax.device_put(chunk.batch(like=model), device))
 
 
-def evolve(chunk: Chunk, device: Any, carry_on: Callable[[int], bool] = lambda generations: True) -> list[Piece]:
+def evolve(
+    chunk: Chunk,
+    device: Any,
+    carry_on: Callable[[int], bool] = lambda generations: True,
+    environments: EnvironmentCache | None = None,
+) -> list[Piece]:
     """Evolve a chunk until it is finished, its time is up, or `carry_on` says no. Gives a piece for each order.
 
-    `carry_on` is told how many generations were just done. Raises `MemoryError` if the chunk does not fit.
+    `carry_on` is told how many generations were just done. `environments` lets a worker keep those of its last chunk.
+    Raises `MemoryError` if the chunk does not fit.
     """
     try:
-        return _evolve(chunk, device, carry_on)
+        return _evolve(chunk, device, carry_on, environments or EnvironmentCache())
     except (jax.errors.JaxRuntimeError, ValueError) as error:
         if "RESOURCE_EXHAUSTED" in str(error) or "out of memory" in str(error).lower():
             raise MemoryError(str(error)) from None
         raise
 
 
-def _evolve(chunk: Chunk, device: Any, carry_on: Callable[[int], bool]) -> list[Piece]:
+def _evolve(chunk: Chunk, device: Any, carry_on: Callable[[int], bool], environments: EnvironmentCache) -> list[Piece]:
     placement = chunk.on(device)
     model = placement.model
-    programs = programs_for(model, device.platform, chunk.generations, chunk.together)
+    programs = chunk.programs(model, device.platform)
     batch, generation = chunk.batch(like=model), chunk.generation
     counts, batch = tuple(map(int, jax.tree.leaves(batch.counts))), jax.device_put(batch, device)
-    start, advance = programs.compiled("start", batch), programs.compiled("advance", batch)
-    fixed, carried = jax.block_until_ready(start(batch, np.int32(generation)))
+    fixed, carried = jax.block_until_ready(chunk.begin(programs, batch, environments))
+    advance = programs.compiled("advance", batch)
     begun = [order.begun for order in chunk.orders if order.begun]
     if begun and begun[0].state:  # a user's model may have no arrays to restore
         stored = {path: chunk.padded(np.concatenate([piece.state[path] for piece in begun])) for path in begun[0].state}

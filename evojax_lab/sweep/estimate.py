@@ -7,7 +7,7 @@ import jax
 import numpy as np
 
 from evojax_lab.errors import InputError
-from evojax_lab.evolution.laned import kernel_in_words
+from evojax_lab.evolution.placement import kernel_in_words
 from evojax_lab.store.folder import Folder
 from evojax_lab.store.pieces import DamagedPieceError
 from evojax_lab.study.study import Study
@@ -31,7 +31,7 @@ def estimate(study: Study, out: Path, options: Options) -> dict[str, str]:
     groups = sorted(schedule.sizes, key=lambda group: group.footprint.operations)
     spread = np.unique(np.linspace(0, len(groups) - 1, min(len(groups), _GROUPS_TIMED)).round()).astype(int)
     try:
-        samples = {index: next(schedule.chunks(groups[index])) for index in spread}
+        samples = {index: schedule.first_chunk(groups[index]) for index in spread}
     except DamagedPieceError as error:
         raise InputError(f"{error}; a real run will compute it again") from None
     timings = {index: time_chunk(chunk) for index, chunk in samples.items()}

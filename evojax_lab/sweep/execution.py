@@ -1,13 +1,16 @@
 """Filling a folder with what it lacks of a study, and writing its results."""
 
+import contextlib
+import itertools
 import math
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from evojax_lab.errors import InputError
-from evojax_lab.evolution.laned import KERNEL, placed
+from evojax_lab.evolution.placement import KERNEL, placed
 from evojax_lab.evolution.runnable import Runnable
 from evojax_lab.parts.settings import whole_number
-from evojax_lab.store.assembly import assemble
+from evojax_lab.store.assembly import ResultsWriter
 from evojax_lab.store.atomic import replacing
 from evojax_lab.store.folder import RESULTS_FILE, Folder
 from evojax_lab.store.pieces import DamagedPieceError
@@ -19,6 +22,7 @@ from evojax_lab.sweep.devices import unused_card_warning
 from evojax_lab.sweep.dispatch import Dispatcher
 from evojax_lab.sweep.plan import Plan, Shard
 from evojax_lab.sweep.pools import LocalPool, Pool
+from evojax_lab.sweep.programs import PROGRAMS_KEPT
 from evojax_lab.sweep.progress import Reporter
 from evojax_lab.sweep.schedule import Schedule
 
@@ -71,12 +75,15 @@ def execute(
                 reporter.warn(warning)
             for _ in range(_MOST_REPAIRS):
                 try:
-                    Dispatcher(Schedule(plan, shard, capacity, options.chunk, adoption), pool, scratch, reporter).run()
-                    if not plan.is_finished():
-                        return False
-                    shard = Shard()  # every other shard has ended, so any repair falls to this one
-                    _publish(plan, reporter)
-                    return True
+                    with ResultsWriter(adoption.manifest, scratch / RESULTS_FILE) as results:
+                        schedule = Schedule(plan, shard, capacity, options.chunk, adoption)
+                        # Of several shards only the last writes the results, and none knows that it will be that.
+                        Dispatcher(schedule, pool, scratch, reporter, results if shard.total == 1 else None).run()
+                        if not plan.is_finished():
+                            return False
+                        shard = Shard()  # every other shard has ended, so any repair falls to this one
+                        _publish(plan, results, reporter)
+                        return True
                 except DamagedPieceError:
                     for file, error in plan.shelf.damaged():
                         reporter.warn(f"{error}; it will be computed again")
@@ -86,17 +93,39 @@ def execute(
         pool.wind_down()
 
 
+@contextlib.contextmanager
+def compiling_ahead(runs: Iterable[tuple[Study, Folder]]) -> Iterator[None]:
+    """Check that each study may run in its folder, and compile for all of them side by side while the block runs.
+
+    Nothing is written. A refusal thus comes at once, and not after minutes of the other studies' work.
+    """
+    pool = LocalPool()
+    try:
+        schedules = []
+        for study, folder in runs:
+            plan = planned(study, folder)
+            adoption = Adoption(plan, Shard(), "auto", accept_code=False)
+            schedules.append(Schedule(plan, Shard(), sizing.fitted(pool.capacity(), plan), None, adoption))
+        coming = (chunk for schedule in schedules for chunk in schedule.coming())
+        for chunk in itertools.islice(coming, PROGRAMS_KEPT):
+            pool.expect(chunk)
+        yield
+    finally:
+        pool.wind_down()
+
+
 def _check_kernel(model: Runnable, device: Any) -> None:
     placed(model, device)
 
 
-def _publish(plan: Plan, reporter: Reporter) -> None:
+def _publish(plan: Plan, results: ResultsWriter, reporter: Reporter) -> None:
     folder = plan.folder
     with folder.lock("results") as scratch:
         if (stored := folder.manifest()).contents != plan.contents:
             raise InputError(f"another run has extended the study in {folder.path}; that run will write the results")
+        diverged = results.finish(stored, plan.shelf)
         with replacing(folder.path / RESULTS_FILE, scratch) as temporary:
-            diverged = assemble(stored, plan.shelf, temporary)
+            results.path.replace(temporary)
         folder.mark_finished(plan.contents)
     if diverged:
         reporter.warn(f"{diverged:,} replicates had agents with NaN or infinite fitness; see the metric diverged")

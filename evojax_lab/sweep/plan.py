@@ -10,8 +10,8 @@ import jax
 
 from evojax_lab.errors import InputError
 from evojax_lab.evolution.conformance import problems
-from evojax_lab.evolution.laned import with_kernel
 from evojax_lab.evolution.metrics import Metric
+from evojax_lab.evolution.placement import with_kernel
 from evojax_lab.evolution.runnable import ByStructure, Footprint, Runnable
 from evojax_lab.store.folder import Folder
 from evojax_lab.store.manifest import Contents
@@ -38,9 +38,13 @@ class Shard(NamedTuple):
         return f"shard-{self.number}-of-{self.total}"
 
     def share(self, cell_number: int, replicates: int) -> range:
-        """A slice of every cell, so that shares cost alike; it rotates, so that remainders spread."""
-        turn = (self.number + cell_number) % self.total
-        return range(turn * replicates // self.total, (turn + 1) * replicates // self.total)
+        """Return this shard's slice of a cell's replicates.
+
+        The cuts move by up to one replicate from cell to cell, so that remainders spread over the shards. Paired cells
+        still have nearly the same replicates in a shard, and so share their environments.
+        """
+        first = self.number * replicates + cell_number % self.total
+        return range(first // self.total, (first + replicates) // self.total)
 
 
 class Cell(NamedTuple):

@@ -1,11 +1,10 @@
 """Where chunks run: what a pool offers, and the pool of this machine's devices."""
 
 import concurrent.futures
-import queue
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import jax
 
@@ -13,9 +12,10 @@ from evojax_lab.store.pieces import Piece
 from evojax_lab.sweep import host
 from evojax_lab.sweep.chunks import Chunk, compile_ahead, evolve
 from evojax_lab.sweep.devices import Capacity, local_capacity
+from evojax_lab.sweep.pairing import EnvironmentCache
 
 _GRACE_SECONDS = 7.0  # within the 10 that container runtimes allow, and Slurm's 30
-_MOST_COMPILERS = 8
+_MOST_COMPILERS = 16
 
 
 class Pool(Protocol):
@@ -35,6 +35,11 @@ class Pool(Protocol):
         """Ask running chunks to hand back their work. Returns the seconds that they are worth waiting for."""
 
 
+class _Worker(NamedTuple):
+    device: Any
+    environments: EnvironmentCache
+
+
 class LocalPool:
     """A thread for each accelerator, or for each core: XLA runs a CPU loop on one thread."""
 
@@ -43,10 +48,9 @@ class LocalPool:
         self._threads = concurrent.futures.ThreadPoolExecutor(self._capacity.workers)
         self._compilers = concurrent.futures.ThreadPoolExecutor(min(host.cores(), _MOST_COMPILERS))
         self._stopping = threading.Event()
-        self._idle: queue.SimpleQueue[Any] = queue.SimpleQueue()
         devices = jax.local_devices()
-        for worker in range(self._capacity.workers):
-            self._idle.put(devices[worker % len(devices)])
+        self._idle = [_Worker(devices[n % len(devices)], EnvironmentCache()) for n in range(self._capacity.workers)]
+        self._choosing = threading.Lock()
 
     def capacity(self) -> Capacity:
         return self._capacity
@@ -56,18 +60,23 @@ class LocalPool:
             on_progress(generations)
             return not self._stopping.is_set()
 
-        def on_idle_device() -> list[Piece]:
-            device = self._idle.get()
+        def on_idle_worker() -> list[Piece]:
+            with self._choosing:
+                worker = max(self._idle, key=lambda idle: idle.environments.holds(chunk.pairing, chunk.replicates))
+                self._idle.remove(worker)
             try:
-                return evolve(chunk, device, carry_on)
+                return evolve(chunk, worker.device, carry_on, worker.environments)
             finally:
-                self._idle.put(device)
+                self._idle.append(worker)
 
-        return self._threads.submit(on_idle_device)
+        return self._threads.submit(on_idle_worker)
 
     def expect(self, chunk: Chunk) -> None:
-        # Any fault is met again by the chunk itself. Other cards find the result in JAX's cache, if that is on.
-        self._compilers.submit(compile_ahead, chunk, jax.local_devices()[0])
+        # Any fault is met again by the chunk itself. Other GPUs find the result in JAX's cache, if that is on.
+        device = jax.local_devices()[0]
+        for name in chunk.program_names:
+            self._compilers.submit(compile_ahead, chunk, device, name)
+        self._compilers.submit(chunk.on, device)  # which runs its kernel's trial
 
     def call(self, function: Callable[..., Any], *args: Any) -> Any:
         return function(*args, jax.local_devices()[0])
@@ -76,4 +85,6 @@ class LocalPool:
         self._stopping.set()
         for threads in (self._threads, self._compilers):
             threads.shutdown(wait=False, cancel_futures=True)
+        for worker in list(self._idle):
+            worker.environments.clear()
         return _GRACE_SECONDS

@@ -3,7 +3,7 @@
 import functools
 import threading
 from collections.abc import Callable
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import equinox as eqx
 import jax
@@ -15,6 +15,8 @@ from evojax_lab.evolution import init_key, step_key
 from evojax_lab.evolution.metrics import Metrics
 from evojax_lab.evolution.runnable import Arrays, Batching, Runnable
 from evojax_lab.kernels.compiler_options import WIDEST_VECTORS, accepted
+from evojax_lab.kernels.once import shared_between_threads
+from evojax_lab.sweep.metric_rows import MetricRows, Rows
 
 # Loops are still vectorised, and a user's `jax.random` draws compile five times as fast.
 _ONCE_ON_A_CPU = WIDEST_VECTORS | {"xla_backend_optimization_level": 1}
@@ -22,8 +24,9 @@ _ONCE_ON_A_CPU = WIDEST_VECTORS | {"xla_backend_optimization_level": 1}
 _NO_AUTOTUNING = {"xla_gpu_autotune_level": 0}
 _ANY_BATCH = Batching(fixed=None)
 _LONGEST_BLOCK = 512
-_PROGRAMS_KEPT = 16
-_ONE_AT_A_TIME = threading.Lock()
+PROGRAMS_KEPT = 16
+# "start" gives what is fixed and what is carried. Paired cells take those apart, from "draw" and "populate".
+ProgramName: TypeAlias = Literal["start", "draw", "populate", "advance"]
 
 
 class Batch(NamedTuple):
@@ -67,32 +70,40 @@ class Programs:
             once, often = map(accepted, (_ONCE_ON_A_CPU, WIDEST_VECTORS) if platform == "cpu" else [_NO_AUTOTUNING] * 2)
         # A user's code draws genomes and environments off lanes, where it may round by the size of the batch.
         self._map_start = functools.partial(_in_turn, 1, False) if batching.always_vmapped else self._map
-        self.start, self.restore = (jax.jit(program, compiler_options=once) for program in (self._start, self._restore))
-        self.advance = jax.jit(self._advance, compiler_options=often)
+        self.restore = jax.jit(self._restore, compiler_options=once)
+        starts = {"start": self._start, "draw": self._draw, "populate": self._populate}
+        self._jitted = {name: jax.jit(program, compiler_options=once) for name, program in starts.items()}
+        self._jitted["advance"] = jax.jit(self._advance, compiler_options=often)
         self._tracing = threading.Lock()
-        self._turns: dict[object, threading.Lock] = {}
-        self._compiled: dict[object, jax.stages.Compiled] = {}
+        self._compiled = shared_between_threads(self._compile, size=None)
 
-    def compiled(self, name: Literal["start", "advance"], batch: Batch) -> jax.stages.Compiled:
-        """For batches of this form on this one's device. It is compiled once, however many threads ask."""
+    def compiled(self, name: ProgramName, batch: Batch) -> jax.stages.Compiled:
+        """Return a program for batches of this form on this one's device. Any number of threads compile it once."""
         replicates: Any = batch.replicates
-        key = name, replicates.sharding, replicates.shape, batch.thinning is None
-        with self._turns.setdefault(key, threading.Lock()):
-            if key not in self._compiled:
-                batch, number = shapes_on(replicates.sharding, (batch, np.int32(0)))
-                with self._tracing:  # JAX then knows the trace
-                    state = shapes_on(replicates.sharding, self.start.eval_shape(batch, number))
-                program, rest = (self.start, ()) if name == "start" else (self.advance, (*state, number))
-                self._compiled[key] = program.lower(batch, *rest, number).compile()
-            return self._compiled[key]
+        leaves, structure = jax.tree.flatten(shapes_on(replicates.sharding, batch))
+        return self._compiled(name, structure, tuple(leaves))
 
-    def _start(self, batch: Batch, generation: ArrayLike) -> tuple[Any, Any]:
-        """What is fixed, and what is carried."""
+    def _compile(self, name: ProgramName, structure: Any, leaves: tuple[jax.ShapeDtypeStruct, ...]) -> Any:
+        batch, sharding = jax.tree.unflatten(structure, leaves), leaves[0].sharding
+        number = shapes_on(sharding, np.int32(0))
+        with self._tracing:  # threads that traced side by side would each do all of the work
+            state = shapes_on(sharding, self._jitted["start"].eval_shape(batch, number))
+        arguments = (*state, number, number) if name == "advance" else (number,)
+        return self._jitted[name].lower(batch, *arguments).compile()
+
+    def _start(self, batch: Batch, generation: ArrayLike, half: int | slice = slice(None)) -> Any:
+        """Begin each replicate. Returns what is fixed and what is carried, or only the `half` with that index."""
 
         def start(rates: Runnable, replicate: Array) -> Any:
-            return batch.model(rates).begin(init_key(batch.seed, replicate), generation)
+            return batch.model(rates).begin(init_key(batch.seed, replicate), generation)[half]
 
         return self._map_start(start, batch.live, batch.rates, batch.replicates)
+
+    def _draw(self, batch: Batch, generation: ArrayLike) -> Any:
+        return self._start(batch, generation, half=0)
+
+    def _populate(self, batch: Batch, generation: ArrayLike) -> Any:
+        return self._start(batch, generation, half=1)
 
     def _restore(self, batch: Batch, carried: Any, stored: Arrays) -> Any:
         return self._map(
@@ -111,13 +122,15 @@ class Programs:
                 key = step_key(batch.seed, replicate, number, batch.stage)
                 return model.advance(key, fixed, carried, number, measuring)
 
-            def generation(offset: Array, loop: tuple[Any, Any, Metrics]) -> tuple[Any, Any, Metrics]:
+            def generation(offset: Array, loop: tuple[Any, Any, Rows]) -> tuple[Any, Any, Rows]:
                 after, metrics = step(loop[1], first + offset)
-                return loop[1], after, _with_row(loop[2], metrics, offset)
+                return loop[1], after, history.with_row(loop[2], metrics, offset)
 
-            history = _rows_of(step.eval_shape(carried, first)[1], self.block)
-            before, after, history = jax.lax.fori_loop(jnp.int32(0), count, generation, (carried, carried, history))
-            return Block(after, model.stored(after), model.stored(before), history)
+            history = MetricRows(step.eval_shape(carried, first)[1], self.block)
+            before, after, rows = jax.lax.fori_loop(
+                jnp.int32(0), count, generation, (carried, carried, history.empty())
+            )
+            return Block(after, model.stored(after), model.stored(before), history.by_name(rows))
 
         return self._map(advance, batch.live, batch.rates, batch.replicates, fixed, carried)
 
@@ -126,8 +139,7 @@ def programs_for(model: Runnable, platform: str, generations: int, together: int
     """The programs of this model's structure. Only recent ones are kept, so memory is flat in a sweep's cells."""
     batching = model.batching(platform)
     together = batching.fixed or together
-    with _ONE_AT_A_TIME:
-        return _programs(jax.tree.structure(model), platform, block_length(generations), together, batching)
+    return _programs(jax.tree.structure(model), platform, block_length(generations), together, batching)
 
 
 def block_length(generations: int) -> int:
@@ -135,7 +147,7 @@ def block_length(generations: int) -> int:
     return min(_LONGEST_BLOCK, max(32, 1 << (generations - 1).bit_length()))
 
 
-@functools.lru_cache(_PROGRAMS_KEPT)
+@functools.partial(shared_between_threads, size=PROGRAMS_KEPT)
 def _programs(structure: object, platform: str, block: int, together: int, batching: Batching) -> Programs:
     return Programs(platform, block, together, batching)
 
@@ -174,11 +186,3 @@ def _in_turn(size: int, always_vmapped: bool, function: Callable[..., Any], live
 
     outputs = jax.tree.map(lambda like: jnp.zeros((width, *like.shape[1:]), like.dtype), turn.eval_shape(*rows(0)))
     return jax.lax.fori_loop(jnp.int32(0), (jnp.asarray(live) + size - 1) // size, with_turn, outputs)
-
-
-def _rows_of(shapes: Any, count: int) -> Any:
-    return jax.tree.map(lambda shape: jnp.zeros((count, *shape.shape), shape.dtype), shapes)
-
-
-def _with_row(rows: Any, row: Any, index: Array) -> Any:
-    return jax.tree.map(lambda many, one: jax.lax.dynamic_update_index_in_dim(many, one, index, 0), rows, row)

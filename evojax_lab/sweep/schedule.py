@@ -1,27 +1,40 @@
 """Cutting what a plan lacks into chunks, as they are needed, and choosing which runs next."""
 
 import functools
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from evojax_lab.errors import InputError
-from evojax_lab.evolution.laned import with_kernel
+from evojax_lab.evolution.placement import with_kernel
 from evojax_lab.evolution.runnable import ByStructure, Runnable
 from evojax_lab.store.pieces import Piece, reading_order
 from evojax_lab.sweep.adoption import Adoption
 from evojax_lab.sweep.chunks import Chunk, Order
 from evojax_lab.sweep.devices import Capacity
-from evojax_lab.sweep.plan import Cell, Group, Plan, Shard
+from evojax_lab.sweep.pairing import Pairing
+from evojax_lab.sweep.plan import Cell, Group, Plan, Shard, Unfinished
 from evojax_lab.sweep.sizing import ChunkSize, chunk_size
 
 CHECKPOINT_SECONDS = 30.0
 _COMPILED_AHEAD = 8  # fewer than the programs that are kept
 
 
+class Work(NamedTuple):
+    """A chunk to be run, its group, and the series of chunks that it came from."""
+
+    group: Group
+    chunk: Chunk
+    series: object
+
+
 class Schedule:
-    """The chunks that a shard of a plan still needs."""
+    """The chunks that a shard of a plan still needs.
+
+    They come in *series*, each of which a worker follows to its end if it can. A series is all of one group, or else
+    one block of replicates in all the cells that have the same costly environments.
+    """
 
     def __init__(self, plan: Plan, shard: Shard, capacity: Capacity, chunk: int | None, adoption: Adoption) -> None:
         self.plan, self.shard, self.kernel, self._code = plan, shard, adoption.manifest.kernel, adoption.code
@@ -30,15 +43,19 @@ class Schedule:
         left = {group: sum(len(run.replicates) for run in plan.unfinished(group, shard)) for group in plan.groups}
         work = {group: replicates * group.footprint.operations for group, replicates in left.items() if replicates}
         total = sum(work.values())
-        sharing: dict[object, dict[Group, ChunkSize]] = {}
+        self.sizes: dict[Group, ChunkSize] = {}
+        structures = {}
         for group in work:
             model = self._as_it_runs(group, group.templates[0].model).generic(capacity.platform)
             fitting = chunk_size(group, model, plan.study, left[group], capacity, work[group] / total)
-            size = fitting.cut_to(min(chunk, left[group])) if chunk else fitting
-            program = ByStructure(model), size.width, size.together
-            sharing.setdefault(program, {})[group] = size
-        self.compilations = [list(groups) for groups in sharing.values()]  # the groups that each one serves
-        self.sizes = {group: size for groups in sharing.values() for group, size in groups.items()}
+            self.sizes[group] = fitting.cut_to(min(chunk, left[group])) if chunk else fitting
+            structures[group] = ByStructure(model)
+        self.platform = capacity.platform
+        self._pairings = self._paired_groups()
+        sharing = defaultdict(list)
+        for group, size in self.sizes.items():
+            sharing[structures[group], size.width, size.together, group in self._pairings].append(group)
+        self.compilations = list(sharing.values())  # the groups that each one serves
         self._compilation_of = {group: number for number, groups in enumerate(self.compilations) for group in groups}
         self._reached = self._announced = 0
         self.restart()
@@ -53,8 +70,9 @@ class Schedule:
     def restart(self) -> None:
         """Look afresh at what the folder lacks. No chunk may be running."""
         self.plan.shelf.look_again()
-        self._waiting = iter(self.sizes)
-        self._open: dict[Group, Iterator[Chunk]] = {}
+        self._pairings = self._paired_groups()
+        self._waiting = self._series()
+        self._open: list[Iterator[tuple[Group, Chunk]]] = []
 
     def shrink(self, group: Group, failed: Chunk) -> int:
         """Halve a group's chunks after one ran out of memory. Returns the new size."""
@@ -62,18 +80,64 @@ class Schedule:
         self.sizes[group] = self.sizes[group].cut_to(size)
         return size
 
-    def take(self, running: Iterable[Group]) -> tuple[Group, Chunk] | None:
-        """The next chunk. Workers keep to different groups while they can, so that fewer wait for one compilation."""
-        busy = Counter(running)
+    def take(self, running: Iterable[Work]) -> Work | None:
+        """Return the next chunk, from a series that no running chunk is of, or else from the least busy one.
+
+        Fewer workers then wait for one compilation, or draw the same environments.
+        """
+        busy = Counter(work.series for work in running)
         while True:
-            if all(busy[group] for group in self._open) and (fresh := next(self._waiting, None)):
-                self._open[fresh], self._reached = self.chunks(fresh), self._compilation_of[fresh]
+            if all(busy[series] for series in self._open) and (fresh := next(self._waiting, None)):
+                self._open.append(fresh)
             if not self._open:
                 return None
-            group = min(self._open, key=lambda group: busy[group])
-            if chunk := next(self._open[group], None):
-                return group, chunk
-            del self._open[group]
+            series = min(self._open, key=lambda series: busy[series])
+            if found := next(series, None):
+                self._reached = max(self._reached, self._compilation_of[found[0]])
+                return Work(*found, series)
+            self._open.remove(series)
+
+    def first_chunk(self, group: Group) -> Chunk:
+        """Return the first chunk that a group would run."""
+        return next(chunk for series in self._series_of(group) for its, chunk in series if its is group)
+
+    def _series_of(self, group: Group) -> Iterator[Iterator[tuple[Group, Chunk]]]:
+        """Yield the series that hold a group's chunks. Where it is paired, they hold those of its partners too."""
+        pairing = self._pairings.get(group)
+        if pairing is None:
+            yield self._packed({group: list(self.plan.unfinished(group, self.shard))})
+            return
+        blocks: dict[int, dict[Group, list[Unfinished]]] = defaultdict(lambda: defaultdict(list))
+        for partner in (other for other, its in self._pairings.items() if its.environment == pairing.environment):
+            for left in self.plan.unfinished(partner, self.shard):
+                for number, replicates in pairing.blocks_of(left.replicates):
+                    blocks[number][partner].append(left._replace(replicates=replicates))
+        yield from (self._packed(blocks[number]) for number in sorted(blocks))
+
+    def _series(self) -> Iterator[Iterator[tuple[Group, Chunk]]]:
+        """Yield every series, with those that share a compilation together."""
+        leaders: dict[object, Group] = {}
+        for group in (group for groups in self.compilations for group in groups):
+            leaders.setdefault(self._pairings[group].environment if group in self._pairings else group, group)
+        return (series for group in leaders.values() for series in self._series_of(group))
+
+    def _packed(self, unfinished: dict[Group, list[Unfinished]]) -> Iterator[tuple[Group, Chunk]]:
+        return ((group, chunk) for group, runs in unfinished.items() for chunk in self.chunks(group, runs))
+
+    def _paired_groups(self) -> dict[Group, Pairing]:
+        """Find the groups whose costly environments serve more than one cell."""
+        by_environment = defaultdict(list)
+        for group in self.sizes:
+            by_environment[group.templates[0].model.costly_environment()].append(group)
+        by_environment.pop(None, None)
+        pairings = {}
+        for environment, groups in by_environment.items():
+            if sum(len(group.cells) for group in groups) > 1:
+                block = min(self.plan.study.replicates, *(self.sizes[group].replicates for group in groups))
+                # On a CPU padding costs no time, and a batch of the chunk's own width needs no copy.
+                rows = {group: self.sizes[group].width if self.platform == "cpu" else block for group in groups}
+                pairings |= {group: Pairing(environment, block, rows[group]) for group in groups}
+        return pairings
 
     def coming(self) -> Iterator[Chunk]:
         """A chunk of the form that each of the next few compilations is for, unless it was given before."""
@@ -86,12 +150,14 @@ class Schedule:
         width = max(size.width, sum(len(order.replicates) for order in orders))
         sizes = study.generations, width, CHECKPOINT_SECONDS, study.record_every
         code, stage = self._code.get(group, {}), self.plan.contents.stage
-        return Chunk(tuple(orders), study.seed, *sizes, code=code, together=size.together, stage=stage)
+        pairing = self._pairings.get(group)
+        return Chunk(tuple(orders), study.seed, *sizes, code=code, together=size.together, stage=stage, pairing=pairing)
 
-    def chunks(self, group: Group) -> Iterator[Chunk]:
+    def chunks(self, group: Group, unfinished: Iterable[Unfinished]) -> Iterator[Chunk]:
+        """Pack some of what a group lacks into chunks."""
         orders: list[Order] = []
         filled, generation = 0, 0
-        for cell, model, left, begun in self._orders(group):
+        for cell, model, left, begun in self._orders(group, unfinished):
             while left:
                 if orders and (
                     filled >= self.sizes[group].replicates or generation != (begun.generation if begun else 0)
@@ -104,12 +170,11 @@ class Schedule:
         if orders:
             yield self._chunk(group, orders)
 
-    def _orders(self, group: Group) -> Iterator[Order]:
-        """All that a group lacks, in orders of any length.
+    def _orders(self, group: Group, unfinished: Iterable[Unfinished]) -> Iterator[Order]:
+        """Turn unfinished work into orders of any length.
 
         A chunk holds replicates of only one generation, so those that have got equally far come together.
         """
-        unfinished = self.plan.unfinished(group, self.shard)
         for left in sorted(unfinished, key=lambda left: (left.generation, reading_order(left.begun))):
             cell, model = left.cell, self.model_of(group, left.cell)
             if left.begun and left.generation:

@@ -16,6 +16,7 @@ _CPU_CHUNK_BYTES = 2**27
 _CPU_CHUNK_OPERATIONS = 3e10  # about a second: long beside storing a piece, short beside a run's last wait
 _WIDEST_CPU_BATCH = 1024
 _HOST_CHUNK_BYTES = 2**28  # of genomes and metrics, which come back from an accelerator
+_GPU_CHUNK_BYTES = 2**35  # a larger batch is no faster, and its tables would have too many entries for a fused kernel
 _THREADS_TO_FILL_A_CARD = 2**14  # a block for each multiprocessor
 _SHARE_OF_MEMORY = 0.6
 
@@ -52,7 +53,9 @@ def chunk_size(
         together = min(width, model.replicates_together(math.ceil(replicates / capacity.workers)))
         turns = _even_size(math.ceil(replicates / together), most // together, capacity.workers)
         return ChunkSize(turns * together, width, together)
-    most = min(int(_SHARE_OF_MEMORY * capacity.memory) // on_device, _HOST_CHUNK_BYTES // on_host)
+    most = min(
+        min(int(_SHARE_OF_MEMORY * capacity.memory), _GPU_CHUNK_BYTES) // on_device, _HOST_CHUNK_BYTES // on_host
+    )
     # Each further card compiles the group again, and a card that is not full is no quicker for having less to do.
     cards = min(round(share * capacity.workers), replicates * group.footprint.threads // _THREADS_TO_FILL_A_CARD)
     needed = math.ceil(replicates / max(most, 1))

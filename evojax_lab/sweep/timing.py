@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 from evojax_lab.sweep.chunks import Chunk
-from evojax_lab.sweep.programs import programs_for
+from evojax_lab.sweep.pairing import EnvironmentCache
 
 
 class Timing(NamedTuple):
@@ -24,16 +24,16 @@ def time_chunk(chunk: Chunk, seconds: float = 1.0, repeats: int = 1) -> Timing:
     """Medians over `repeats` trials, each of the chunk's first generations, as many as fit in about `seconds`."""
     device = jax.local_devices()[0]
     model = chunk.on(device).model
-    programs = programs_for(model, device.platform, chunk.generations, chunk.together)
+    programs = chunk.programs(model, device.platform)
     batch, zero = jax.device_put(chunk.batch(like=model), device), np.int32(0)
 
     began = time.perf_counter()
-    start, advance = programs.compiled("start", batch), programs.compiled("advance", batch)
+    advance, *_ = (chunk.compiled(name, programs, batch) for name in chunk.program_names)
     compiling = time.perf_counter() - began
 
     def trial(generations: int) -> tuple[float, float]:
         began = time.perf_counter()
-        state = jax.block_until_ready(start(batch, zero))
+        state = jax.block_until_ready(chunk.begin(programs, batch, EnvironmentCache()))
         started = time.perf_counter()
         jax.block_until_ready(advance(batch, *state, zero, np.int32(generations)))
         return (started - began) / chunk.size, (time.perf_counter() - started) / (generations * chunk.size)

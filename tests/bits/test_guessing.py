@@ -5,7 +5,7 @@ import pytest
 
 from benchmarks.users_parts import guess
 from evojax_lab.bits import NK, PLASTIC, BiasedGuessing, Bits, Guessing, HillClimbing
-from evojax_lab.evolution.laned import with_kernel
+from evojax_lab.evolution.placement import with_kernel
 from evojax_lab.kernels import lanes
 from tests.reference import bits as reference
 from tests.support import assert_share, keys

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import evojax_lab as lab
-from evojax_lab.evolution.laned import with_kernel
+from evojax_lab.evolution.placement import with_kernel
 from evojax_lab.kernels.digest import digest
 from evojax_lab.kernels.lanes import trial
 from evojax_lab.kernels.lanes.mapping import without_fallback

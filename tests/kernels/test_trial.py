@@ -53,12 +53,14 @@ def test_a_trial_does_not_fall_back_to_vmap(monkeypatch):
     assert "ZeroDivisionError" in trial.failure(lambda form: mapped(jnp.sin, form)(jnp.ones(9)), jax.devices()[0])
 
 
-def test_a_trial_is_remembered_by_kernel_and_version_even_inside_a_trace(monkeypatch, tmp_path):
+def test_a_trial_is_remembered_by_life_and_version_even_inside_a_trace(monkeypatch, tmp_path):
     tried, verdict = [], trial.verdict
     monkeypatch.setattr(trial, "verdict", lambda *arguments: tried.append(1) or verdict(*arguments))
 
     def trials_after(agents):
-        jax.make_jaxpr(lambda x: x + len(trial.failure(wrong_for(agents), jax.devices()[0]) or ""))(1)
+        jax.make_jaxpr(
+            lambda x: x + len(trial.failure(wrong_for(agents), jax.devices()[0], identity=str(agents)) or "")
+        )(1)
         return len(tried)
 
     assert [trials_after(agents) for agents in (0, 0, 10, 10, 0)] == [1, 1, 2, 2, 2]

@@ -7,7 +7,7 @@ import jax
 import pytest
 
 import evojax_lab as lab
-from evojax_lab.evolution import laned
+from evojax_lab.evolution import placement
 from evojax_lab.kernels.lanes import trial
 from evojax_lab.store.folder import Folder
 from evojax_lab.sweep import chunks, devices, pools, sizing
@@ -31,7 +31,7 @@ def card(monkeypatch):
     card = types.SimpleNamespace(device=Card(), failure=lambda model: None, trials=[])
 
     def placed(model, device):
-        return laned.placed(model, card.device)._replace(model=laned.with_kernel(model, "auto"))
+        return placement.placed(model, card.device)._replace(model=placement.with_kernel(model, "auto"))
 
     def failure(short_lives, device):
         card.trials.append(short_lives.__self__)
@@ -97,7 +97,7 @@ def test_a_forced_kernel_that_fails_its_trial_is_refused_before_anything_is_writ
 def test_a_callers_own_loop_gets_the_kernel_that_a_run_would(card, monkeypatch, kernel, failure, fuses):
     card.failure = lambda model: failure
     monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
-    monkeypatch.setattr(laned, "_default_gpu", lambda: card.device)
+    monkeypatch.setattr(placement, "_default_gpu", lambda: card.device)
     # A size of its own, since JAX keeps what it has traced.
     model = SMALL_FORAGE.model({"learner.rate": 0.6, "network.hidden": 1, "population": 8 + fuses}, kernel)
     loop = jax.jit(jax.vmap(lambda key: jax.lax.scan(lambda s, k: model.step(k, s), model.init(key), keys(2))))

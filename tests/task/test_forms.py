@@ -11,7 +11,7 @@ import pytest
 from jax import lax
 
 import evojax_lab as lab
-from evojax_lab.evolution import laned
+from evojax_lab.evolution import placement
 from evojax_lab.kernels import lanes
 from evojax_lab.sweep import chunks, programs
 from tests.support import SMALL_FORAGE, assert_same_results, finish, keys, python, slow_except
@@ -86,8 +86,8 @@ for sizes, kernel in (({}, "auto"), ({"width": 400}, "auto"), ({"width": 400}, "
 def test_a_folder_keeps_its_form_when_a_later_version_would_choose_another(tmp_path, monkeypatch, capsys):
     lab.run(study(), replicates=1, out=tmp_path, quiet=True).close()
     assert list(json.loads((tmp_path / "study.json").read_text())["forms"].values()) == ["tiles"]
-    choose = laned._chosen
-    monkeypatch.setattr(laned, "_chosen", lambda *facts: choose(*facts)._replace(form="small blocks"))
+    choose = placement._chosen
+    monkeypatch.setattr(placement, "_chosen", lambda *facts: choose(*facts)._replace(form="small blocks"))
     assert forms_of(lab.run(study(), replicates=2, out=tmp_path, quiet=True)) == ["tiles"]
     assert study().model().portable_form("cpu") == "small blocks"
     assert not capsys.readouterr().err
@@ -126,7 +126,7 @@ def test_a_life_that_lanes_cannot_read_takes_vmap_and_the_run_says_why(capsys):
 
 
 def test_a_gpu_compiles_a_life_off_lanes_for_one_width_and_without_autotuning(monkeypatch):
-    model, widths, options = laned.with_kernel(study(sorts=True).model(), "auto", "float32 vmap"), set(), []
+    model, widths, options = placement.with_kernel(study(sorts=True).model(), "auto", "float32 vmap"), set(), []
     monkeypatch.setattr(programs, "accepted", lambda asked: options.append(asked) or {})
     for replicates in (1, 3, 5000):
         batch = chunks.Chunk.of(model, replicates, 2).batch(like=model)

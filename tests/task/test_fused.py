@@ -8,7 +8,7 @@ import pytest
 from jax import lax
 
 import evojax_lab as lab
-from evojax_lab.evolution.laned import with_kernel
+from evojax_lab.evolution.placement import with_kernel
 from evojax_lab.kernels.lanes.mapping import without_fallback
 from tests.support import interpreted, keys, with_mosaic
 

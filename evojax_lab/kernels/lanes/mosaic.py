@@ -13,7 +13,7 @@ from evojax_lab.kernels.lanes import thread_arithmetic
 from evojax_lab.kernels.lanes.arrays import OnArrays
 from evojax_lab.kernels.lanes.fusion import operations
 from evojax_lab.kernels.lanes.program import Branch, Instruction, Loop, NotOnLanesError, Opaque, Program, Step
-from evojax_lab.kernels.lanes.threads import BLOCK, Block, kept_in_registers
+from evojax_lab.kernels.lanes.threads import BLOCK, Block, Span, kept_in_registers
 from evojax_lab.kernels.lanes.tiles import padded
 
 OLDEST_JAX = (0, 11)
@@ -21,6 +21,7 @@ OLDEST_JAX = (0, 11)
 # ran at 4.8 and 3.1 times the speed of `vmap`, and one of 1,544 at 0.86.
 MOST_STATE = 600
 _MOST_OPERATIONS = 20_000  # in one kernel, which then takes about a minute to lower
+_BLOCKS_TO_FILL_A_GPU = 8192  # enough waves of them that the last, which is partly empty, costs little
 
 
 def check(program: Program) -> None:
@@ -86,14 +87,22 @@ def launch(loop: Loop, inputs: list[Array], lanes: int, interpret: bool) -> list
     from jax.experimental.pallas import mosaic_gpu as plgpu
 
     blocks, names = -(-lanes // BLOCK), {step.name for step in loop.body.every_step() if isinstance(step, Step)}
+    # Where the agents alone would leave the GPU partly idle, independent iterations get threads of their own.
+    length = (loop.length or 1) if loop.has_independent_iterations else 1
+    per_span = -(-length // -(-_BLOCKS_TO_FILL_A_GPU // blocks))
+    spans = -(-length // per_span)
 
     def in_memory(array: Array, varies: bool) -> Array:
         rows = array.reshape(-1, array.shape[-1]).astype(_stored_as(array.dtype))
         return padded(rows, blocks * BLOCK) if varies else rows[:, 0]
 
     def kernel(*references: Any) -> None:
-        block = _InterpretedBlock() if interpret else _CompiledBlock()
-        block.run(loop, references[: len(inputs)], references[len(inputs) :])
+        block = _InterpretedBlock() if interpret else _CompiledBlock(f"lanes_{len(inputs)}_{len(loop.body.steps)}")
+        span = None
+        if spans > 1:
+            start = jax.lax.axis_index("span") * per_span
+            span = Span(start, jnp.minimum(start + per_span, length))
+        block.run(loop, references[: len(inputs)], references[len(inputs) :], span)
 
     launcher: Any = plgpu.kernel
     outputs = launcher(
@@ -101,8 +110,8 @@ def launch(loop: Loop, inputs: list[Array], lanes: int, interpret: bool) -> list
         out_type=[
             jax.ShapeDtypeStruct((value.size, blocks * BLOCK), _stored_as(value.dtype)) for value in loop.outputs
         ],
-        grid=(blocks,),
-        grid_names=("block",),
+        grid=(spans, blocks),
+        grid_names=("span", "block"),
         # Lane semantics lower in a tenth of the time of the default ones, to the same instructions.
         compiler_params=plgpu.CompilerParams(
             lowering_semantics=plgpu.LoweringSemantics.Lane, approx_math=not names & thread_arithmetic.ROUGH_IN_HARDWARE
@@ -147,6 +156,23 @@ class _InterpretedBlock(Block):
 
 class _CompiledBlock(_InterpretedBlock):
     """A block for a real GPU. What Pallas cannot lower, or lowers slowly, is written in MLIR."""
+
+    def __init__(self, name: str) -> None:
+        """Begin a kernel, whose dumps will have this name.
+
+        Before JAX 0.12 a kernel that has no such name is numbered by how many the process has lowered. The number
+        enters the program's text, so that the same program would seldom be found in the compilation cache.
+        """
+        from jax.experimental.pallas import mosaic_gpu as plgpu
+        from jaxlib.mlir import ir
+
+        super().__init__()
+
+        @plgpu.inline_mgpu()
+        def name_the_kernel(context: Any) -> None:
+            context.module.operation.attributes["mosaic_gpu.dump_basename"] = ir.StringAttr.get(name)
+
+        name_the_kernel()
 
     def gather(self, table: Any, rows: Any) -> Any:
         from jaxlib.mlir import ir

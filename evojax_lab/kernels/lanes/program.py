@@ -110,6 +110,12 @@ class Loop(NamedTuple):
     def bodies(self) -> tuple["Program"]:
         return (self.body,)
 
+    @property
+    def has_independent_iterations(self) -> bool:
+        """Whether the iterations may run side by side, since none reads what another has carried."""
+        carry = self.body.inputs[: len(self.carry)]
+        return self.length is not None and self.body.read_from_outside().keys().isdisjoint(carry)
+
     def giving_only(self, wanted: set[Value]) -> "Loop":
         """Return the loop without the outputs, and the parts of its carry, that the wanted outputs do not need."""
         carried = len(self.carry)

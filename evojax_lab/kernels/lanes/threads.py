@@ -27,6 +27,13 @@ class Memory(NamedTuple):
     first: Any
 
 
+class Span(NamedTuple):
+    """The iterations of a loop from `start` up to `stop`, both of which may be traced."""
+
+    start: Any
+    stop: Any
+
+
 class Held(NamedTuple):
     """Where the values so far are. An array in registers has a last axis of 1, as `rearranged` needs."""
 
@@ -63,12 +70,22 @@ class Block(abc.ABC):
         """Apply one of the `SPECIAL_FUNCTIONS` to a vector of floats."""
         return SPECIAL_FUNCTIONS[name](vector)
 
-    def run(self, loop: Loop, inputs: Sequence[Any], outputs: Sequence[Any]) -> None:
-        """Run a loop, given references to the memory of its inputs and of its outputs."""
+    def run(self, loop: Loop, inputs: Sequence[Any], outputs: Sequence[Any], span: Span | None = None) -> None:
+        """Run a loop, given references to the memory of its inputs and of its outputs.
+
+        If its iterations are independent, a block may run only a `span` of them. The last span stores the carry.
+        """
         held = Held({value: Memory(reference, 0) for value, reference in zip(loop.inputs, inputs, strict=True)}, {})
-        results = self._loop(loop, held, outputs[len(loop.carry) :])
-        for reference, result in zip(outputs, results, strict=False):
-            self._store_all(reference, 0, result)
+        results = self._loop(loop, held, outputs[len(loop.carry) :], span)
+
+        def store_carry() -> None:
+            for reference, result in zip(outputs, results, strict=False):
+                self._store_all(reference, 0, result)
+
+        if span is None:
+            store_carry()
+        elif loop.carry:
+            jax.lax.cond(span.stop == loop.length, store_carry, lambda: None)
 
     def _program(self, program: Program, arguments: Sequence[Array], outer: Held) -> list[np.ndarray]:
         held, arithmetic = outer.with_added(program.inputs, arguments), Arithmetic(self.spread, self.special)
@@ -85,7 +102,9 @@ class Block(abc.ABC):
             held.registers.update(zip(step.outputs, outputs, strict=True))
         return [self._elements(value, held) for value in program.outputs]
 
-    def _loop(self, loop: Loop, held: Held, destinations: Sequence[Any] | None = None) -> list[np.ndarray]:
+    def _loop(
+        self, loop: Loop, held: Held, destinations: Sequence[Any] | None = None, span: Span | None = None
+    ) -> list[np.ndarray]:
         """Run a loop. The rows of its further outputs go to `destinations`, or else are carried in registers."""
         carried = len(loop.carry)
         kept = loop.outputs if destinations is None else loop.outputs[:carried]
@@ -110,7 +129,7 @@ class Block(abc.ABC):
             return _shaped(
                 jax.lax.while_loop(lambda carry: in_any_thread(*carry[0]), functools.partial(iterate, 0), first), kept
             )
-        return _shaped(jax.lax.fori_loop(np.int32(0), np.int32(loop.length), iterate, first), kept)
+        return _shaped(jax.lax.fori_loop(*span or (np.int32(0), np.int32(loop.length)), iterate, first), kept)
 
     def _branch(self, branch: Branch, held: Held) -> list[np.ndarray]:
         def run(body: Program) -> list[list[Any]]:

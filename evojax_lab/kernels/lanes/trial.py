@@ -1,5 +1,6 @@
 """The trial that a fused kernel must pass on a GPU before it is chosen there."""
 
+import concurrent.futures
 import contextlib
 import functools
 import json
@@ -13,10 +14,11 @@ import jaxlib
 import numpy as np
 import platformdirs
 
-from evojax_lab.kernels.digest import digest
+from evojax_lab.kernels.digest import hash_of
 from evojax_lab.kernels.lanes.forms import Form
 from evojax_lab.kernels.lanes.mapping import without_fallback
 from evojax_lab.kernels.lanes.primitives import is_threefry_key
+from evojax_lab.version import VERSION
 
 # Short random lives in a given form. Each leaf of the result has a row for each agent.
 Trial: TypeAlias = Callable[[Form], Any]
@@ -35,11 +37,15 @@ def unfit_gpu(device: Any) -> str | None:
     return f"it needs an NVIDIA GPU of compute capability {_OLDEST_GPU}.0 or more, not {device.device_kind}"
 
 
-def failure(trial: Trial, device: Any, form: Form = "threads") -> str | None:
-    """Return how the kernel failed its trial on this device, or None if it passed. It may be called while tracing."""
+def failure(trial: Trial, device: Any, form: Form = "threads", identity: str | None = None) -> str | None:
+    """Return how the kernel failed its trial on this device, or None if it passed. It may be called while tracing.
+
+    If an `identity` is given, which must differ between any two lives, the verdict is remembered on the disk.
+    """
+    judge = functools.partial(verdict, trial, form)
     try:
         with jax.core.eval_context(), jax.default_device(device), without_fallback():
-            return _remembered(_record_of(trial, device, form), lambda: verdict(trial, form))
+            return judge() if identity is None else _remembered(_record_of(identity, device), judge)
     except Exception as error:  # Pallas is experimental, and fails in many ways
         return f"it failed on this GPU: {type(error).__name__}: {str(error)[:200]}"
 
@@ -50,13 +56,13 @@ def verdict(trial: Trial, form: Form) -> str | None:
     Two kernels round differently, and a chaotic life magnifies that. So where they disagree, the lives are run once
     more with each rounding error made larger. The kernel passes if it strays no further than those lives do.
     """
-    expected = _lives(trial, "arrays")
-    distances = np.sort(_distances(expected, _lives(trial, form)))
+    expected, actual = _lives(trial, "arrays", form)
+    distances = np.sort(_distances(expected, actual))
     spared = int(_SPARED * len(distances))
     judged = distances[: len(distances) - spared]
     if judged[-1] <= 1:
         return None
-    chaos = np.sort(_distances(expected, _lives(trial, "nudged")))
+    chaos = np.sort(_distances(expected, *_lives(trial, "nudged")))
     agreeing = f"only {np.mean(distances <= 1):.0%} of its trial lives agree with the portable kernel"
     if (judged > np.maximum(1, 2 * chaos[spared:])).any():
         return f"{agreeing}, which rounding does not explain"
@@ -65,9 +71,16 @@ def verdict(trial: Trial, form: Form) -> str | None:
     return None
 
 
-def _lives(trial: Trial, form: Form) -> np.ndarray:
-    """Run the trial, and return a row of all its numbers for each agent."""
-    leaves = jax.tree.leaves(jax.jit(functools.partial(trial, form))())
+def _lives(trial: Trial, *forms: Form) -> list[np.ndarray]:
+    """Run the trial in each form. They are traced in this thread, whose settings they need, and compiled in others."""
+    with concurrent.futures.ThreadPoolExecutor() as compilers:
+        programs = [compilers.submit(jax.jit(functools.partial(trial, form)).lower().compile) for form in forms]
+    return [_as_rows(program.result()()) for program in programs]
+
+
+def _as_rows(lives: Any) -> np.ndarray:
+    """Return a row of all its numbers for each agent."""
+    leaves = jax.tree.leaves(lives)
     plain = (jax.random.key_data(leaf) if is_threefry_key(leaf) else leaf for leaf in leaves)
     return np.concatenate([np.asarray(leaf, np.float64).reshape(len(leaf), -1) for leaf in plain], axis=1)
 
@@ -80,10 +93,11 @@ def _distances(expected: np.ndarray, actual: np.ndarray) -> np.ndarray:
     return np.where(is_same, 0, np.nan_to_num(scaled, nan=np.inf, posinf=np.inf)).max(axis=1)
 
 
-def _record_of(trial: Trial, device: Any, form: Form) -> Path:
-    """Return the file that remembers the verdict for this GPU, these versions and this kernel."""
-    versions = jax.__version__, jaxlib.__version__, device.client.platform_version
-    name = " ".join([device.device_kind, *versions])[:150] + " " + digest(functools.partial(trial, form))
+def _record_of(identity: str, device: Any) -> Path:
+    """Return the file that remembers the verdict on a life, for this GPU and for the code that makes its kernel."""
+    versions = VERSION, jax.__version__, jaxlib.__version__, device.client.platform_version
+    lanes_source = [file.read_bytes() for file in sorted(Path(__file__).parent.glob("*.py"))]
+    name = " ".join([device.device_kind, *versions])[:150] + " " + hash_of([identity, lanes_source])
     return platformdirs.user_cache_path("evojax-lab") / "trials" / (re.sub(r"[^\w.]+", "-", name) + ".json")
 
 

@@ -1,0 +1,52 @@
+"""What the choice of a fused kernel needs to know of guessing: one agent's life, and short lives for a trial."""
+
+import dataclasses
+import functools
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, PRNGKeyArray
+
+from evojax_lab.bits.genomes import Packed
+from evojax_lab.bits.guessing import Guessing
+from evojax_lab.bits.landscape import Landscape
+from evojax_lab.bits.learner import Guesses, Learner
+from evojax_lab.bits.nk import LARGEST_TABULATED_N, NK, NKTable
+from evojax_lab.kernels import draws, lanes
+from evojax_lab.kernels.bitsets import to_bits
+from evojax_lab.kernels.lanes.program import NotOnLanesError
+
+_TRIAL_AGENTS, _TRIAL_GUESSES = 127, 9  # in each of two replicates, so that a block of threads holds some of both
+
+
+def traced_life(learner: Learner, landscape: Landscape) -> lanes.TracedLife:
+    """Trace one agent's guessing. Raises `NotOnLanesError` for a learner or a landscape that has no fused kernel."""
+    if not (isinstance(learner, Guessing) and isinstance(landscape, NK) and landscape.n <= LARGEST_TABULATED_N):
+        raise NotOnLanesError(f"in bits, only guessing on an NK landscape of up to {LARGEST_TABULATED_N} loci is")
+    key = draws.as_key(jnp.zeros(2, jnp.uint32))
+    genomes, table = _random_replicate(landscape, key)
+    return lanes.trace_life(functools.partial(learner.life, key, landscape, table), (genomes, genomes.ones))[0]
+
+
+def trial(learner: Any, landscape: Landscape, form: lanes.Form) -> Guesses:
+    """Let two replicates guess on random tables. Each leaf of the result has a row for each agent."""
+    short = dataclasses.replace(learner, guesses=_TRIAL_GUESSES, traced=None)
+    if learner.traced:  # the kernel then has a loop of unknown length
+        short = short.standing_in(short.stand_ins("gpu"))
+
+    def replicate(learner: Learner, key: PRNGKeyArray) -> Guesses:
+        genomes, table = _random_replicate(landscape, key)
+        guesses = learner.guess_packed(key, genomes, landscape, table, form)
+        return guesses._replace(phenotypes=to_bits(guesses.phenotypes, landscape.n))
+
+    keys = draws.substreams(draws.as_key(jnp.zeros(2, jnp.uint32)), 2)
+    return jax.tree.map(lambda rows: jax.lax.collapse(rows, 0, 2), jax.jit(jax.vmap(replicate, (None, 0)))(short, keys))
+
+
+def _random_replicate(landscape: Landscape, key: PRNGKeyArray) -> tuple[Packed, NKTable]:
+    """Return random genomes, and a landscape with nothing in it but a random fitness for each string."""
+    ones, plastic = draws.words(key, (2, _TRIAL_AGENTS, 1), row=_TRIAL_GUESSES) >> (32 - landscape.n)
+    fitness = draws.unit(draws.words(key, (2**landscape.n,), row=_TRIAL_GUESSES + 1))
+    unused: Array = jnp.zeros(())
+    return Packed(ones & ~plastic, plastic), NKTable(unused, unused, unused, fitness, unused)
