@@ -43,6 +43,13 @@ def lenient():
 
 
 @pytest.fixture
+def on_cpu():
+    """Compute on the CPU, for a test of what only that promises, even on a machine with a GPU."""
+    with jax.default_device(jax.local_devices(backend="cpu")[0]):
+        yield
+
+
+@pytest.fixture
 def work(monkeypatch):
     """The replicate-generations that each chunk was asked for."""
     asked = []

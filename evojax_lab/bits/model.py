@@ -181,6 +181,9 @@ class Bits(FusableModel):
         learn = functools.partial(self.learner.guess_packed, key, packed.genomes, self.landscape, packed.environment)
         return self.in_chosen_form(learn, len(packed.genomes.ones))
 
+    def _evaluations(self, lives: Guesses) -> Array:
+        return lives.evaluations if isinstance(self.learner, OwnLearner) else lives.evaluations[0]
+
     def _heritable(self, packed: Packed, lives: Guesses) -> Packed:
         acquired = self.learner.chose("lamarckian")
         return packed._replace(

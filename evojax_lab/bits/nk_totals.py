@@ -57,7 +57,7 @@ def _by_tables(entries: Entries, low: Array, high: Array, of_rest: Array, table_
     loci = jnp.arange(len(low), dtype=jnp.uint32)[:, None, None]
     tables = entries(loci, second[:, :, None] | (first | of_rest)[:, None, :]).reshape(len(low), -1)
     columns, rows = (_subset_sums(part) for part in jnp.split(places, [low.shape[1]], axis=1))
-    by_locus = zip(*behind_barrier((tables, rows, columns)), strict=True)
+    by_locus = zip(behind_barrier(tables), rows, columns, strict=True)
     found = (table.at[row[:, None] | column[None]].get(mode="promise_in_bounds") for table, row, column in by_locus)
     return functools.reduce(jnp.add, found)
 

@@ -6,12 +6,15 @@ import numpy as np
 from jaxtyping import Array, Float32, Int32, Real
 
 from evojax_lab.kernels.division import ratio
-from evojax_lab.kernels.reductions import DIGIT_BITS, fixed_point_sum
+from evojax_lab.kernels.reductions import DIGIT_BITS, FixedPointSum, fixed_point_sum
 
 
-def tally(evaluations: Real[Array, " population"]) -> Int32[Array, "5"]:
-    """Add up the agents' evaluations, in a form that `total_on_host` reads without rounding."""
-    return jnp.stack(fixed_point_sum(evaluations))
+def tally(evaluations: Real[Array, "*population"], population: int) -> Int32[Array, "5"]:
+    """Add up the agents' evaluations, in a form that `total_on_host` reads without rounding.
+
+    A scalar stands for the evaluations of every agent, and spares a GPU the launches of a sum.
+    """
+    return jnp.stack(_summed(evaluations, population))
 
 
 def total_on_host(tallies: np.ndarray, population: int) -> np.ndarray:
@@ -21,7 +24,14 @@ def total_on_host(tallies: np.ndarray, population: int) -> np.ndarray:
     return total * (population / np.where(counted > 0, counted, np.nan))
 
 
-def total(evaluations: Real[Array, " population"]) -> Float32[Array, ""]:
+def total(evaluations: Real[Array, "*population"], population: int) -> Float32[Array, ""]:
     """The same total in float32, as `Model.step` gives it."""
-    digits = fixed_point_sum(jax.lax.stop_gradient(evaluations))
-    return digits.value * ratio(jnp.float32(len(evaluations)), digits.terms)
+    digits = _summed(jax.lax.stop_gradient(evaluations), population)
+    return digits.value * ratio(jnp.float32(population), digits.terms)
+
+
+def _summed(evaluations: Array, population: int) -> FixedPointSum:
+    if evaluations.ndim:
+        return fixed_point_sum(evaluations)
+    one = fixed_point_sum(evaluations[None])
+    return FixedPointSum(*(part * population for part in one))._replace(exponent=one.exponent)

@@ -112,7 +112,9 @@ class Model(Runnable):
         if (size := len(jax.tree.leaves(state.genomes)[0])) != self.population:
             raise ValueError(f"the state has {size} genomes, but population = {self.population}")
         state, metrics, spent = self._step_packed(key, state._replace(genomes=self.pack(state.genomes)), None)
-        return state._replace(genomes=self.unpack(state.genomes)), metrics | {"evaluations": evaluations.total(spent)}
+        return state._replace(genomes=self.unpack(state.genomes)), metrics | {
+            "evaluations": evaluations.total(spent, self.population)
+        }
 
     def begin(self, key: PRNGKeyArray, generation: ArrayLike) -> tuple[Any, State]:
         state = self.init(key, generation)
@@ -128,7 +130,7 @@ class Model(Runnable):
         state, metrics, spent = self._step_packed(
             key, carried._replace(environment=environment, generation=generation), measuring, self._may_diverge
         )
-        metrics["evaluations"] = evaluations.tally(spent)
+        metrics["evaluations"] = evaluations.tally(spent, self.population)
         return state if self.change.every else state._replace(environment=None), metrics
 
     def total_evaluations(self, recorded: np.ndarray) -> np.ndarray:
@@ -324,7 +326,7 @@ class Model(Runnable):
         return generation
 
     def _evaluations(self, lives: Any) -> Array:
-        """What each agent's life cost."""
+        """Return what each agent's life cost, or one number if that is the same for all."""
         return lives.evaluations
 
     def _no_teachers(self) -> Any:

@@ -158,7 +158,7 @@ class Forage(LanedModel):
         traces = 8 * self.moves * (food + 10) * any(metric.dims == ("angle",) for metric in self.recorded.values())
         worlds = 16 * self.world.count * self.world.side**2
         per_move = 20 * food + 100 + (8 if self.learner.outputs else 4) * self.genes
-        threads = self.population * (self.lives if self.lifetime.lives_are_independent else 1)
+        threads = self.population * (self.world.count if self.lifetime.lives_are_independent else 1)
         genome_bytes = 4 * self.population * self.genes
         working = 12 * genome_bytes + lives * per_life + worlds + traces
         return Footprint(genome_bytes, working, lives * self.life.moves * per_move, threads)
@@ -173,7 +173,7 @@ class Forage(LanedModel):
         return self.forage(key, packed.genomes, packed.environment, learning=True)
 
     def _evaluations(self, lives: Foraging) -> Array:
-        return jnp.full(self.population, self.lives, jnp.int32)
+        return jnp.int32(self.lives)
 
     def _heritable(self, packed: Array, lives: Foraging) -> Array:
         return jnp.where(self.learner.chose("lamarckian"), lives.learned, packed)

@@ -1,5 +1,6 @@
 """Reductions whose result depends on neither the order of addition nor the batch around them."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -71,6 +72,14 @@ def fixed_point_sum(values: Real[Array, "terms *columns"]) -> FixedPointSum:
 
 def _over_rows(arrays: Sequence[Array], ways: Sequence[Callable[..., Array]]) -> Sequence[Array]:
     """Combine the rows of each integer array, from 0. XLA vectorises across columns only in lone reductions."""
+    if arrays[0].ndim == 1 and 0 < len(arrays[0]) <= _LONGEST_UNROLLED:
+        # Written out, a short reduction joins the work around it, and costs a GPU no launch.
+        return jax.lax.platform_dependent(
+            cpu=lambda: list(in_one_pass(arrays, ways)),
+            default=lambda: [
+                functools.reduce(way, jnp.unstack(array)) for array, way in zip(arrays, ways, strict=True)
+            ],
+        )
     if arrays[0].ndim == 1:
         return in_one_pass(arrays, ways)
     return [jax.lax.reduce(array, np.int32(0), way, [0]) for array, way in zip(arrays, ways, strict=True)]

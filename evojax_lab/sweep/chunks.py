@@ -16,7 +16,7 @@ from evojax_lab.store.pieces import Piece
 from evojax_lab.sweep.devices import origin
 from evojax_lab.sweep.evidence import Witness
 from evojax_lab.sweep.history import History
-from evojax_lab.sweep.pairing import EnvironmentCache, Pairing, drawing_batch
+from evojax_lab.sweep.pairing import EnvironmentCache, Pairing
 from evojax_lab.sweep.programs import Batch, ProgramName, Programs, programs_for
 
 _BLOCK_SECONDS = 1.0  # between chances to show progress or stop
@@ -68,11 +68,6 @@ class Chunk:
         return dataclasses.replace(self, orders=tuple(orders))
 
     @property
-    def replicates(self) -> np.ndarray:
-        """The number of the replicate in each row, without the padding."""
-        return np.concatenate([np.array(order.replicates, np.uint32) for order in self.orders])
-
-    @property
     def program_names(self) -> tuple[ProgramName, ...]:
         """The programs that it needs, with the slowest to compile first."""
         return ("advance", "draw", "populate") if self.pairing else ("advance", "start")
@@ -88,7 +83,7 @@ class Chunk:
     def compiled(self, name: ProgramName, programs: Programs, batch: Batch) -> jax.stages.Compiled:
         """Return one of its programs, compiled for the device that holds its batch."""
         if name == "draw" and self.pairing:
-            batch = drawing_batch(batch, self.replicates[:1], self.pairing)
+            batch = self.pairing.drawing_batch(batch)
         return programs.compiled(name, batch)
 
     def begin(self, programs: Programs, batch: Batch, environments: EnvironmentCache) -> tuple[Any, Any]:
@@ -97,7 +92,7 @@ class Chunk:
         if self.pairing is None:
             environments.clear()
             return programs.compiled("start", batch)(batch, generation)
-        fixed = environments.of_rows(self.pairing, self.replicates, programs, batch)
+        fixed = environments.of_rows(self.pairing, programs, batch)
         return fixed, programs.compiled("populate", batch)(batch, generation)
 
     def batch(self, like: Runnable) -> Batch:
@@ -111,7 +106,7 @@ class Chunk:
             counts=counts,
             seed=np.uint32(self.seed),
             stage=np.uint32(self.stage),
-            replicates=self.padded(self.replicates),
+            replicates=self.padded(np.concatenate([np.array(order.replicates, np.uint32) for order in self.orders])),
             live=np.int32(self.size),
             thinning=(np.int32(self.record_every), np.int32(self.generations - 1)) if self.record_every > 1 else None,
         )

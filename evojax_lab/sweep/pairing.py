@@ -10,25 +10,33 @@ from evojax_lab.sweep.programs import Batch, Programs
 
 
 class Pairing(NamedTuple):
-    """How a group's chunks share their environments with other cells.
+    """The environments that a chunk shares with the chunks of other cells.
 
     Attributes:
         environment: The models' `costly_environment`.
-        block: A chunk's replicates all come from one block of so many, counted from replicate 0.
-        rows: The width of the batch in which environments are drawn, which is at least `block`.
+        block: How many replicates have theirs drawn together. Blocks are counted from replicate 0.
+        rows: The width of the batch in which they are drawn, which is at least `block`.
+        replicates: Those of one block that any of the chunks needs.
     """
 
     environment: Hashable
     block: int
     rows: int
+    replicates: range = range(1)
 
     def blocks_of(self, replicates: range) -> Iterator[tuple[int, range]]:
         """Cut replicates where blocks end. Yields each block's number, and those of the replicates that are in it."""
         for number in range(replicates.start // self.block, (replicates.stop - 1) // self.block + 1):
-            yield (
-                number,
-                range(max(replicates.start, number * self.block), min(replicates.stop, (number + 1) * self.block)),
-            )
+            start, stop = number * self.block, (number + 1) * self.block
+            yield number, range(max(replicates.start, start), min(replicates.stop, stop))
+
+    def drawing_batch(self, batch: Batch) -> Batch:
+        """Return the batch that draws the environments, given a chunk's. They depend on none of its traced floats."""
+        rates = jax.tree.map(lambda rows: np.repeat(np.asarray(rows)[:1], self.rows, axis=0), batch.rates)
+        padded = np.pad(np.array(self.replicates, np.uint32), (0, self.rows - len(self.replicates)), mode="edge")
+        on_device: Any = batch.replicates
+        drawing = batch._replace(rates=rates, replicates=padded, live=np.int32(len(self.replicates)))
+        return jax.device_put(drawing, on_device.sharding)
 
 
 class EnvironmentCache:
@@ -39,37 +47,23 @@ class EnvironmentCache:
 
     def clear(self) -> None:
         """Free the device's memory."""
-        self._environment: Hashable = None
-        self._replicates = np.zeros(0, np.uint32)  # in order
+        self._identity: object = None
         self._drawn: Any = None
 
-    def holds(self, pairing: Pairing | None, replicates: np.ndarray) -> bool:
-        """Return whether it has the environment of each of these replicates."""
-        is_same_kind = pairing is not None and pairing.environment == self._environment
-        return is_same_kind and bool(np.isin(replicates, self._replicates).all())
+    def holds(self, pairing: Pairing | None) -> bool:
+        return pairing is not None and (pairing.environment, pairing.replicates) == self._identity
 
-    def of_rows(self, pairing: Pairing, replicates: np.ndarray, programs: Programs, batch: Batch) -> Any:
-        """Return an environment for each row of a batch, whose first rows are of these replicates."""
-        if not self.holds(pairing, replicates):
+    def of_rows(self, pairing: Pairing, programs: Programs, batch: Batch) -> Any:
+        """Return the environment of each row of a batch."""
+        if not self.holds(pairing):
             self.clear()
-            distinct = np.unique(replicates)
-            drawing = drawing_batch(batch, distinct, pairing)
+            drawing = pairing.drawing_batch(batch)
             self._drawn = programs.compiled("draw", drawing)(drawing, np.int32(0))
-            self._environment, self._replicates = pairing.environment, distinct
-        places, width = np.searchsorted(self._replicates, replicates), np.size(batch.replicates)
-        if len(jax.tree.leaves(self._drawn)[0]) == width and np.array_equal(places, np.arange(len(places))):
-            return self._drawn
-        return _rows_at(self._drawn, np.pad(places, (0, width - len(places)), mode="edge").astype(np.int32))
-
-
-def drawing_batch(batch: Batch, replicates: np.ndarray, pairing: Pairing) -> Batch:
-    """Return the batch that draws these replicates' environments, which depend on no traced float."""
-    rates = jax.tree.map(lambda rows: np.repeat(np.asarray(rows)[:1], pairing.rows, axis=0), batch.rates)
-    padded = np.pad(replicates, (0, pairing.rows - len(replicates)), mode="edge")
-    given: Any = batch.replicates
-    return jax.device_put(
-        batch._replace(rates=rates, replicates=padded, live=np.int32(len(replicates))), given.sharding
-    )
+            self._identity = pairing.environment, pairing.replicates
+        places, live = np.asarray(batch.replicates, np.int32) - pairing.replicates.start, int(np.asarray(batch.live))
+        if len(jax.tree.leaves(self._drawn)[0]) == len(places) and np.array_equal(places[:live], np.arange(live)):
+            return self._drawn  # which saves a copy
+        return _rows_at(self._drawn, places)
 
 
 @jax.jit

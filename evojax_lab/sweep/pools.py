@@ -62,7 +62,7 @@ class LocalPool:
 
         def on_idle_worker() -> list[Piece]:
             with self._choosing:
-                worker = max(self._idle, key=lambda idle: idle.environments.holds(chunk.pairing, chunk.replicates))
+                worker = max(self._idle, key=lambda idle: idle.environments.holds(chunk.pairing))
                 self._idle.remove(worker)
             try:
                 return evolve(chunk, worker.device, carry_on, worker.environments)

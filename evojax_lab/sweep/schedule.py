@@ -1,5 +1,6 @@
 """Cutting what a plan lacks into chunks, as they are needed, and choosing which runs next."""
 
+import dataclasses
 import functools
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
@@ -122,7 +123,15 @@ class Schedule:
         return (series for group in leaders.values() for series in self._series_of(group))
 
     def _packed(self, unfinished: dict[Group, list[Unfinished]]) -> Iterator[tuple[Group, Chunk]]:
-        return ((group, chunk) for group, runs in unfinished.items() for chunk in self.chunks(group, runs))
+        """Yield the chunks of one series. If they are paired, each is told which replicates all of them need."""
+        ranges = [left.replicates for runs in unfinished.values() for left in runs] or [range(0)]
+        needed = range(min(some.start for some in ranges), max(some.stop for some in ranges))
+        for group, runs in unfinished.items():
+            for chunk in self._chunks(group, runs):
+                yield (
+                    group,
+                    dataclasses.replace(chunk, pairing=chunk.pairing and chunk.pairing._replace(replicates=needed)),
+                )
 
     def _paired_groups(self) -> dict[Group, Pairing]:
         """Find the groups whose costly environments serve more than one cell."""
@@ -153,7 +162,7 @@ class Schedule:
         pairing = self._pairings.get(group)
         return Chunk(tuple(orders), study.seed, *sizes, code=code, together=size.together, stage=stage, pairing=pairing)
 
-    def chunks(self, group: Group, unfinished: Iterable[Unfinished]) -> Iterator[Chunk]:
+    def _chunks(self, group: Group, unfinished: Iterable[Unfinished]) -> Iterator[Chunk]:
         """Pack some of what a group lacks into chunks."""
         orders: list[Order] = []
         filled, generation = 0, 0

@@ -4,7 +4,7 @@ import jax
 import numpy as np
 import pytest
 
-from evojax_lab.bits import NK, nk_totals
+from evojax_lab.bits import NK
 from tests.reference import bits as reference
 from tests.support import keys
 
@@ -35,13 +35,17 @@ def test_fitness_matches_brute_force(n, k, wiring):
         assert loci[-1].tolist() == [8, 0, 1]
 
 
-@pytest.mark.parametrize("k", [3, 13])
-@pytest.mark.parametrize("as_on_a_gpu", [False, True])
-def test_every_string_of_a_batch_of_tables_matches_the_sum_of_its_entries(k, as_on_a_gpu, monkeypatch):
-    if as_on_a_gpu:
-        monkeypatch.setattr(nk_totals, "_by_distinct_rows", nk_totals._by_every_row)
+@pytest.mark.parametrize("k", [3, 11, 12])
+@pytest.mark.parametrize("way", ["as on a CPU", "as on a GPU", "as on a GPU with k traced"])
+def test_every_string_of_a_batch_of_tables_matches_the_sum_of_its_entries(k, way, monkeypatch):
+    """At n = 16, a GPU builds from stored tables up to k = 11."""
+    if "GPU" in way:
+        monkeypatch.setattr(jax.lax, "platform_dependent", lambda *args, cpu, default: default(*args))
     landscape, strings = NK(n=16, k=k), np.arange(2**16)
-    tables = jax.jit(jax.vmap(lambda key: landscape.draw(key)))(keys(2))
+    compiled = landscape.standing_in(landscape.stand_ins("gpu")) if "traced" in way else landscape
+    tables = jax.jit(jax.vmap(lambda landscape, key: landscape.draw(key), (None, 0)))(compiled, keys(2))
+    tables = tables._replace(loci=tables.loci[..., : k + 1])
+    monkeypatch.undo()
     for table in (jax.tree.map(lambda rows, i=i: rows[i], tables) for i in range(2)):
         raw = sum(
             entries[sum((strings >> other & 1) << place for place, other in enumerate(inputs))]

@@ -1,18 +1,18 @@
 """The fused kernel without a card: under Pallas's interpreter, and lowered for CUDA."""
 
-import functools
-
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 
 import evojax_lab as lab
+from evojax_lab.evolution import placement
 from evojax_lab.evolution.placement import with_kernel
-from evojax_lab.kernels.digest import digest
-from evojax_lab.kernels.lanes import trial
+from evojax_lab.kernels.lanes import mosaic, trial
 from evojax_lab.kernels.lanes.mapping import without_fallback
-from tests import own_parts
+from evojax_lab.kernels.lanes.program import Loop
+from tests import own_models, own_parts
+from tests.kernels.mapping import assert_as_plain_jax, program_of
 from tests.support import SMALL_FORAGE, interpreted, keys, slow_except, with_mosaic
 
 pytestmark = with_mosaic
@@ -66,11 +66,43 @@ def test_settings_without_a_fused_kernel_are_refused_one():
     with pytest.raises(lab.InputError, match=r"state is 6\d\d numbers, and a kernel holds 600"):
         SMALL_FORAGE.model({"learner.rate": 0.1, "network.hidden": 70}, kernel="fused")
     with pytest.raises(lab.InputError, match="this model has no fused kernel"):
-        lab.load("nk-diversity").model(kernel="fused")
+        lab.load(own_models.Drift).model(kernel="fused")
 
 
-def test_a_real_kernel_has_a_digest_of_its_own_by_which_its_trial_is_remembered():
-    def digest_of(settings):
-        return digest(functools.partial(SMALL_FORAGE.model(SMALL | settings).trial, "threads"))
+def test_a_trial_is_remembered_by_its_life_and_not_by_the_population(monkeypatch):
+    monkeypatch.setattr(trial, "failure", lambda lives, device, identity: identity)
 
-    assert digest_of({}) == digest_of({"population": 9}) != digest_of({"world.tie": "first"})
+    def identity_of(settings):
+        return placement._failure_of_trial(SMALL_FORAGE.model(SMALL | settings)._structure, object())
+
+    assert identity_of({}) == identity_of({"population": 9}) != identity_of({"world.tie": "first"})
+
+
+def lowered_for_cuda(settings, replicates):
+    model = with_kernel(SMALL_FORAGE.model(SMALL | settings), "fused", "threads")
+    traced = jax.jit(jax.vmap(lambda *replicate: evaluate(*replicate), (None, 0))).trace(model, keys(replicates))
+    return traced.lower(lowering_platforms=("cuda",)).as_text()
+
+
+def test_a_programs_text_does_not_depend_on_the_kernels_that_were_lowered_before_it():
+    """Otherwise it would miss the compilation cache."""
+    texts = []
+    for _ in range(2):
+        jax.clear_caches()
+        texts.append(lowered_for_cuda({}, 3))
+    assert "mosaic_gpu" in texts[0]
+    assert texts[0] == texts[1]
+
+
+@interpreted
+@pytest.mark.parametrize("blocks", [1, 4, 1000])
+@pytest.mark.parametrize("reverse", [False, True])
+def test_independent_iterations_give_the_same_however_they_are_shared_out(blocks, reverse, monkeypatch):
+    monkeypatch.setattr(mosaic, "_BLOCKS_TO_FILL_A_GPU", blocks)
+
+    def life(x):
+        return jax.lax.scan(lambda _, step: (x * step, x + step), x, jnp.arange(2.0, 7.0), reverse=reverse)
+
+    [loop] = (step for step in program_of(life, "threads", jnp.ones(130)).steps if isinstance(step, Loop))
+    assert loop.has_independent_iterations
+    assert_as_plain_jax(life, "interpreted", jnp.arange(130.0))

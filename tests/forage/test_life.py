@@ -83,13 +83,12 @@ def test_a_whole_lifetime_matches_the_reference_move_by_move(parts):
         for actual, expected in zip(jax.tree.leaves(after.mind.weights), jax.tree.leaves(weights), strict=True):
             assert np.abs(actual - expected).max() < 1e-5
 
-    # A replay, and the tiled kernel, lived the same lifetime.
+    # A replay, and the population's kernel, lived the same lifetime.
     np.testing.assert_array_equal(
         jax.jit(trace_animat)(model.lifetime, genomes[best], drawn.of(best)).action.ravel(), actions
     )
-    np.testing.assert_array_equal(
-        lives.learned[best], np.concatenate([w[-1].ravel() for w in jax.tree.leaves(afters.mind)])
-    )
+    at_death = np.concatenate([weights[-1].ravel() for weights in jax.tree.leaves(afters.mind)])
+    np.testing.assert_allclose(lives.learned[best], at_death, atol=1e-5)  # each kernel has its own logistic
     eaten = afters.scene.eaten[model.life.moves - 1 :: model.life.moves].sum()
     assert eaten > len(foods) / 2
     assert lives.fitness[best] == np.float32(eaten / len(foods))

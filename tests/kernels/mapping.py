@@ -34,7 +34,8 @@ def assert_as_plain_jax(function, form, *agents, shared=(), opaque=(), tolerance
     with without_fallback():
         actual = jax.jit(in_form)(shared, *agents)
     reference = jax.jit(lambda shared, *agents: one_by_one(lambda *agent: function(*shared, *agent))(*agents))
-    expected = reference(shared, *agents)
+    with jax.default_matmul_precision("highest"):  # a GPU's default is TF32
+        expected = reference(shared, *agents)
     assert jax.tree.structure(actual) == jax.tree.structure(expected)
     for (path, ours), theirs in zip(jax.tree.leaves_with_path(actual), jax.tree.leaves(expected), strict=True):
         assert (ours.shape, ours.dtype) == (theirs.shape, theirs.dtype), path

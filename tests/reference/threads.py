@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 from jax.experimental import pallas as pl
 
-from evojax_lab.kernels.lanes.threads import Block
+from evojax_lab.kernels.lanes.threads import Block, Memory
 
 
 class PlainBlock(Block):
@@ -28,7 +28,9 @@ def launch(loop, inputs, lanes, interpret):
         for array, value in zip(inputs, loop.inputs, strict=True)
     ]
     outputs = pl.pallas_call(
-        lambda *references: PlainBlock(lanes).run(loop, references[: len(rows)], references[len(rows) :]),
+        lambda *references: PlainBlock(lanes).run(
+            loop, [Memory(one, 0) for one in references[: len(rows)]], references[len(rows) :]
+        ),
         [jax.ShapeDtypeStruct((value.size, lanes), value.dtype) for value in loop.outputs],
         interpret=True,
     )(*rows)

@@ -1,6 +1,7 @@
 """What a run does on a GPU, with pretended cards."""
 
 import json
+import threading
 import types
 
 import jax
@@ -14,8 +15,8 @@ from evojax_lab.sweep import chunks, devices, pools, sizing
 from evojax_lab.sweep.adoption import Adoption
 from evojax_lab.sweep.plan import Plan, Shard
 from evojax_lab.sweep.schedule import Schedule
-from tests import own_parts
-from tests.support import SMALL_BITS, SMALL_FORAGE, assert_same_results, keys, with_mosaic
+from tests import own_models, own_parts
+from tests.support import SMALL_FORAGE, assert_same_results, keys, with_mosaic
 
 
 class Card:
@@ -30,10 +31,12 @@ def card(monkeypatch):
     """Kernels are chosen for `card.device`, whose trial fails as `card.failure` says. The CPU then computes."""
     card = types.SimpleNamespace(device=Card(), failure=lambda model: None, trials=[])
 
-    def placed(model, device):
-        return placement.placed(model, card.device)._replace(model=placement.with_kernel(model, "auto"))
+    def placed(model, device, awaits_trial=True):
+        return placement.placed(model, card.device, awaits_trial)._replace(
+            model=placement.with_kernel(model, "portable")
+        )
 
-    def failure(short_lives, device):
+    def failure(short_lives, device, identity):
         card.trials.append(short_lives.__self__)
         return card.failure(short_lives.__self__)
 
@@ -62,6 +65,24 @@ def test_a_failed_trial_demotes_only_its_group_and_finished_work_needs_none(card
 
 
 @with_mosaic
+def test_a_studys_kernels_take_one_line(card, capsys):
+    card.failure = lambda model: "it is wrong" if model.learner.task == "none" else None
+    lab.run(SMALL_FORAGE, sweep={"learner.task": ["none", "predict"]}, replicates=2, chunk=1)
+    [said] = (line for line in capsys.readouterr().err.splitlines() if "kernel" in line and "warning" not in line)
+    assert said.startswith("forage-learning: fused kernel; for 1 of the cells, such as learner.rate")
+    assert said.endswith("the portable kernel (arrays), the fused kernel is not used, since it is wrong")
+
+
+@with_mosaic
+def test_a_program_compiles_while_its_trial_runs(card, monkeypatch):
+    is_compiling, compiled = threading.Event(), chunks.Chunk.compiled
+    monkeypatch.setattr(chunks.Chunk, "compiled", lambda *arguments: is_compiling.set() or compiled(*arguments))
+    monkeypatch.setattr("evojax_lab.sweep.host.cores", lambda: 4)
+    card.failure = lambda model: None if is_compiling.wait(60) else "nothing was compiled meanwhile"
+    assert kernels_of(lab.run(SMALL_FORAGE, replicates=2, chunk=1, quiet=True)) == ["fused"]
+
+
+@with_mosaic
 def test_shards_on_unlike_cards_finish_one_folder(card, tmp_path, forage_results, capsys):
     lab.run(SMALL_FORAGE, out=tmp_path, shard=(0, 2), chunk=1)
     assert ": fused kernel" in capsys.readouterr().err
@@ -77,7 +98,7 @@ def test_a_folder_that_was_begun_portable_stays_so_and_says_why(card, tmp_path, 
     lab.run(SMALL_FORAGE, replicates=1, kernel="portable", out=tmp_path, chunk=1, quiet=True)
     assert kernels_of(lab.run(SMALL_FORAGE, replicates=2, out=tmp_path, chunk=1)) == ["portable"]
     assert "portable kernel (arrays), as asked, or as the folder began" in capsys.readouterr().err
-    lab.run(SMALL_BITS, replicates=1, chunk=1)
+    lab.run(own_models.Drift, replicates=1, generations=1, chunk=1)
     assert "portable kernel, the model's only one" in capsys.readouterr().err
     assert not card.trials
 
@@ -127,7 +148,10 @@ def chunk_sizes(tmp_path, cards, memory, **changes):
     schedule = Schedule(
         plan, Shard(), devices.Capacity("", "gpu", cards, memory), None, Adoption(plan, Shard(), "auto", False)
     )
-    return {group: [chunk.size for chunk in schedule.chunks(group)] for group in plan.groups}
+    sizes = {group: [] for group in plan.groups}
+    while work := schedule.take([]):
+        sizes[work.group].append(work.chunk.size)
+    return sizes
 
 
 LEARNERS = {"learner.task": "predict", "learner.forget": False, "world.tie": "first"}

@@ -82,7 +82,7 @@ def test_twenty_values_of_k_by_four_of_guesses_take_one_pair_of_programs():
 def test_a_later_program_is_compiled_while_earlier_work_runs(monkeypatch):
     study, ahead = lab.load(SMALL_BITS, sweep={"population": [21, 22, 23]}), threading.Event()
 
-    def compile_ahead(chunk, device):
+    def compile_ahead(chunk, device, name):
         if chunk.orders[0].model.population == 23:
             ahead.set()
 

@@ -105,6 +105,10 @@ class Builder:
         like = Value((*start.shape, *view.offsets.shape), view.base.dtype, varies=False)
         return self.step("pick", None, {"offsets": view.offsets.astype(np.int32)}, [view.base, start], like)
 
+    def is_view(self, value: Value) -> bool:
+        """Return whether an array's elements may lie in another, so that `view_of` could find more than itself."""
+        return value in self._made_by and self._made_by[value].name in (*REARRANGING, "pick")
+
     def view_of(self, value: Value) -> View:
         """Find where an array's elements lie, looking through rearrangements and through the pick of a large window."""
         bases, places = self._origin(value)
@@ -160,7 +164,7 @@ class Builder:
             if whole.shape == output.shape:
                 return whole
             return self.step("reshape", lax.reshape_p, {"dimensions": None}, [whole], output)
-        if first.size > LARGEST_COPIED and (view := self.view_of(first)).start:
+        if first.size > LARGEST_COPIED and self.is_view(first) and (view := self.view_of(first)).start:
             return self.pick(view._replace(offsets=rearranged(np, step, [view.offsets[..., None]])[..., 0]))
         return None
 

@@ -157,7 +157,7 @@ def _row(reader: "Reader", whole: Value, row: Value, number: Value) -> Value:
     """Return an iteration's row of a scanned array. Where possible, the whole array is then never made."""
     if whole in reader.split_from:
         return reader.traced(random_keys.fold_in, [reader.split_from[whole], number])[0]
-    if whole.size > LARGEST_COPIED and reader.builder.view_of(whole).start:
+    if whole.size > LARGEST_COPIED and reader.builder.is_view(whole) and reader.builder.view_of(whole).start:
         return reader.traced(lax.dynamic_index_in_dim, [whole, number], keepdims=False, allow_negative_indices=False)[0]
     return row
 

@@ -1,7 +1,8 @@
 """A loop as one Pallas Mosaic GPU kernel."""
 
 import functools
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -12,8 +13,8 @@ from jaxtyping import Array
 from evojax_lab.kernels.lanes import thread_arithmetic
 from evojax_lab.kernels.lanes.arrays import OnArrays
 from evojax_lab.kernels.lanes.fusion import operations
-from evojax_lab.kernels.lanes.program import Branch, Instruction, Loop, NotOnLanesError, Opaque, Program, Step
-from evojax_lab.kernels.lanes.threads import BLOCK, Block, Span, kept_in_registers
+from evojax_lab.kernels.lanes.program import Branch, Instruction, Loop, NotOnLanesError, Opaque, Program, Step, Value
+from evojax_lab.kernels.lanes.threads import BLOCK, Block, Memory, Span, kept_in_registers
 from evojax_lab.kernels.lanes.tiles import padded
 
 OLDEST_JAX = (0, 11)
@@ -21,6 +22,7 @@ OLDEST_JAX = (0, 11)
 # ran at 4.8 and 3.1 times the speed of `vmap`, and one of 1,544 at 0.86.
 MOST_STATE = 600
 _MOST_OPERATIONS = 20_000  # in one kernel, which then takes about a minute to lower
+_LARGEST_PACKED = 4  # elements of an input that shares its buffer
 _BLOCKS_TO_FILL_A_GPU = 8192  # enough waves of them that the last, which is partly empty, costs little
 
 
@@ -87,22 +89,17 @@ def launch(loop: Loop, inputs: list[Array], lanes: int, interpret: bool) -> list
     from jax.experimental.pallas import mosaic_gpu as plgpu
 
     blocks, names = -(-lanes // BLOCK), {step.name for step in loop.body.every_step() if isinstance(step, Step)}
+    buffers, places = _in_buffers(loop.inputs, inputs, blocks * BLOCK)
     # Where the agents alone would leave the GPU partly idle, independent iterations get threads of their own.
     length = (loop.length or 1) if loop.has_independent_iterations else 1
-    per_span = -(-length // -(-_BLOCKS_TO_FILL_A_GPU // blocks))
-    spans = -(-length // per_span)
-
-    def in_memory(array: Array, varies: bool) -> Array:
-        rows = array.reshape(-1, array.shape[-1]).astype(_stored_as(array.dtype))
-        return padded(rows, blocks * BLOCK) if varies else rows[:, 0]
+    per_span = math.ceil(length / math.ceil(_BLOCKS_TO_FILL_A_GPU / blocks))
+    spans = math.ceil(length / per_span)
 
     def kernel(*references: Any) -> None:
         block = _InterpretedBlock() if interpret else _CompiledBlock(f"lanes_{len(inputs)}_{len(loop.body.steps)}")
-        span = None
-        if spans > 1:
-            start = jax.lax.axis_index("span") * per_span
-            span = Span(start, jnp.minimum(start + per_span, length))
-        block.run(loop, references[: len(inputs)], references[len(inputs) :], span)
+        start = jax.lax.axis_index("span") * per_span
+        span = Span(start, jnp.minimum(start + per_span, length)) if spans > 1 else None
+        block.run(loop, [Memory(references[number], row) for number, row in places], references[len(buffers) :], span)
 
     launcher: Any = plgpu.kernel
     outputs = launcher(
@@ -117,11 +114,36 @@ def launch(loop: Loop, inputs: list[Array], lanes: int, interpret: bool) -> list
             lowering_semantics=plgpu.LoweringSemantics.Lane, approx_math=not names & thread_arithmetic.ROUGH_IN_HARDWARE
         ),
         interpret=plgpu.InterpretGPUParams() if interpret else None,
-    )(*(in_memory(array, value.varies) for array, value in zip(inputs, loop.inputs, strict=True)))
+    )(*buffers)
     return [
         rows[:, : lanes if value.varies else 1].reshape(*value.shape, -1).astype(value.dtype)
         for rows, value in zip(outputs, loop.outputs, strict=True)
     ]
+
+
+def _in_buffers(
+    values: Sequence[Value], arrays: Sequence[Array], lanes: int
+) -> tuple[list[Array], list[tuple[int, int]]]:
+    """Lay out a kernel's inputs, with a row for each element and, if they vary, a column for each of so many lanes.
+
+    Returns the buffers, and for each input the number of its buffer and its first row there. The small inputs that
+    vary share the last buffer, as words, since making each buffer takes a launch.
+    """
+    buffers, small, places = [], [], []
+    count = sum(not _is_small(value) for value in values)
+    for value, array in zip(values, arrays, strict=True):
+        rows = array.reshape(-1, array.shape[-1]).astype(_stored_as(array.dtype))
+        if _is_small(value):
+            places.append((count, sum(map(len, small))))
+            small.append(padded(rows, lanes).view(jnp.uint32))
+        else:
+            places.append((len(buffers), 0))
+            buffers.append(padded(rows, lanes) if value.varies else rows[:, 0])
+    return [*buffers, jnp.concatenate(small)] if small else buffers, places
+
+
+def _is_small(value: Value) -> bool:
+    return value.varies and value.size <= _LARGEST_PACKED
 
 
 class _InterpretedBlock(Block):
@@ -141,7 +163,9 @@ class _InterpretedBlock(Block):
             loaded = self.gather(reference, row)
         else:
             loaded = reference[row] if reference.ndim == 1 else self._load(reference.at[row, self._lanes])
-        return loaded != 0 if dtype.kind == "b" else loaded
+        if dtype.kind == "b":
+            return loaded != 0
+        return loaded if loaded.dtype == dtype else jax.lax.bitcast_convert_type(loaded, dtype)
 
     def gather(self, table: Any, rows: Any) -> Any:
         """Load each thread's own element of a shared table."""

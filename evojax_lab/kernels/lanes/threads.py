@@ -70,12 +70,12 @@ class Block(abc.ABC):
         """Apply one of the `SPECIAL_FUNCTIONS` to a vector of floats."""
         return SPECIAL_FUNCTIONS[name](vector)
 
-    def run(self, loop: Loop, inputs: Sequence[Any], outputs: Sequence[Any], span: Span | None = None) -> None:
-        """Run a loop, given references to the memory of its inputs and of its outputs.
+    def run(self, loop: Loop, inputs: Sequence[Memory], outputs: Sequence[Any], span: Span | None = None) -> None:
+        """Run a loop, given where its inputs lie and references to the memory of its outputs.
 
         If its iterations are independent, a block may run only a `span` of them. The last span stores the carry.
         """
-        held = Held({value: Memory(reference, 0) for value, reference in zip(loop.inputs, inputs, strict=True)}, {})
+        held = Held(dict(zip(loop.inputs, inputs, strict=True)), {})
         results = self._loop(loop, held, outputs[len(loop.carry) :], span)
 
         def store_carry() -> None:
@@ -141,8 +141,8 @@ class Block(abc.ABC):
 
     def _pick(self, step: Step, held: Held) -> np.ndarray:
         (array, starts), offsets = step.inputs, step.params["offsets"]
-        reference = held.memory[array].reference
-        rows = (start + offset for start in self._elements(starts, held).flat for offset in offsets.flat)
+        reference, first = held.memory[array]
+        rows = (start + (first + offset) for start in self._elements(starts, held).flat for offset in offsets.flat)
         return _array([self.load(reference, row, array.dtype) for row in rows], step.output.shape)
 
     def _elements(self, value: Value, held: Held) -> np.ndarray:

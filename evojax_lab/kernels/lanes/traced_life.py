@@ -11,7 +11,7 @@ from jaxtyping import Array
 from evojax_lab.kernels.lanes import mosaic
 from evojax_lab.kernels.lanes.builder import LARGEST_COPIED
 from evojax_lab.kernels.lanes.forms import IN_KERNELS, Form
-from evojax_lab.kernels.lanes.program import NotOnLanesError, Program
+from evojax_lab.kernels.lanes.program import Program
 from evojax_lab.kernels.lanes.reading import read
 
 _MOST_COPIED, _LONGEST_COPIED = 2**15, 64  # numbers for a whole population, and rows of one array
@@ -69,8 +69,6 @@ class TracedLife(NamedTuple):
         varying = tuple((varies or batched[place]) and place not in tables for place, varies in enumerate(self.varying))
         if not tables:
             return TracedLife(self.jaxpr, varying), []
-        if populations * max(avals[place].size for place in tables) > 2**31:
-            raise NotOnLanesError("the tables of all populations have too many entries for an index of 32 bits")
 
         def in_population(*arguments: Array) -> list[Array]:
             *arrays, number = arguments

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from evojax_lab.kernels.lanes import indexing
-from evojax_lab.kernels.lanes.builder import LARGEST_COPIED, View
+from evojax_lab.kernels.lanes.builder import LARGEST_COPIED, Builder, View
 from evojax_lab.kernels.lanes.program import NotOnLanesError, Value
 
 if TYPE_CHECKING:
@@ -25,17 +25,26 @@ def read_window(reader: "Reader", inputs: list[Value], params: dict[str, Any]) -
     known = _known(starts)
     if None not in known or _is_read_by_selects(reader, array, starts, sizes):
         return reader.traced(indexing.read_by_selects, inputs, sizes=sizes, known=known)
-    view = reader.builder.view_of(array)
-    if (strides := _strides(view.offsets)) is None:
-        view = View(array, None, np.arange(array.size).reshape(array.shape))
-        strides = [math.prod(array.shape[axis + 1 :]) for axis in range(len(sizes))]
+    window = tuple(slice(first or 0, (first or 0) + size) for first, size in zip(known, sizes, strict=True))
+    view, strides = _window_at_origin(reader.builder, array, window)
     if view.base.size >= 2**31:
         raise NotOnLanesError("it reads a table that 32-bit indices cannot reach")
     terms = {axis: (starts[axis], strides[axis]) for axis, first in enumerate(known) if first is None}
     moving, their_strides = zip(*terms.values(), *([(view.start, 1)] if view.start else []), strict=True)
     [start] = reader.traced(indexing.flat_index, moving, strides=their_strides)
-    window = tuple(slice(first or 0, (first or 0) + size) for first, size in zip(known, sizes, strict=True))
-    return [reader.builder.pick(View(view.base, start, view.offsets[window]))]
+    return [reader.builder.pick(view._replace(start=start))]
+
+
+def _window_at_origin(builder: Builder, array: Value, window: tuple[slice, ...]) -> tuple[View, list[int]]:
+    """Find where a window of an array lies, and how far it moves there for a step along each of the array's axes."""
+    if builder.is_view(array):
+        view = builder.view_of(array)
+        if (strides := _strides(view.offsets)) is not None:
+            return view._replace(offsets=view.offsets[window]), strides
+    # Only the window's own offsets are listed, since the tables of all replicates may have a billion elements.
+    strides = [math.prod(array.shape[axis + 1 :]) for axis in range(len(window))]
+    along_axes = np.ix_(*(np.arange(part.start, part.stop) * step for part, step in zip(window, strides, strict=True)))
+    return View(array, None, sum(along_axes, np.zeros((), int))), strides
 
 
 def write_window(reader: "Reader", inputs: list[Value], params: dict[str, Any]) -> list[Value]:
@@ -54,7 +63,7 @@ def put_window(reader: "Reader", inputs: list[Value], params: dict[str, Any]) ->
 def _is_read_by_selects(reader: "Reader", array: Value, starts: Sequence[Value], sizes: Sequence[int]) -> bool:
     starts_vary = any(start.varies for start in starts)
     if reader.platform == "cuda":
-        base = reader.builder.view_of(array).base
+        base = reader.builder.view_of(array).base if reader.builder.is_view(array) else array
         if base.depth > 0 or (base.varies and starts_vary):  # it is in registers, or a thread cannot index it
             return array.size <= _LARGEST_SELECTED["cuda"]
     if not starts_vary or array.size > LARGEST_COPIED:
