@@ -117,7 +117,8 @@ def report(name: str, model: Model, kernel: str, device: Any, dumps: Path) -> bo
     for code in kernels:
         print(
             f"{'':<36}{code.move:>8,} instructions an iteration, {code.registers} registers, "
-            f"{code.spilled} bytes spilled; at most {INSTRUCTIONS_A_SECOND / code.move / 1e9:.0f} billion a second on an H100"
+            f"{code.spilled} bytes spilled; "
+            f"at most {INSTRUCTIONS_A_SECOND / code.move / 1e9:.0f} billion a second on an H100"
         )
     for dump in dumps.iterdir():
         dump.unlink()

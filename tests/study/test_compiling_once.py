@@ -71,11 +71,11 @@ def test_a_cards_way_of_guessing_gives_the_same_results(monkeypatch):
     jax.clear_caches()
 
 
-def test_twenty_values_of_k_by_four_of_guesses_take_one_pair_of_programs():
+def test_twenty_values_of_k_by_four_of_guesses_take_one_set_of_programs():
     sweep = {"landscape.k": range(20), "learner.guesses": [0, 1, 10, 30]}
     with compilations() as seen:
         results = lab.run("bits", settings={"population": 6}, sweep=sweep, replicates=1, generations=2, quiet=True)
-    assert len(seen) == 2 or jax.default_backend() != "cpu"
+    assert len(seen) == 3 or jax.default_backend() != "cpu"  # to draw landscapes, to draw genomes, and to advance
     assert len(np.unique(results.fitness_mean.sel({"learner.guesses": 10, "generation": 0}))) == 20
 
 

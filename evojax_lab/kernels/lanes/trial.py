@@ -18,7 +18,6 @@ from evojax_lab.kernels.digest import hash_of
 from evojax_lab.kernels.lanes.forms import Form
 from evojax_lab.kernels.lanes.mapping import without_fallback
 from evojax_lab.kernels.lanes.primitives import is_threefry_key
-from evojax_lab.version import VERSION
 
 # Short random lives in a given form. Each leaf of the result has a row for each agent.
 Trial: TypeAlias = Callable[[Form], Any]
@@ -95,9 +94,9 @@ def _distances(expected: np.ndarray, actual: np.ndarray) -> np.ndarray:
 
 def _record_of(identity: str, device: Any) -> Path:
     """Return the file that remembers the verdict on a life, for this GPU and for the code that makes its kernel."""
-    versions = VERSION, jax.__version__, jaxlib.__version__, device.client.platform_version
-    lanes_source = [file.read_bytes() for file in sorted(Path(__file__).parent.glob("*.py"))]
-    name = " ".join([device.device_kind, *versions])[:150] + " " + hash_of([identity, lanes_source])
+    versions = jax.__version__, jaxlib.__version__, device.client.platform_version
+    source = [file.read_bytes() for file in sorted(Path(__file__).parents[1].rglob("*.py"))]
+    name = " ".join([device.device_kind, *versions])[:150] + " " + hash_of([identity, source])
     return platformdirs.user_cache_path("evojax-lab") / "trials" / (re.sub(r"[^\w.]+", "-", name) + ".json")
 
 
