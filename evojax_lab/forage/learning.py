@@ -135,7 +135,7 @@ class OwnOptimiser(OwnPart, Learner):
 
 def _through_logistic(step: ArrayLike, output: Array) -> Array:
     """A step wanted of a logistic unit's output, as a step of its net input."""
-    return step * (output - output * output)
+    return (output - output * output) * step
 
 
 def xor_lesson(pattern: Array) -> tuple[Signals, Signals]:

@@ -57,7 +57,7 @@ def reproduce(
                     results[name] = run(studies[name], out=folder / name, quiet=quiet)
                 sections.append(drawer.submit(_paper_section, paper, [results[name] for name in paper.studies], writer))
             sections.insert(len(MAIN), policies)
-            drawn = [(section.result(), []) for section in sections]
+            drawn = [(section.result(), ()) for section in sections]
         finally:
             drawer.shutdown(wait=False, cancel_futures=True)
     return writer.write(Heading("Do the papers' claims hold?"), drawn)

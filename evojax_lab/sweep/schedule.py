@@ -139,7 +139,7 @@ class Schedule:
         for group in self.sizes:
             by_environment[group.templates[0].model.costly_environment()].append(group)
         by_environment.pop(None, None)
-        pairings = {}
+        pairings: dict[Group, Pairing] = {}
         for environment, groups in by_environment.items():
             if sum(len(group.cells) for group in groups) > 1:
                 block = min(self.plan.study.replicates, *(self.sizes[group].replicates for group in groups))

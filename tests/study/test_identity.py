@@ -68,7 +68,7 @@ def test_several_devices(bits_results, tmp_path):
         "import jax, sys, evojax_lab as lab; from tests.support import SMALL_BITS\n"
         "from evojax_lab.sweep import pools\n"
         "used, evolve = set(), pools.evolve\n"
-        "pools.evolve = lambda chunk, device, on: used.add(device.id) or evolve(chunk, device, on)\n"
+        "pools.evolve = lambda chunk, device, *more: used.add(device.id) or evolve(chunk, device, *more)\n"
         "lab.run(SMALL_BITS, out=sys.argv[1], chunk=1); print(sorted(used))"
     )
     out, _ = finish(python("-c", script, tmp_path, env={"JAX_NUM_CPU_DEVICES": "3", "JAX_PLATFORMS": "cpu"}))

@@ -21,7 +21,7 @@ from evojax_lab.cli import main
 from evojax_lab.sweep import pools
 from evojax_lab.sweep import schedule
 schedule.CHECKPOINT_SECONDS, evolve = 0.01, pools.evolve
-pools.evolve = lambda chunk, device, on: evolve(chunk, device, lambda n: time.sleep(0.05) or on(n))
+pools.evolve = lambda chunk, device, on, kept: evolve(chunk, device, lambda n: time.sleep(0.05) or on(n), kept)
 main()
 """
 

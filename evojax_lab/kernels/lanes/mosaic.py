@@ -129,12 +129,12 @@ def _in_buffers(
     Returns the buffers, and for each input the number of its buffer and its first row there. The small inputs that
     vary share the last buffer, as words, since making each buffer takes a launch.
     """
-    buffers, small, places = [], [], []
+    buffers, small, places = list[Array](), list[Array](), list[tuple[int, int]]()
     count = sum(not _is_small(value) for value in values)
     for value, array in zip(values, arrays, strict=True):
         rows = array.reshape(-1, array.shape[-1]).astype(_stored_as(array.dtype))
         if _is_small(value):
-            places.append((count, sum(map(len, small))))
+            places.append((count, sum(len(earlier) for earlier in small)))
             small.append(padded(rows, lanes).view(jnp.uint32))
         else:
             places.append((len(buffers), 0))

@@ -129,7 +129,8 @@ class Block(abc.ABC):
             return _shaped(
                 jax.lax.while_loop(lambda carry: in_any_thread(*carry[0]), functools.partial(iterate, 0), first), kept
             )
-        return _shaped(jax.lax.fori_loop(*span or (np.int32(0), np.int32(loop.length)), iterate, first), kept)
+        start, stop = span or Span(np.int32(0), np.int32(loop.length))
+        return _shaped(jax.lax.fori_loop(start, stop, iterate, first), kept)
 
     def _branch(self, branch: Branch, held: Held) -> list[np.ndarray]:
         def run(body: Program) -> list[list[Any]]:
