@@ -88,7 +88,7 @@ def timed(name: str, population: int, rounds: int) -> Result:
 def results(names: Sequence[str], population: int, rounds: int) -> Iterator[tuple[str, Result]]:
     """Time the lives one after another, each in a fresh process."""
     context = multiprocessing.get_context("spawn")
-    with concurrent.futures.ProcessPoolExecutor(1, context, _take_one_core_of_a_cpu, max_tasks_per_child=1) as pool:
+    with concurrent.futures.ProcessPoolExecutor(1, context, take_one_core_of_a_cpu, max_tasks_per_child=1) as pool:
         for name in names:
             yield name, pool.submit(timed, name, population, rounds).result()
 
@@ -110,7 +110,7 @@ def summary(found: dict[str, Result]) -> dict[str, float]:
     }
 
 
-def _take_one_core_of_a_cpu() -> None:
+def take_one_core_of_a_cpu() -> None:
     if not shutil.which("nvidia-smi"):
         os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:1])
 

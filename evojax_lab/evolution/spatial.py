@@ -129,16 +129,23 @@ class Islands(Spatial):
     ) -> Int32[Array, "parents_each couples"]:
         sources = sources.reshape(self.islands, 1, -1)
 
-        def select(key: PRNGKeyArray, mating_key: PRNGKeyArray, scores: Array) -> Array:
-            selected, _ = selection.choose(key, scores, parents_each * sources.shape[-1], may_diverge)
-            paired = as_couples(selection.mating, mating_key, selected) if parents_each == 2 else selected
-            return paired.reshape(parents_each, -1)
+        shape = parents_each, sources.shape[-1]
 
-        # Each island selects twice, or an emigrant would be the twin of a child that stays.
-        rule_keys, mating_keys = (substreams(key, 2 * self.islands).reshape(2, -1) for key in keys)
-        stay, leave = jax.vmap(jax.vmap(select), (0, 0, None))(
-            rule_keys, mating_keys, fitness.reshape(self.islands, -1)
-        )
+        def select(key: PRNGKeyArray, mating_key: PRNGKeyArray, scores: Array) -> tuple[Array, Array]:
+            """Return an island's couples that stay, and as many again for other islands to take."""
+            stay_key, leave_key = substreams(key, 2)
+            stay, _ = selection.choose(stay_key, scores, math.prod(shape), may_diverge)
+            if selection.mating == "shuffled":  # such a rule would list the same parents again, in the same turn
+                leave = stay[draws.below(draws.stored_words(leave_key, stay.shape), len(stay))]
+            else:  # without a selection of its own, an emigrant would too often be the sibling of a child that stays
+                leave, _ = selection.choose(leave_key, scores, math.prod(shape), may_diverge)
+            if parents_each == 2:
+                stay = as_couples(selection.mating, mating_key, stay)
+                leave = leave if selection.mating == "shuffled" else as_couples(selection.mating, mating_key, leave)
+            return stay.reshape(shape), leave.reshape(shape)
+
+        rule_keys, mating_keys = (substreams(key, self.islands) for key in keys)
+        stay, leave = jax.vmap(select)(rule_keys, mating_keys, fitness.reshape(self.islands, -1))
         is_home = sources == jnp.arange(self.islands, dtype=jnp.int32)[:, None, None]
         numbers = jnp.where(is_home, stay, jnp.take_along_axis(leave, sources, axis=0))
         return self.member(sources, numbers, len(fitness)).swapaxes(0, 1).reshape(parents_each, -1)

@@ -15,7 +15,8 @@ from evojax_lab.kernels.draws import substream, substreams
 from tests import own_models
 from tests.support import SMALL_FORAGE, compilations, keys, slow_except
 
-pytestmark = pytest.mark.usefixtures("lenient")
+# evosax's PGPE calls a function that optax has deprecated.
+pytestmark = [pytest.mark.usefixtures("lenient"), pytest.mark.filterwarnings("ignore:optax.global_norm")]
 SPHERE = lab.load("task", settings={"task.kind": own_models.Sphere, "population": 12}, replicates=2, generations=6)
 NEED_A_FACTORY = ("RandomSearch", "SV_CMA_ES", "SV_Open_ES")
 

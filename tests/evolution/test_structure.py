@@ -15,8 +15,8 @@ pytestmark = pytest.mark.usefixtures("lenient")
 
 
 def best_listed_first(key, fitness, parents):
-    """A rule whose entries are in no random order: the better half, each twice."""
-    return jnp.argsort(-fitness)[jnp.arange(parents) // 2]
+    """A rule whose entries are in no random order: the best five in turn."""
+    return jnp.argsort(-fitness)[jnp.arange(parents) % 5]
 
 
 RULES = {
