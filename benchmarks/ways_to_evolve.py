@@ -32,7 +32,8 @@ OTHER_RULES = {
 }
 SEARCHED = ("gymnax CartPole-v1 8", "gymnax Pendulum-v1 8", "gymnax CartPole-v1 64", "controller 64", "controller 256")
 _POPULATION, _SEARCHED_POPULATION = 10_000, 256
-_SECONDS_A_RUN = 4.0  # of the baseline, so that what a run does only once counts for little
+# The baseline runs for at least so long, so that what a run does only once, such as storing genomes, counts for little.
+_SECONDS_A_RUN, _FEWEST_GENERATIONS = 3.0, 16
 _STD_INIT = 0.1
 
 
@@ -42,7 +43,7 @@ def through_run(study: Any) -> Callable[[], object]:
     return lambda: lab.run(study, quiet=True)
 
 
-def in_own_jit(study: Any) -> Any:
+def in_own_jit(study: Any, widest: bool = True) -> Any:
     """Return the compiled loop that a caller would write around `model.step`, as a function of the replicate."""
     import jax
 
@@ -56,10 +57,10 @@ def in_own_jit(study: Any) -> Any:
 
         return jax.lax.scan(step, model.init(lab.init_key(0, replicate)), jax.numpy.arange(study.generations))[1]
 
-    return jax.jit(evolve).lower(0).compile()
+    return compiled(evolve, widest)
 
 
-def in_evosaxs_loop(study: Any) -> Any:
+def in_evosaxs_loop(study: Any, widest: bool = False) -> Any:
     """Return `ask`, `vmap(live)` and `tell` under `jit(scan)`, as evosax's own examples have them."""
     import jax
     from evosax.algorithms import SNES
@@ -79,7 +80,17 @@ def in_evosaxs_loop(study: Any) -> Any:
         state = algorithm.init(starting, task.genome(birth), params)
         return jax.lax.scan(step, state, jax.random.split(living, study.generations))[1]
 
-    return jax.jit(evolve).lower(0).compile()
+    return compiled(evolve, widest)
+
+
+def compiled(evolve: Callable[[Any], Any], widest: bool) -> Any:
+    """Compile a loop. If `widest`, it gets the option for 512-bit vectors that docs/api.md advises a caller to give."""
+    import jax
+
+    from evojax_lab.kernels.compiler_options import WIDEST_VECTORS, accepted
+
+    options = accepted(WIDEST_VECTORS) if widest and jax.default_backend() == "cpu" else {}
+    return jax.jit(evolve, compiler_options=options).lower(0).compile()
 
 
 def called(program: Any) -> Callable[[], object]:
@@ -97,7 +108,9 @@ def sized(base: str, settings: Mapping[str, Any], baseline: Callable[[Any], Any]
     run()
     began = time.perf_counter()
     run()
-    return lab.load(short, generations=max(8, round(3 * _SECONDS_A_RUN / (time.perf_counter() - began))))
+    return lab.load(
+        short, generations=max(_FEWEST_GENERATIONS, round(3 * _SECONDS_A_RUN / (time.perf_counter() - began)))
+    )
 
 
 def race_structures(cases: Mapping[str, tuple[str, dict[str, Any]]], rounds: int) -> None:
@@ -117,13 +130,20 @@ def race_structures(cases: Mapping[str, tuple[str, dict[str, Any]]], rounds: int
 
 
 def race_strategy(rounds: int) -> None:
-    print(f"SNES with {_SEARCHED_POPULATION} agents over evosax's own loop, through lab.run and through a caller's jit")
+    print(f"SNES with {_SEARCHED_POPULATION} agents, over evosax's own jit(scan). A wide jit has 512-bit vectors.")
+    print(f"  {'':<34}{'lab.run':>12}{'wide jit':>12}{'plain jit':>12}{'evosax, wide':>14}")
     searching = {"search.kind": "evosax:SNES", "search.std_init": _STD_INIT, "population": _SEARCHED_POPULATION}
     for name in (name for name in SEARCHED if name in available()):
         study = sized("task", LIVES[name] | searching, in_evosaxs_loop)
-        ways = {"evosax": called(in_evosaxs_loop(study)), "run": through_run(study), "jit": called(in_own_jit(study))}
-        speeds = race({way: Contender(run, 1) for way, run in ways.items()}, rounds)
-        print(f"  {name:<34}{speeds['run'] / speeds['evosax']:.2f} {speeds['jit'] / speeds['evosax']:.2f}", flush=True)
+        ways = {
+            "evosax": called(in_evosaxs_loop(study)),
+            "run": through_run(study),
+            "wide jit": called(in_own_jit(study)),
+            "plain jit": called(in_own_jit(study, widest=False)),
+            "evosax, wide": called(in_evosaxs_loop(study, widest=True)),
+        }
+        baseline, *speeds = race({way: Contender(run, 1) for way, run in ways.items()}, rounds).values()
+        print(f"  {name:<34}{''.join(f'{speed / baseline:12.2f}' for speed in speeds)}", flush=True)
 
 
 def measure_memory() -> None:

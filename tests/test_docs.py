@@ -61,6 +61,12 @@ def test_the_commands_in_the_manual_work(cli, tmp_path):
             (tmp_path / file.strip()).write_text(printed)
 
 
+def test_the_manuals_gymnax_task_is_that_of_the_script():
+    """The script has a test of its own, which is skipped without gymnax."""
+    [excerpt] = blocks(ROOT / "docs/extending.md", "py")
+    assert excerpt in (ROOT / "experiments/gymnax_world.py").read_text(encoding="utf-8")
+
+
 def test_the_settings_page_is_current():
     writer = runpy.run_path(str(ROOT / "docs/write_settings.py"))
     assert writer["PAGE"].read_text(encoding="utf-8") == writer["page"]()

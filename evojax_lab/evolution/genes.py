@@ -14,6 +14,9 @@ from evojax_lab.kernels.reductions import finite_deviation, finite_mean
 from evojax_lab.parts.dtypes import is_key
 from evojax_lab.parts.own import genome_path
 
+_CACHED_NUMBERS = 2**18  # float32 numbers that a core's second-level cache holds
+_BLOCK_GENES = 128
+
 
 def split_keys(genomes: Any) -> tuple[Any, Any]:
     """Split a pytree into its genes and its random keys. `equinox.combine` joins them again."""
@@ -40,7 +43,30 @@ def as_rows(genomes: Any) -> Float[Array, "population genes"]:
 
 def diversity(genomes: Any) -> Float[Array, ""]:
     """The standard deviation of a gene in a population, averaged over the genes."""
-    return finite_mean(finite_deviation(computed_once(as_rows(genomes))))
+    leaves = jax.tree.leaves(split_keys(genomes)[0])
+
+    def all_at_once() -> Array:
+        return finite_deviation(computed_once(as_rows(leaves)))
+
+    def in_blocks() -> Array:
+        return jnp.concatenate([_deviations_in_blocks(as_rows(leaf.astype(common_float(leaves)))) for leaf in leaves])
+
+    if sum(leaf.size for leaf in leaves) <= _CACHED_NUMBERS or len(leaves[0]) > _CACHED_NUMBERS // _BLOCK_GENES:
+        return finite_mean(all_at_once())
+    return finite_mean(jax.lax.platform_dependent(cpu=in_blocks, default=all_at_once))
+
+
+def _deviations_in_blocks(rows: Float[Array, "population genes"]) -> Float[Array, " genes"]:
+    """Return `finite_deviation(rows)`, whose several passes then stay in a CPU's cache. The last block may overlap."""
+    genes = rows.shape[1]
+    if genes <= _BLOCK_GENES:
+        return finite_deviation(rows)
+
+    def with_block(number: Array, deviations: Array) -> Array:
+        block = computed_once(jax.lax.dynamic_slice_in_dim(rows, number * _BLOCK_GENES, _BLOCK_GENES, axis=1))
+        return jax.lax.dynamic_update_slice_in_dim(deviations, finite_deviation(block), number * _BLOCK_GENES, axis=0)
+
+    return jax.lax.fori_loop(0, -(-genes // _BLOCK_GENES), with_block, jnp.zeros(genes, jnp.float32))
 
 
 def from_rows(rows: Float[Array, "population genes"], like: Any) -> Any:

@@ -88,8 +88,9 @@ class GaussianMutation(Part):
 
     kind: ClassVar[str] = "gaussian"
     prefix: ClassVar[str] = "mutation."
-    sigma: Rate = rate(0.1, "assumed", "Gaussian: the standard deviation of a gene's move", before=0.1)
-    share: Rate = rate(1.0, "assumed", "Gaussian: the chance that a gene moves", high=1, before=1.0)
+    # These have no `before`: no earlier cell has them, and a user's mutation may have parameters of the same names.
+    sigma: Rate = rate(0.1, "assumed", "Gaussian: the standard deviation of a gene's move")
+    share: Rate = rate(1.0, "assumed", "Gaussian: the chance that a gene moves", high=1)
 
     def idle_settings(self) -> dict[str, str]:
         return self._idle_unless(self.sigma, "sigma", "share") or self._idle_unless(self.share, "share", "sigma")

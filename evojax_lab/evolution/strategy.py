@@ -5,7 +5,7 @@ import functools
 import inspect
 import math
 from collections.abc import Mapping
-from typing import Any, NamedTuple, Protocol
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 import equinox as eqx
 import jax
@@ -59,6 +59,8 @@ class Strategy(OwnPart, Search):
     fittest agent, and one that keeps a population begins with all of it. Every later generation is one `ask`, and its
     outcome one `tell`. The three keys of a generation are `substreams(key, 3)`, for `init`, `tell` and `ask`.
     """
+
+    spellings: ClassVar[tuple[str, ...]] = ("evosax:NAME", "module:Name")
 
     @classmethod
     def parameters(cls, code: Code) -> dict[str, tuple[str, Setting]]:
@@ -141,7 +143,7 @@ class Strategy(OwnPart, Search):
 
 def search_slot() -> Any:
     """Declare a model's `search`."""
-    meaning = 'How each generation is made from the last; "evosax:NAME" is one of evosax\'s algorithms'
+    meaning = "How each generation is made from the last"
     return slot(GeneticSearch, own=Strategy, status="our control", meaning=meaning, before="genetic")
 
 

@@ -102,6 +102,7 @@ class OwnPart(Part):
     """Fits a user's code into a slot. The code's keyword defaults are its settings, and floats are traced."""
 
     traces_floats: ClassVar[bool] = True
+    spellings: ClassVar[tuple[str, ...]] = ("module:Name",)  # of its kind, for messages
     code: Code = eqx.field(static=True, kw_only=True)
     sizes: tuple[tuple[str, Value], ...] = eqx.field(static=True, kw_only=True)
     rates: dict[str, Rate] = eqx.field(kw_only=True)
@@ -225,7 +226,13 @@ def slot(
     """
     by_kind = {part.kind: part for part in kinds}
     setting = Setting(
-        str, next(iter(by_kind), None), status, meaning, choices=tuple(by_kind), takes_own=bool(own), before=before
+        str,
+        next(iter(by_kind), None),
+        status,
+        meaning,
+        choices=tuple(by_kind),
+        takes_own=own.spellings if own else (),
+        before=before,
     )
     default = kinds[0] if kinds else type(None)
     made = Slot(next(part.prefix for part in (*kinds, own) if part).rstrip("."), setting, by_kind, own)

@@ -39,7 +39,7 @@ class Setting:
     high: float = LARGEST_FLOAT32
     choices: tuple[str, ...] = ()  # empty for free text
     traced: bool = False
-    takes_own: bool = False  # it also takes a user's part, as "module:Name"
+    takes_own: tuple[str, ...] = ()  # how a user's part is written, such as "module:Name", if it takes one
     before: Value = None  # None for a setting that has always existed
 
     def is_as_before(self, value: object) -> bool:
@@ -52,7 +52,7 @@ class Setting:
         if self.type is bool:
             return "true or false"
         if self.type is str:
-            return " or ".join([*map(spell, self.choices), *['"module:Name"'] * self.takes_own]) or "text"
+            return " or ".join(map(spell, (*self.choices, *self.takes_own))) or "text"
         noun = "number" if self.type is float else "whole number"
         if self.high == LARGEST_FLOAT32:
             return f"a finite {noun}" + (f", {self.low:g} or more" if self.low > -self.high else "")

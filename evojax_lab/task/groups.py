@@ -75,19 +75,22 @@ class Groups(Part):
         def play_and_add(total: Outcome, number: Array) -> tuple[Outcome, None]:
             outcome = play(number, total.learned)
             sums = jax.tree.map(jnp.add, _summands(total), _summands(outcome))
-            learned = jax.tree.map(lambda old, new: new.astype(old.dtype), genes, outcome.learned)
-            return sums._replace(learned=learned), None
+            return sums._replace(learned=_with_dtypes_of(genes, outcome.learned)), None
 
         zeros = jax.tree.map(lambda one: jnp.zeros((population, *one.shape), one.dtype), like._replace(learned=None))
         start = _summands(zeros)._replace(learned=genes)
         total, _ = jax.lax.scan(play_and_add, start, jnp.arange(self.rounds, dtype=jnp.int32))
         fitness, measures = jax.tree.map(self._mean, (total.fitness, total.measures))
-        return total._replace(fitness=fitness, measures=measures)
+        return Outcome(fitness, _with_dtypes_of(like.learned, total.learned), total.evaluations, measures)
 
     def _mean(self, total: Array) -> Array:
         return total / self.rounds if total.dtype == jnp.float64 else ratio(total, self.rounds)
 
 
 def _summands(outcome: Outcome) -> Outcome:
-    """Return the parts of an outcome that are added up over the rounds, as floats, which cannot wrap around."""
-    return jax.tree.map(counts_as_floats, outcome._replace(learned=None))
+    """Return the parts of an outcome that are added up over the rounds. Fitness is a float, since its mean is."""
+    return outcome._replace(fitness=counts_as_floats(outcome.fitness), learned=None)
+
+
+def _with_dtypes_of(like: PyTree, arrays: PyTree) -> PyTree:
+    return jax.tree.map(lambda old, new: new.astype(old.dtype), like, arrays)

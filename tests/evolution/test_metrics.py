@@ -6,7 +6,9 @@ import numpy as np
 import pytest
 
 import evojax_lab as lab
+from evojax_lab.evolution import genes
 from evojax_lab.evolution.metrics import finite_median
+from evojax_lab.kernels.reductions import finite_deviation, finite_mean
 from tests.support import SMALL_BITS, SMALL_FORAGE, SMALL_TASK, keys, slow_except
 
 
@@ -52,3 +54,10 @@ def test_a_metric_reads_the_settings_of_its_own_cell():
 def test_a_metric_that_does_not_read_the_model_lets_counts_share_a_compilation():
     few, many = (SMALL_BITS.model({"learner.guesses": n, "metrics": [each_fitness]}) for n in (3, 5))
     assert jax.tree.structure(few.generic("cpu")) == jax.tree.structure(many.generic("cpu"))
+
+
+def test_the_diversity_of_wide_genomes_is_that_of_all_their_genes_at_once():
+    genomes = [jax.random.normal(key, (64, *shape)) for key, shape in zip(keys(3), [(70, 70), (3,), ()], strict=True)]
+    genomes[0] = genomes[0].at[5, 69, 69].set(jnp.nan)
+    at_once = jax.jit(lambda genomes: finite_mean(finite_deviation(genes.as_rows(genomes))))
+    assert jax.jit(genes.diversity)(genomes) == at_once(genomes)

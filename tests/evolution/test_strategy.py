@@ -139,6 +139,7 @@ def test_settings_of_the_genetic_search_have_no_effect_under_another():
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
+        ({"search.kind": "SNES"}, 'must be "genetic" or "evosax:NAME" or "module:Name"'),
         ({"search.kind": "evosax:SNESS"}, "did you mean evosax:SNES"),
         ({"search.kind": "evosax:Open_ES", "population": 7}, "population = 7.*Open_ES.*must be even"),
         ({"search.kind": "evosax:SNES", "search.std": 1}, "unknown setting 'search.std'"),
