@@ -173,7 +173,7 @@ class Forage(LanedModel):
         return self.forage(key, packed.genomes, packed.environment, learning=True)
 
     def _evaluations(self, lives: Foraging) -> Array:
-        return jnp.full(self.population, self.lives, jnp.int32)
+        return jnp.int32(self.lives)
 
     def _heritable(self, packed: Array, lives: Foraging) -> Array:
         return jnp.where(self.learner.chose("lamarckian"), lives.learned, packed)

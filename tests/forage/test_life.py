@@ -83,13 +83,12 @@ def test_a_whole_lifetime_matches_the_reference_move_by_move(parts):
         for actual, expected in zip(jax.tree.leaves(after.mind.weights), jax.tree.leaves(weights), strict=True):
             assert np.abs(actual - expected).max() < 1e-5
 
-    # A replay, and the tiled kernel, lived the same lifetime.
+    # A replay, and the population's kernel, lived the same lifetime.
     np.testing.assert_array_equal(
         jax.jit(trace_animat)(model.lifetime, genomes[best], drawn.of(best)).action.ravel(), actions
     )
-    np.testing.assert_array_equal(
-        lives.learned[best], np.concatenate([w[-1].ravel() for w in jax.tree.leaves(afters.mind)])
-    )
+    at_death = np.concatenate([weights[-1].ravel() for weights in jax.tree.leaves(afters.mind)])
+    np.testing.assert_allclose(lives.learned[best], at_death, atol=1e-5)  # each kernel has its own logistic
     eaten = afters.scene.eaten[model.life.moves - 1 :: model.life.moves].sum()
     assert eaten > len(foods) / 2
     assert lives.fitness[best] == np.float32(eaten / len(foods))
@@ -106,12 +105,12 @@ def test_free_running_lives_match_the_reference_on_both_paths(parts):
     _, (eaten, turns, _) = jax.jit(population.tally_lifetimes, static_argnums=(3, 4))(
         model.lifetime, genomes, drawn, len(environment), "arrays"
     )
-    matches = np.zeros(2)
+    matches, lefts = np.zeros(2), turns >> 16
     for animat in chosen:
         weights = jax.tree.map(np.float64, model.network.weights(genomes[animat], model.learner.outputs))
         expected = reference.lifetime(model, weights, foods, starts[:, animat])
         matches[0] += expected == (lives.fitness[animat] * len(foods), lives.lefts[animat], lives.rights[animat])
-        matches[1] += expected == tuple(counts[animat].sum() for counts in (eaten, turns >> 16, turns & 0xFFFF))
+        matches[1] += expected == tuple(counts[animat].sum() for counts in (eaten, lefts, (turns & 0xFFFF) - lefts))
     assert (matches >= 19).all()  # float32 may tip a rare threshold
 
 
