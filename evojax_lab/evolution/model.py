@@ -260,13 +260,20 @@ class Model(Runnable):
 
     def _example_generation(self) -> Generation:
         """Return a generation of fixed, patternless numbers, without its model, to try a user's metric on."""
-        shapes = jax.eval_shape(lambda model: model._for_users(model._live_and_select(*model._first())[0]), self)
+        rest = []  # what is no number, such as a genome's activation function
+
+        def first_generation(model: Model) -> Generation:
+            generation = model._for_users(model._live_and_select(*model._first())[0])
+            rest.append(eqx.filter(generation, eqx.is_array_like, inverse=True))
+            return eqx.filter(generation, eqx.is_array_like)
+
+        shapes = jax.eval_shape(first_generation, self)
         example = scrambled(shapes)._replace(selected=scrambled(shapes.selected, self.population))
         # As constants, these enter the digest of only those metrics that read them.
         places = np.arange(self.population, dtype=np.int32)
         with jax.ensure_compile_time_eval():
             parents, mates = jnp.asarray(places[::-1] // 2), jnp.asarray(places // 3)
-        return example._replace(parents=parents, mates=mates)
+        return eqx.combine(example, rest[0])._replace(parents=parents, mates=mates)
 
     def _live_and_select(self, key: PRNGKeyArray, state: State, may_diverge: bool = True) -> tuple[Generation, Parents]:
         """Evaluate the population and select parents. Returns the `Generation`, without its ancestry, and those."""

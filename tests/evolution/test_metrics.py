@@ -1,5 +1,6 @@
 """The metrics that all models share, and what a user's metric is given."""
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -9,6 +10,7 @@ import evojax_lab as lab
 from evojax_lab.evolution import genes
 from evojax_lab.evolution.metrics import finite_median
 from evojax_lab.kernels.reductions import finite_deviation, finite_mean
+from tests.own_models import Network
 from tests.support import SMALL_BITS, SMALL_FORAGE, SMALL_TASK, keys, slow_except
 
 
@@ -61,3 +63,11 @@ def test_the_diversity_of_wide_genomes_is_that_of_all_their_genes_at_once():
     genomes[0] = genomes[0].at[5, 69, 69].set(jnp.nan)
     at_once = jax.jit(lambda genomes: finite_mean(finite_deviation(genes.as_rows(genomes))))
     assert jax.jit(genes.diversity)(genomes) == at_once(genomes)
+
+
+def test_a_metric_is_given_genomes_that_hold_functions(lenient):
+    def first_output(generation):
+        return eqx.filter_vmap(lambda network: network(jnp.ones(2)))(generation.genomes)[0]
+
+    study = lab.load("task", settings={"task.kind": Network, "population": 4})
+    assert lab.check_part(study, "metric", first_output) == []
