@@ -15,7 +15,8 @@ from evojax_lab.kernels.draws import substream, substreams
 from tests import own_models
 from tests.support import SMALL_FORAGE, compilations, keys, slow_except
 
-pytestmark = pytest.mark.usefixtures("lenient")
+# evosax's PGPE calls a function that optax has deprecated.
+pytestmark = [pytest.mark.usefixtures("lenient"), pytest.mark.filterwarnings("ignore:optax.global_norm")]
 SPHERE = lab.load("task", settings={"task.kind": own_models.Sphere, "population": 12}, replicates=2, generations=6)
 NEED_A_FACTORY = ("RandomSearch", "SV_CMA_ES", "SV_Open_ES")
 
@@ -138,6 +139,7 @@ def test_settings_of_the_genetic_search_have_no_effect_under_another():
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
+        ({"search.kind": "SNES"}, 'must be "genetic" or "evosax:NAME" or "module:Name"'),
         ({"search.kind": "evosax:SNESS"}, "did you mean evosax:SNES"),
         ({"search.kind": "evosax:Open_ES", "population": 7}, "population = 7.*Open_ES.*must be even"),
         ({"search.kind": "evosax:SNES", "search.std": 1}, "unknown setting 'search.std'"),
