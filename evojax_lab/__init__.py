@@ -25,6 +25,8 @@ if TYPE_CHECKING:
     from evojax_lab.replays.drawing import draw_life as draw_life
     from evojax_lab.replays.lifetimes import replay as replay
     from evojax_lab.replays.lifetimes import replay_policy as replay_policy
+    from evojax_lab.retests.champions import champion as champion
+    from evojax_lab.retests.retesting import retest as retest
     from evojax_lab.store.results import final_population as final_population
     from evojax_lab.store.results import final_state as final_state
     from evojax_lab.store.results import open_results as open_results
@@ -42,6 +44,7 @@ _HOMES = {
     "InputError": "errors",
     "Outcome": "task.agent",
     "Study": "study.study",
+    "champion": "retests.champions",
     "check_model": "study.checking",
     "check_part": "study.checking",
     "compare": "analysis.comparison",
@@ -59,6 +62,7 @@ _HOMES = {
     "replay_policy": "replays.lifetimes",
     "report": "papers.reporting",
     "reproduce": "papers.reproduction",
+    "retest": "retests.retesting",
     "run": "sweep.runner",
     "step_key": "evolution.streams",
     "summary": "analysis.comparison",

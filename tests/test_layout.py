@@ -8,7 +8,7 @@ from tests.support import ROOT
 # Each may import those before it. The models may not import each other.
 LAYERS = [
     *("errors", "kernels", "parts", "evolution", "version", "bits", "forage", "task", "models"),
-    *("study", "store", "sweep", "analysis", "replays", "papers", "bench", "cli"),
+    *("study", "store", "sweep", "analysis", "retests", "replays", "papers", "bench", "cli"),
 ]
 KNOW_NO_MODEL = ("forage", "task", "study", "store", "sweep", "analysis")
 

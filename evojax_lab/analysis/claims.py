@@ -91,7 +91,7 @@ class Judgement(NamedTuple):
 
 def judge_claims(claims: Iterable[Claim], results: xr.Dataset) -> list[Judgement]:
     """Judge, under each reading, every claim whose cells, metrics and generations are in the results."""
-    if results.attrs.get("complete", 1) < 1:
+    if results.attrs.get("complete", 1) < 1 or "retest" in results.attrs:  # claims are about whole runs
         return []
     judgements = []
     for claim in claims:

@@ -5,6 +5,7 @@ import sys
 
 from evojax_lab.cli.arguments import rejoined
 from evojax_lab.cli.commands import app
+from evojax_lab.cli.messages import with_flags
 from evojax_lab.errors import InputError
 
 
@@ -17,8 +18,8 @@ def main() -> None:
     try:
         app(rejoined(sys.argv[1:]), prog_name="evojax-lab")
     except InputError as error:
-        print(f"error: {error}", file=sys.stderr)
+        print(f"error: {with_flags(str(error))}", file=sys.stderr)
         sys.exit(2)
     except OSError as error:
-        print(f"error: {error}", file=sys.stderr)
+        print(f"error: {with_flags(str(error))}", file=sys.stderr)
         sys.exit(1)

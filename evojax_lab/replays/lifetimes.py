@@ -18,7 +18,7 @@ from evojax_lab.kernels.reductions import fittest
 from evojax_lab.parts.settings import Setting, as_before, whole_number
 from evojax_lab.store.folder import Folder
 from evojax_lab.store.manifest import Manifest
-from evojax_lab.store.results import final_population
+from evojax_lab.store.results import final_piece
 from evojax_lab.study.cells import Templates
 from evojax_lab.study.files import Source, load
 from evojax_lab.study.given import Named, flattened
@@ -46,8 +46,9 @@ def replay(
     >>> replay("runs/forage-learning", {"learner.task": "predict"}, replicate=3)  # doctest: +SKIP
     """
     stored, values, settings = _stored_cell(out, cell)
-    model, genomes = _model_as_run(stored, settings, study), final_population(out, values, replicate)
-    environment, key = _last_generation(model, stored, replicate)
+    model, piece = _model_as_run(stored, settings, study), final_piece(out, values, replicate)
+    genomes = piece.state["genomes"][0]
+    environment, key = _worlds_and_key(model, stored, replicate, int(piece.last_generations[0]))
     if animat is None:
         animat = int(fittest(model.evaluate(key, genomes, environment).fitness))
     animat = whole_number("animat", animat, 0, len(genomes) - 1)
@@ -77,7 +78,10 @@ def replay_policy(
     else:
         stored, values, settings = _stored_cell(out, cell)
     model = Forage.from_settings({n: v for n, v in settings.items() if n.startswith(("world.", "life.", "change."))})
-    environment, key = _last_generation(model, stored, replicate)
+    last = stored.study.generations - 1 if stored else 0
+    if out is not None and stored and stored.study.stop:
+        last = int(final_piece(out, values, replicate).last_generations[0])
+    environment, key = _worlds_and_key(model, stored, replicate, last)
     lives = model.draw_lives(key, environment, 1).of(0)
     trace = trace_policy(policy, model.world, model.life.moves, lives)
     return _as_dataset(model, lives, trace, f"{type(policy).__name__} in the worlds of replicate {replicate}", values)
@@ -105,7 +109,7 @@ def _stored_cell(out: str | os.PathLike[str], cell: Named) -> tuple[Manifest, Ma
 def _model_as_run(stored: Manifest, settings: Mapping[str, Any], study: Source | None) -> Forage:
     own = [kind for name, kind in settings.items() if name.endswith(".kind") and ":" in kind]
     if own and study is None:
-        raise InputError(f'the run uses "{own[0]}", and results never import code; give its study too')
+        raise InputError(f'the run uses "{own[0]}", and results never import code; give its study too, with study=')
     given = Study("", Forage.kind) if study is None else load(study)
     if missing := [name for name in own if name not in given.code]:
         raise InputError(f'the study does not have "{missing[0]}", which the run used')
@@ -121,11 +125,13 @@ def _model_as_run(stored: Manifest, settings: Mapping[str, Any], study: Source |
     return template.model
 
 
-def _last_generation(model: Forage, stored: Manifest | None, replicate: int) -> tuple[jax.Array, jax.Array]:
-    """The worlds of a run's last generation, and the key of its lives. Without a run, those of seed 0's first."""
-    seed, last, stage = (stored.study.seed, stored.study.generations - 1, stored.stage) if stored else (0, 0, 0)
-    life_key = substreams(step_key(seed, replicate, last, stage), 1)[0]
-    return model.init(init_key(seed, replicate), last).environment, life_key
+def _worlds_and_key(
+    model: Forage, stored: Manifest | None, replicate: int, generation: int
+) -> tuple[jax.Array, jax.Array]:
+    """Return the worlds of one of a replicate's generations, and the key of its lives. Without a run, the seed is 0."""
+    seed, stage = (stored.study.seed, stored.stage) if stored else (0, 0)
+    life_key = substreams(step_key(seed, replicate, generation, stage), 1)[0]
+    return model.init(init_key(seed, replicate), generation).environment, life_key
 
 
 def _as_dataset(model: Forage, lives: Lives, trace: Trace, title: str, cell: Mapping[str, Any]) -> xr.Dataset:

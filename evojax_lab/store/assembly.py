@@ -11,10 +11,10 @@ import h5py
 import numpy as np
 
 from evojax_lab.store import checksum
+from evojax_lab.store.coordinates import coordinates, dimensions
 from evojax_lab.store.manifest import FORMAT_VERSION, Manifest
 from evojax_lab.store.pieces import DamagedPieceError, Piece, reading_order
 from evojax_lab.store.shelf import Shelf
-from evojax_lab.study.record import ARM
 
 _MOST_HELD = 2**25  # bytes
 
@@ -71,11 +71,8 @@ def _pieces(shelf: Shelf, partial: bool) -> Iterator[Piece]:
 def _write_skeleton(manifest: Manifest, path: Path) -> None:
     """The coordinates, the attributes, and a variable full of NaN for each metric."""
     study = manifest.study
-    axes = {name: np.array(values) for name, values in study.grid.axes.items()}
-    axes |= {"replicate": np.arange(study.replicates), "generation": np.array(study.recorded_generations)}
-    differing = {
-        name: (ARM, _column(values)) for name, values in study.grid.along_arms().items() if len(set(values)) > 1
-    }
+    labels = coordinates(study, manifest.labels)
+    differing = [name for name, (dim, _) in labels.items() if name != dim]
     attributes = {
         "format_version": FORMAT_VERSION,
         "model_version": manifest.model_version,
@@ -84,16 +81,15 @@ def _write_skeleton(manifest: Manifest, path: Path) -> None:
     }
     attributes |= {"accepted_code": ", ".join(manifest.accepted_code)} if manifest.accepted_code else {}
     attributes |= {"metric_dims": " ".join(manifest.labels)} if manifest.labels else {}
-    coordinates = {name: (name, np.array(values)) for name, values in (axes | manifest.labels).items()} | differing
     with path.open("wb+") as raw, h5netcdf.File(raw, "w") as file:
         file.attrs.update(attributes)
-        for name, (dim, values) in coordinates.items():
+        for name, (dim, values) in labels.items():
             if name == dim:
                 file.dimensions[dim] = len(values)
             _write_coordinate(file, name, dim, values)
         for name, metric in manifest.metrics.items():
             dtype = np.float64 if name == "evaluations" else np.float32
-            variable = file.create_variable(name, (*axes, *metric.dims), dtype, fillvalue=dtype(np.nan))
+            variable = file.create_variable(name, (*dimensions(study), *metric.dims), dtype, fillvalue=dtype(np.nan))
             variable.attrs.update(
                 {"long_name": metric.meaning} | ({"coordinates": " ".join(differing)} if differing else {})
             )
@@ -107,9 +103,3 @@ def _write_coordinate(file: h5netcdf.File, name: str, dim: str, values: np.ndarr
         file.create_variable(name, (dim,), data=values.astype(np.int8)).attrs["dtype"] = "bool"
     else:
         file.create_variable(name, (dim,), data=values)
-
-
-def _column(values: list[Any]) -> np.ndarray:
-    """Where an arm leaves a setting unset, it has NaN or no text."""
-    blank = "" if any(isinstance(value, str) for value in values) else np.nan
-    return np.array([blank if value is None else value for value in values])

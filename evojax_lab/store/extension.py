@@ -46,6 +46,8 @@ def _other_origin(stored: Contents, wanted: Contents) -> Iterator[Difference]:
     for name in ("seed", "record_every"):
         if getattr(old, name) != getattr(new, name):
             yield name, getattr(old, name), getattr(new, name)
+    if old.stop != new.stop:
+        yield "stop", old.stop or "never", new.stop or "never"
     if stored.stage != wanted.stage:
         yield _other_start(stored, wanted)
 

@@ -1,20 +1,18 @@
 """`study.json`: what a results folder holds."""
 
-import json
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
+import numpy as np
 import pydantic
 
-from evojax_lab.errors import InputError
 from evojax_lab.evolution.metrics import Metric
 from evojax_lab.kernels.lanes import Form
 from evojax_lab.parts.source import Fingerprint
 from evojax_lab.store.atomic import replacing
-from evojax_lab.study.record import StudyRecord, short_hash
+from evojax_lab.study.record import Position, StudyRecord, short_hash
+from evojax_lab.study.stored import FILE_NAME, FORMAT_VERSION, manifest_data
 
-FORMAT_VERSION = 3
-FILE_NAME = "study.json"
 Hash = Annotated[str, pydantic.Field(pattern="^[0-9a-f]+$")]  # and so safe as the name of a file
 
 
@@ -43,12 +41,17 @@ class Contents(pydantic.BaseModel):
     starts: dict[Hash, Hash] = {}  # from a hash of a cell's settings to the name of its starting genomes
     stage: int = 0  # which picks the random draws; it is 0 unless the study has a start
 
+    def cell_at(self, position: Position) -> str:
+        """Return the name of the cell at this place in the study's grid."""
+        return self.cells[np.ravel_multi_index(position or (0,), self.study.grid.shape or (1,))]
+
     @property
     def owner(self) -> dict[str, Any]:
         """Beside its cell and its code, all that decides a piece's numbers."""
         study = self.study.model_dump(include={"model", "seed", "record_every"})
         stage = {"stage": self.stage} if self.stage else {}  # which the pieces of format 2 do not mention
-        return study | stage | {"model_version": self.model_version, "metrics": sorted(self.metrics)}
+        stop = {"stop": self.study.stop.model_dump()} if self.study.stop else {}
+        return study | stage | stop | {"model_version": self.model_version, "metrics": sorted(self.metrics)}
 
     @property
     def suffix(self) -> str:
@@ -78,23 +81,7 @@ def write(folder: Path, manifest: Manifest) -> None:
 
 
 def read(folder: Path) -> Manifest:
-    path = folder / FILE_NAME
-    try:
-        data = json.loads(path.read_text(encoding="utf-8-sig"))
-        check_format(path, data["format_version"])
+    with manifest_data(folder) as data:
         if data["format_version"] == 1 and data["finished"]:  # which had only the study there
             data["finished"] = data | {"study": data["finished"]}
         return Manifest.model_validate(data)
-    except (FileNotFoundError, NotADirectoryError):
-        raise InputError(f"{folder} holds no run: it has no {FILE_NAME}") from None
-    except InputError:
-        raise
-    except (ValueError, KeyError, TypeError) as error:
-        raise InputError(
-            f"{path} is damaged ({str(error).splitlines()[0]}); restore it, or use another folder"
-        ) from None
-
-
-def check_format(path: Path, version: int) -> None:
-    if version > FORMAT_VERSION:
-        raise InputError(f"{path} has format {version}, and this evojax-lab reads up to {FORMAT_VERSION}; upgrade it")

@@ -13,6 +13,9 @@ import numpy as np
 
 from evojax_lab.store.atomic import replacing
 
+# Under a stop rule, a piece has this among its metrics: at each record, the generation in which a replicate has stopped
+# by then, or NaN. No metric can have the name.
+STOP_COLUMN = "stop/generation"
 _NAME = re.compile(r"(\d+)-(\d+)_(\d+)(\.checkpoint)?\.npz")
 
 
@@ -42,6 +45,15 @@ class Piece:
     @property
     def bytes(self) -> int:
         return sum(array.nbytes for array in (*self.state.values(), *self.metrics.values()))
+
+    @property
+    def last_generations(self) -> np.ndarray:
+        """The generation that each replicate's state belongs to, which is an earlier one where it has stopped."""
+        generations = np.full(len(self.replicates), self.generation, np.int32)
+        if STOP_COLUMN not in self.metrics:
+            return generations
+        stopped_at = self.metrics[STOP_COLUMN][:, -1]
+        return np.where(np.isnan(stopped_at), generations, stopped_at).astype(np.int32)
 
     def part(self, replicates: range) -> Self:
         """Some of the piece's replicates."""

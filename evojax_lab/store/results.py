@@ -12,12 +12,15 @@ import rich.console
 import xarray as xr
 
 from evojax_lab.errors import InputError
+from evojax_lab.evolution import Model
 from evojax_lab.parts.settings import whole_number
 from evojax_lab.store import checksum, manifest
 from evojax_lab.store.assembly import assemble
 from evojax_lab.store.folder import RESULTS_FILE, Folder
-from evojax_lab.store.pieces import DamagedPieceError
+from evojax_lab.store.genomes import genomes_from, is_of_genomes
+from evojax_lab.store.pieces import Piece
 from evojax_lab.study.given import Named, flattened
+from evojax_lab.study.stored import check_format
 
 
 def open_results(out: str | os.PathLike[str], partial: bool = False) -> xr.Dataset:
@@ -41,7 +44,7 @@ def open_results(out: str | os.PathLike[str], partial: bool = False) -> xr.Datas
                     return results.load()
     path = given / RESULTS_FILE if given.is_dir() else given
     if not path.exists():
-        advice = "; the run is unfinished, so repeat its command, or open it with partial=True"
+        advice = "; the run is unfinished, so repeat it, or open it with partial=True"
         raise InputError(f"{path} does not exist" + advice * (given / manifest.FILE_NAME).exists())
     stamp, cure = _stamp(path), "repeating its run writes it again"
     if not checksum.is_sound(path, _is_sealed(path)):
@@ -54,7 +57,7 @@ def open_results(out: str | os.PathLike[str], partial: bool = False) -> xr.Datas
         raise InputError(f"{path} cannot be read as results ({error}); {cure}") from None
     if not {"format_version", "study"} <= results.attrs.keys():
         raise InputError(f"{path} was not written by evojax-lab")
-    manifest.check_format(path, results.attrs["format_version"])
+    check_format(path, results.attrs["format_version"])
     return results
 
 
@@ -69,35 +72,43 @@ def final_state(out: str | os.PathLike[str], cell: Named = (), replicate: int = 
     >>> final_state("runs/first", {"learner.guesses": 10}, replicate=3)["genomes"].shape  # doctest: +SKIP
     (1000, 20)
     """
+    return {path: rows[0] for path, rows in final_piece(out, cell, replicate).state.items()}
+
+
+def final_piece(out: str | os.PathLike[str], cell: Named, replicate: int) -> Piece:
+    """Read one finished replicate of a run, as a piece with one row. The arguments are those of `final_state`."""
     folder = Folder(out)
     stored = folder.manifest()
-    study, shelf = stored.study, folder.shelf(stored)
-    replicate = whole_number("replicate", replicate, 0, study.replicates - 1)
-    number = np.ravel_multi_index(study.grid.position_of(flattened(cell)) or (0,), study.grid.shape or (1,))
-    [(replicates, file)] = shelf.furthest(stored.cells[number], range(replicate, replicate + 1))
-    if file is None or file.measured < study.generations:
-        raise InputError(f"replicate {replicate} of that cell is unfinished in {folder.path}")
-    try:
-        return {path: rows[0] for path, rows in shelf.read(file).part(replicates).state.items()}
-    except DamagedPieceError as error:
-        raise InputError(f"{error}; repeat the run to compute it again") from None
+    replicate = whole_number("replicate", replicate, 0, stored.study.replicates - 1)
+    name = stored.cell_at(stored.study.grid.position_of(flattened(cell)))
+    [piece] = folder.shelf(stored).finished_pieces(name, range(replicate, replicate + 1))
+    return piece
 
 
-def final_population(out: str | os.PathLike[str], cell: Named = (), replicate: int = 0) -> Any:
+def final_population(
+    out: str | os.PathLike[str], cell: Named = (), replicate: int = 0, *, model: Model | None = None
+) -> Any:
     """The genomes that a replicate's last generation measured: an array, or for a task's pytree, arrays by path.
 
     Args:
         out, cell, replicate: As for `final_state`.
+        model: The cell's, from `Study.model`. The genomes then come as the pytree that its `evaluate` takes.
 
     >>> final_population("runs/first", {"learner.guesses": 10}, replicate=3).shape  # doctest: +SKIP
     (1000, 20)
     """
     state = final_state(out, cell, replicate)
-    if not (
-        leaves := {path.removeprefix("genomes."): a for path, a in state.items() if path.partition(".")[0] == "genomes"}
-    ):
+    if not (leaves := {path.removeprefix("genomes."): array for path, array in state.items() if is_of_genomes(path)}):
         raise InputError(f"the state in {out} has no genomes, but {', '.join(state)}; final_state gives those")
-    return state.get("genomes", leaves)
+    if model is None:
+        return state.get("genomes", leaves)
+    stored, needed = (
+        {path: array.shape[1:] for path, array in arrays.items() if is_of_genomes(path)}
+        for arrays in (state, model.stored_shapes())
+    )
+    if stored != needed:
+        raise InputError(f"{out} holds genomes of the form {stored}, and this model has {needed}")
+    return genomes_from(model, state)
 
 
 def _spinner(text: str) -> contextlib.AbstractContextManager[object]:

@@ -4,6 +4,7 @@ import shutil
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
+from evojax_lab.errors import InputError
 from evojax_lab.store import manifest
 from evojax_lab.store.atomic import sync_folder
 from evojax_lab.store.bundles import Bundles
@@ -32,6 +33,24 @@ class Shelf:
 
     def furthest(self, cell: str, replicates: range | None = None) -> list[tuple[range, PieceFile | None]]:
         return furthest(self.files(cell), range(self.study.replicates) if replicates is None else replicates)
+
+    def finished_files(self, cell: str, replicates: range) -> list[tuple[range, PieceFile]]:
+        """Cut these replicates into runs, each with the file that holds it. Refuses any that is unfinished."""
+        files = []
+        for some, file in self.furthest(cell, replicates):
+            if file is None or file.measured < self.study.generations:
+                raise InputError(f"replicate {some.start} is unfinished in {self.folder}; repeat the run to finish it")
+            files.append((some, file))
+        return files
+
+    def finished_pieces(self, cell: str, replicates: range) -> Iterator[Piece]:
+        """Read these replicates as they ended, in order. Refuses any that is unfinished or damaged."""
+        for some, file in self.finished_files(cell, replicates):
+            try:
+                piece = self.read(file)
+            except DamagedPieceError as error:
+                raise InputError(f"{error}; repeat the run that made it") from None
+            yield piece.part(some)
 
     def read(self, file: PieceFile) -> Piece:
         """Raises `DamagedPieceError` also if the piece is of another study, or of code that this one never had."""

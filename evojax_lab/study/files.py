@@ -9,9 +9,9 @@ import os
 import re
 import sys
 import tomllib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 from evojax_lab.errors import InputError, unknown
 from evojax_lab.models import MODELS
@@ -20,9 +20,10 @@ from evojax_lab.parts.settings import Setting
 from evojax_lab.study.bundled import bundled
 from evojax_lab.study.cells import checked
 from evojax_lab.study.given import Named, flattened
+from evojax_lab.study.stored import FILE_NAME, study_in
 from evojax_lab.study.study import Study
 
-# A bundled study's name, a study file, a `Study`, a built-in model's name, or a model: a class or an object.
+# A bundled study's name, a study file, a run's folder, a `Study`, or a model: a name, a class or an object.
 Source: TypeAlias = Any
 
 _LARGEST_FILE = 2**22
@@ -40,18 +41,22 @@ def load(
     metrics: Sequence[Any] | None = None,
     record_every: int | None = None,
     start_from: Any = None,
+    stop: Mapping[str, Any] | Literal[False] | None = None,
 ) -> Study:
     """A checked study, with any changes on top. Nothing is compiled.
 
     Args:
         study: A bundled study's name, a study file, a `Study`, or a model: by name, as a class or already built.
+            A run's folder gives the study that made it, and imports the code that the study names, as a file does.
         settings: Values by dotted name. A `kind` may be a function, a class or an object.
         sweep: A list of values for each setting to sweep. The cells are the full grid.
         arms: A mapping of names to settings, a list of settings or a DataFrame. They are crossed with the sweep.
         replicates, generations, seed: How often, how long, and from which random numbers.
         metrics: Names or functions, in place of the defaults.
         record_every: Record generations 0, this, twice this and so on, and the last.
-        start_from: A run's folder, or genomes for every replicate or for each.
+        start_from: A run's folder, one genome, or a population for every replicate or for each.
+        stop: Such as `{"metric": "fitness_best", "above": 0.99}`, or with "below". A replicate ends in the first
+            generation that reaches that level. False removes the study's rule.
 
     Raises:
         InputError: If a setting is unknown, a cell is impossible, or an axis has no effect.
@@ -60,11 +65,11 @@ def load(
     {'learner.guesses': (0, 10, 30), 'landscape.k': (0, 5)}
     """
     whole = {"replicates": replicates, "generations": generations, "seed": seed, "metrics": metrics}
-    whole |= {"record_every": record_every, "start_from": start_from}
+    whole |= {"record_every": record_every, "start_from": start_from, "stop": stop}
     given = [*flattened(settings).items(), *((name, value) for name, value in whole.items() if value is not None)]
     if not isinstance(study, str | os.PathLike) or (path := _find(study)) is None:
         return checked((study if isinstance(study, Study) else _of_model(study)).changed(given, sweep, arms))
-    changed = _read(path).changed(given, sweep, arms)
+    changed = (study_in(path) if path.is_dir() else _read(path)).changed(given, sweep, arms)
     try:
         return checked(changed)
     except InputError as error:
@@ -72,16 +77,21 @@ def load(
 
 
 def _find(source: str | os.PathLike[str]) -> Path | None:
-    """None for a model's name."""
+    """Return the study file or the run's folder that `source` names, or None if it names a model.
+
+    A run's folder often has the name of its study, so text that is a bundled study's or a model's name means that.
+    """
     path, name = Path(source).expanduser(), str(source).lower()
-    if path.exists() and not path.is_dir():
+    if (path.exists() and not path.is_dir()) or (not isinstance(source, str) and (path / FILE_NAME).exists()):
         return path
     if name in bundled():
         return bundled()[name]
     if name in MODELS or re.fullmatch(r"[\w.]{2,}:[\w.]+", name):
         return None
+    if path.is_dir():
+        return path
     if path.suffix or len(path.parts) > 1:
-        raise InputError(f"{path}: there is no such study file")
+        raise InputError(f"{path}: there is no such study file or folder")
     raise unknown("study", str(source), [*bundled(), *MODELS])
 
 

@@ -13,6 +13,7 @@ import pydantic
 from evojax_lab.errors import InputError, unknown
 from evojax_lab.parts.own import name_of
 from evojax_lab.parts.settings import LARGEST_FLOAT32, Value, as_it_runs, spell
+from evojax_lab.study.stopping import StopRule
 
 ARM = "arm"
 Label: TypeAlias = int | str  # of an arm
@@ -80,6 +81,7 @@ class StudyRecord(pydantic.BaseModel):
     seed: int
     record_every: int = 1
     start_from: str | None = None
+    stop: StopRule | None = None
     metrics: list[str]
     settings: dict[str, Value]
     arms: list[tuple[Label, dict[str, Value]]] = []

@@ -26,6 +26,9 @@ def as_toml(study: Study) -> str:
     ):
         lines += ["", f"[{table}]"] if table else [""]
         lines += [_setting_line(study, name, setting) for name, setting in entries]
+    if study.stop:
+        lines += ["", "[stop]"]
+        lines += [f"{name} = {spell(value)}" for name, value in study.stop.model_dump(exclude_none=True).items()]
     for label, arm in study.arms.items():
         lines += ["", f"[arms.{spell(label)}]" if isinstance(label, str) else "[[arms]]"]
         lines += [f"{name} = {spell(value)}" for name, value in arm.items() if value is not None]

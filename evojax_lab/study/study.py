@@ -16,8 +16,10 @@ from evojax_lab.parts.own import Code
 from evojax_lab.parts.settings import Setting, Value, as_it_runs, spell
 from evojax_lab.study.given import CodeBook, Named, as_arms, flattened, is_list
 from evojax_lab.study.record import ARM, Grid, Label, StudyRecord, not_swept, place_of
+from evojax_lab.study.stopping import STOP, StopRule, changed_rule
 
 MOST_CELLS = 100_000
+GIVEN_GENOMES = "given genomes"  # what a record has as its `start_from`, where that was no folder
 RUN_SETTINGS = {
     "replicates": Setting(int, 20, "assumed", "Independent runs of each cell", 1, 10**7),
     "generations": Setting(int, 100, "assumed", "Generations, counting the random one as 0", 1, 10**7),
@@ -25,6 +27,11 @@ RUN_SETTINGS = {
     "record_every": Setting(int, 1, "assumed", "Generations between records; the last is recorded too", 1, 10**7),
 }
 _OF_THE_WHOLE_STUDY = (*RUN_SETTINGS, "metrics", "start_from")
+
+
+def is_of_whole_study(name: str) -> bool:
+    """Return whether a name is of something that all cells share, and so is no setting of a model."""
+    return name in _OF_THE_WHOLE_STUDY or name.startswith(f"{STOP}.")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -45,6 +52,7 @@ class Study:
     start_from: Any = dataclasses.field(default=None, compare=False)  # a run's folder, or genomes
     inherited: frozenset[str] = frozenset()  # the axes that came with a bundled study
     kernel: str = "auto"  # of the built model that the study was made from
+    stop: StopRule | None = None
 
     @property
     def model_type(self) -> type[Runnable]:
@@ -114,6 +122,7 @@ class Study:
             [number] = place_of({ARM: list(study.arms)}, {ARM: given.pop(ARM)}, {}).values()
             study = dataclasses.replace(study, arms={}).changed(list(study.arms.values())[number])
         whole = {name: given.pop(name) for name in _OF_THE_WHOLE_STUDY if name in given}
+        of_stop_rule = {name: given.pop(name) for name in list(given) if study._is_of_stop_rule(name)}
         # Names stay taken while anything that is kept, or anything that is given, spells them out.
         kept = [value for name, value in {**study.settings, **study.sweep}.items() if name not in {*given, *axes}]
         metrics = whole.get("metrics", study.metrics)
@@ -122,7 +131,7 @@ class Study:
         )
         given, new_arms = study._with_kinds_named(book, given), {}
         for label, arm in study.arms.items():
-            for name in arm.keys() & _OF_THE_WHOLE_STUDY:
+            for name in filter(is_of_whole_study, arm):
                 raise InputError(f"arm {spell(label)}: {name} is of the whole study; give it above the first arm")
             new_arms[label] = study._with_kinds_named(book, arm)
         axes = {name: study._axis_of_names(book, name, values) for name, values in axes.items()}
@@ -143,6 +152,7 @@ class Study:
             arms=new_arms,
             metrics=_metric_names(book, whole["metrics"]) if "metrics" in whole else study.metrics,
             start_from=whole.get("start_from", study.start_from),
+            stop=changed_rule(study.stop, of_stop_rule),
             inherited=study.inherited - axes.keys(),
             **run,
         )
@@ -157,7 +167,8 @@ class Study:
             name=self.name,
             model=self.model_kind,
             **{name: getattr(self, name) for name in RUN_SETTINGS},
-            start_from=str(self.start_from) if is_path else None if self.start_from is None else "given genomes",
+            start_from=str(self.start_from) if is_path else None if self.start_from is None else GIVEN_GENOMES,
+            stop=self.stop,
             metrics=list(self.metrics),
             settings={name: value for name, value in fixed.items() if name not in self.sweep},
             arms=[(label, dict(arm)) for label, arm in self.arms.items()],
@@ -197,6 +208,12 @@ class Study:
                     found.setdefault(dotted, []).append(setting)
         return found
 
+    def _is_of_stop_rule(self, name: str) -> bool:
+        """A model of the user's may have a parameter called stop, and then that name alone is its setting."""
+        if name != STOP:
+            return name.startswith(f"{STOP}.")
+        return self.model_kind in MODELS or STOP not in self.declared
+
     def _code_names(self) -> list[Any]:
         kinds = (kind for slot in self.model_type.slots() for kind in self.grid.values_of(f"{slot}.kind"))
         return [self.model_kind, *kinds, *self.metrics]
@@ -208,7 +225,7 @@ class Study:
         return {n: v for part in parts for n, v in part.items()} | {n: v for n, v in values.items() if n not in slots}
 
     def _axis_of_names(self, book: CodeBook, name: str, values: Any) -> tuple[Any, ...]:
-        if name in (*_OF_THE_WHOLE_STUDY, ARM):
+        if name == ARM or is_of_whole_study(name):
             raise InputError(f"{name} cannot be swept; give it one value")
         if not is_list(values) or not 0 < len(values) <= MOST_CELLS:
             shown = f"{len(values):,} values" if is_list(values) else spell(values)

@@ -25,7 +25,7 @@ from evojax_lab.sweep.evidence import computes_alike
 from evojax_lab.sweep.progress import Reporter
 from evojax_lab.version import VERSION
 
-_RESUME = "Finished work is kept: repeat the command to go on"
+_RESUME = "Finished work is kept: repeat the run to go on"
 _checked_code: set[tuple[str, str]] = set()  # on a worker
 
 
@@ -164,7 +164,7 @@ class ClusterPool:
         except KilledWorker:
             raise ClusterError(
                 "workers keep dying on one chunk, most often for lack of memory. Raise their --memory-limit, "
-                f"or lower --chunk. {_RESUME}"
+                f"or lower the batch with chunk=N. {_RESUME}"
             ) from None
         except ImportError as error:
             raise InputError(f"a worker cannot import your code ({error}); install that there. {_RESUME}") from None

@@ -126,8 +126,9 @@ def reconciled(
         if versions and (doubt := doubt_about(versions, evidence)):
             if not accept:
                 raise InputError(
-                    f"the code of {evidence.name} {doubt} for the results in {folder}, and "
-                    "nothing there was changed. Use another folder, or go on despite that with --accept-code"
+                    f"the code of {evidence.name} {doubt} for the results in {folder}, and nothing there was changed. "
+                    "Use another folder, start this one afresh with overwrite=True, or go on despite that with "
+                    + ("accept_code=True" if versions[-1].source else "accept_code=True (--accept-code in a command)")
                 )
             versions.append(evidence.model_copy(update={"accepted": True}))
         elif not any(

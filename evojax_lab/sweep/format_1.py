@@ -35,7 +35,7 @@ def converted(stored: Manifest, plan: Plan, accept_code: bool) -> Manifest:
     if (own := own_code(study)) and not accept_code:
         raise InputError(
             f"{path} has format 1, which cannot tell whether {', '.join(own)} has changed. "
-            "If it has not, go on with --accept-code"
+            "If it has not, go on with accept_code=True"
         )
     finished = stored.finished and _contents(stored.finished, plan)
     return Manifest(**dict(_contents(stored, plan)), kernel=stored.kernel, finished=finished)

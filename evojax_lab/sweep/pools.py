@@ -5,7 +5,7 @@ import queue
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 import jax
 
@@ -16,6 +16,7 @@ from evojax_lab.sweep.devices import Capacity, local_capacity
 
 _GRACE_SECONDS = 7.0  # within the 10 that container runtimes allow, and Slurm's 30
 _MOST_COMPILERS = 8
+Result = TypeVar("Result")
 
 
 class Pool(Protocol):
@@ -56,10 +57,15 @@ class LocalPool:
             on_progress(generations)
             return not self._stopping.is_set()
 
-        def on_idle_device() -> list[Piece]:
+        return self.start(lambda device: evolve(chunk, device, carry_on))
+
+    def start(self, function: Callable[[Any], Result]) -> Future[Result]:
+        """Call `function(device)` on a worker's thread, as soon as a device is idle."""
+
+        def on_idle_device() -> Result:
             device = self._idle.get()
             try:
-                return evolve(chunk, device, carry_on)
+                return function(device)
             finally:
                 self._idle.put(device)
 

@@ -63,10 +63,10 @@ class Programs:
         self._map: Callable[..., Any] = _all_at_once
         once = often = dict[str, int]()
         if platform == "cpu" or batching.fixed:
-            self._map = functools.partial(_in_turn, batching.fixed or together, batching.always_vmapped)
+            self._map = functools.partial(map_in_turns, batching.fixed or together, batching.always_vmapped)
             once, often = map(accepted, (_ONCE_ON_A_CPU, WIDEST_VECTORS) if platform == "cpu" else [_NO_AUTOTUNING] * 2)
         # A user's code draws genomes and environments off lanes, where it may round by the size of the batch.
-        self._map_start = functools.partial(_in_turn, 1, False) if batching.always_vmapped else self._map
+        self._map_start = functools.partial(map_in_turns, 1, False) if batching.always_vmapped else self._map
         self.start, self.restore = (jax.jit(program, compiler_options=once) for program in (self._start, self._restore))
         self.advance = jax.jit(self._advance, compiler_options=often)
         self._tracing = threading.Lock()
@@ -130,6 +130,11 @@ def programs_for(model: Runnable, platform: str, generations: int, together: int
         return _programs(jax.tree.structure(model), platform, block_length(generations), together, batching)
 
 
+def compiler_options(platform: str) -> dict[str, int]:
+    """Return the options for a program in which agents live, if it is to round as a run's programs do."""
+    return accepted(WIDEST_VECTORS if platform == "cpu" else _NO_AUTOTUNING)
+
+
 def block_length(generations: int) -> int:
     """A power of two, so that a somewhat longer run needs no new compilation."""
     return min(_LONGEST_BLOCK, max(32, 1 << (generations - 1).bit_length()))
@@ -148,7 +153,7 @@ def _all_at_once(function: Callable[..., Any], live: ArrayLike, *args: Any) -> A
     return jax.vmap(function)(*args)
 
 
-def _in_turn(size: int, always_vmapped: bool, function: Callable[..., Any], live: ArrayLike, *args: Any) -> Any:
+def map_in_turns(size: int, always_vmapped: bool, function: Callable[..., Any], live: ArrayLike, *args: Any) -> Any:
     """Map a function over the first `live` rows of its arguments, `size` rows at a time.
 
     A last turn that would pass the end of the batch starts earlier, and repeats some work. A batch that is narrower
@@ -157,7 +162,7 @@ def _in_turn(size: int, always_vmapped: bool, function: Callable[..., Any], live
     width = len(jax.tree.leaves(args)[0])
     if width < size:
         filled = jax.tree.map(lambda rows: rows[np.minimum(np.arange(size), width - 1)], args)
-        return jax.tree.map(lambda rows: rows[:width], _in_turn(size, always_vmapped, function, live, *filled))
+        return jax.tree.map(lambda rows: rows[:width], map_in_turns(size, always_vmapped, function, live, *filled))
 
     @jax.jit
     def turn(*rows: Any) -> Any:

@@ -124,7 +124,7 @@ class Schedule:
 
 def _fitting(piece: Piece, model: Runnable, folder: Path) -> Piece:
     """Code that was accepted in place of other code may keep another state."""
-    stored, wanted = {path: rows.shape[1:] for path, rows in piece.state.items()}, _stored_shapes(ByStructure(model))
+    stored, wanted = {path: rows.shape[1:] for path, rows in piece.state.items()}, stored_shapes(ByStructure(model))
     if stored != wanted:
         raise InputError(
             f"{folder} holds states of the form {stored}, and the code now has {wanted}; use another folder"
@@ -133,5 +133,6 @@ def _fitting(piece: Piece, model: Runnable, folder: Path) -> Piece:
 
 
 @functools.lru_cache(256)
-def _stored_shapes(key: ByStructure) -> dict[str, Any]:
+def stored_shapes(key: ByStructure) -> dict[str, Any]:
+    """Return, by path, the shape of each array that a folder stores of one of this model's replicates."""
     return {path: array.shape for path, array in key.model.stored_shapes().items()}

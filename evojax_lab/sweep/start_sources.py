@@ -12,7 +12,6 @@ import numpy as np
 from evojax_lab.errors import InputError
 from evojax_lab.evolution.runnable import Arrays, by_path
 from evojax_lab.store.manifest import Manifest
-from evojax_lab.store.pieces import DamagedPieceError
 from evojax_lab.store.shelf import Shelf
 from evojax_lab.study.record import ARM
 
@@ -41,13 +40,7 @@ class StoredStates(NamedTuple):
     replicates: int
 
     def blocks(self, replicates: range) -> Iterator[Block]:
-        for some, file in self.shelf.furthest(self.cell, replicates):
-            if file is None or file.measured < self.shelf.study.generations:
-                raise InputError(f"the run in {self.shelf.folder} is unfinished")
-            try:
-                yield some, self.shelf.read(file).part(some).state
-            except DamagedPieceError as error:
-                raise InputError(f"{error}; repeat the run that made it") from None
+        return ((piece.replicates, piece.state) for piece in self.shelf.finished_pieces(self.cell, replicates))
 
 
 class GivenStates(NamedTuple):
@@ -62,20 +55,23 @@ class GivenStates(NamedTuple):
 
         Args:
             given: An array, a pytree, or arrays by path as `final_state` and `final_population` give them. It holds
-                one state for all replicates, or one for each along a first axis.
+                one state for all replicates, or one for each along a first axis. For a model with a population, it
+                may also be one genome, of which every agent is then a copy.
             root: The path under which the model stores what a start replaces.
             wanted: The shape of each array of one replicate's state, by path.
             replicates: How many the study has. Any further rows are left aside.
         """
         arrays = {path: rows for path, rows in _by_path(given, root, wanted).items() if path.startswith(root)}
         check_paths(arrays, wanted)
+        if root and all(arrays[path].shape == shape.shape[1:] for path, shape in wanted.items()):
+            arrays = {path: np.broadcast_to(genes, wanted[path].shape) for path, genes in arrays.items()}
         is_shared = all(arrays[path].ndim <= shape.ndim for path, shape in wanted.items())
         for path, shape in wanted.items():
             rows = arrays[path]
             if rows.shape[0 if is_shared else 1 :] != shape.shape or rows.dtype.kind not in "biuf":
                 raise InputError(
                     f"{path} is {rows.dtype} of shape {rows.shape}, but must be numbers of shape {shape.shape}, "
-                    "for all replicates or for each"
+                    "for all replicates or for each" + (f", or of shape {shape.shape[1:]} for one genome" if root else "")
                 )
         if is_shared:
             arrays = {path: np.broadcast_to(one, (replicates, *one.shape)) for path, one in arrays.items()}
@@ -111,7 +107,7 @@ class SourceRun:
             position = self._grid.position_of({name: values[name] for name in names if name in values})
         except InputError as error:
             raise InputError(f"a cell starts from the cell there that has its own settings, so {error}") from None
-        return self.manifest.cells[np.ravel_multi_index(position, self._grid.shape)]
+        return self.manifest.cell_at(position)
 
     def _cells_by_values(self, names: tuple[str, ...]) -> dict[tuple[Any, ...], list[str]]:
         index = collections.defaultdict(list)
@@ -133,7 +129,9 @@ def _by_path(given: Any, root: str, wanted: Arrays) -> dict[str, np.ndarray]:
         return {path: _as_stored(rows) for path, rows in given.items()}
     if len(wanted) == 1 and (isinstance(given, list) or hasattr(given, "shape")):
         return dict.fromkeys(wanted, _as_stored(given))
-    return {path: np.asarray(rows) for path, rows in by_path(eqx.filter(given, eqx.is_array_like), root).items()}
+    arrays, with_numbers = (by_path(eqx.filter(given, kind), root) for kind in (eqx.is_array, eqx.is_array_like))
+    # A Python number that the model does not store, such as a module's dropout rate, is a constant and no gene.
+    return {path: np.asarray(rows) for path, rows in with_numbers.items() if path in arrays or path in wanted}
 
 
 def _as_stored(rows: Any) -> np.ndarray:

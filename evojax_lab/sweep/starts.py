@@ -16,7 +16,7 @@ from evojax_lab.evolution.streams import LAST_STAGE
 from evojax_lab.store.folder import Folder
 from evojax_lab.store.manifest import FILE_NAME, Manifest
 from evojax_lab.study.record import ARM, Position, short_hash
-from evojax_lab.study.study import Study
+from evojax_lab.study.study import GIVEN_GENOMES, Study
 from evojax_lab.sweep.start_copies import StartCopies
 from evojax_lab.sweep.start_sources import Block, GivenStates, SourceRun, StateSource, StoredStates, check_paths
 
@@ -118,6 +118,8 @@ class Starts:
         if not (
             stored and stored.stage and Folder(str(stored.study.start_from)).path.resolve() == source.path.resolve()
         ):
+            if self._study.start_from == GIVEN_GENOMES:
+                raise InputError("this study was loaded from a run that was given its genomes; give start_from again")
             raise InputError(f"start_from = {source.path}: there is no run there (from {Path.cwd()})")
         self._copied, self.stage = stored, stored.stage
 

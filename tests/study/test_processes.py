@@ -212,7 +212,7 @@ def test_a_clusters_troubles_each_give_one_message_that_says_how_to_go_on(cluste
     def message(process, status):
         lines = finish(process, status)[1].splitlines()
         assert not [line for line in lines if "Traceback" in line]
-        assert lines[-1].endswith("repeat the command to go on")
+        assert lines[-1].endswith("repeat the run to go on")
         return lines[-1]
 
     with distributed.Client(address, timeout=120, set_as_default=False) as client:
@@ -226,4 +226,4 @@ def test_a_clusters_troubles_each_give_one_message_that_says_how_to_go_on(cluste
     processes[0].kill()
     [lost] = finish(waiting, 1)[1].splitlines()
     assert "scheduler was lost" in lost
-    assert lost.endswith("repeat the command to go on")
+    assert lost.endswith("repeat the run to go on")

@@ -43,7 +43,7 @@ def landscape(source, level):
 @pytest.mark.parametrize("source", slow_except(EDITS, "global", "rare string", "callback"))
 def test_edited_code_does_not_extend_old_results_and_the_same_code_does(source, tmp_path, lenient):
     lab.run(TINY, out=tmp_path, **landscape(source, 1))
-    with pytest.raises(lab.InputError, match=r"edited:land computes something else.*--accept-code"):
+    with pytest.raises(lab.InputError, match=r"edited:land computes something else.*with accept_code=True$"):
         lab.run(TINY, out=tmp_path, replicates=3, **landscape(source, 100))
     assert "accepted_code" not in lab.run(TINY, out=tmp_path, **landscape("'A docstring'\n" + source, 1)).attrs
 

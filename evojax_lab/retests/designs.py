@@ -1,0 +1,102 @@
+"""What a retest tests: for each cell of a stored run, the model that it evolved under and the one that it now meets."""
+
+import functools
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from evojax_lab.errors import InputError
+from evojax_lab.evolution import Model
+from evojax_lab.evolution.conformance import problems
+from evojax_lab.evolution.runnable import ByStructure
+from evojax_lab.retests.stored_run import Populations, StoredRun
+from evojax_lab.study.cells import Templates
+from evojax_lab.study.given import Named, flattened
+from evojax_lab.study.record import ARM, Position, short_hash
+from evojax_lab.study.study import Study, is_of_whole_study
+
+
+class TestedCell(NamedTuple):
+    """One distinct cell of a retest.
+
+    Attributes:
+        positions: The places in the run's grid that it fills.
+        evolved: The model of the run, which decides who the champion is.
+        tested: The same with the retest's settings.
+    """
+
+    positions: list[Position]
+    evolved: Model
+    tested: Model
+
+    def fitted(self, populations: Populations) -> Populations:
+        """Return the stored populations with only the arrays that the tested model's lives need."""
+        arrays = {path: populations.arrays[path] for path in _arrays_of_lives(ByStructure(self.tested))}
+        if self.tested is not self.evolved:
+            try:
+                for path, rows in populations.genomes.items():
+                    self.tested.check_start(path, rows)
+            except InputError as error:
+                raise InputError(f"the retest's settings do not suit the stored genomes: {error}") from None
+        return populations._replace(arrays=arrays)
+
+
+def tested_cells(run: StoredRun, settings: Named, platform: str) -> list[TestedCell]:
+    """Build and check the models of a retest. Cells that it cannot tell apart are tested once.
+
+    Args:
+        run: The folder.
+        settings: Values that replace those of the run in every cell, even where the run swept them.
+        platform: Of the devices that will run it.
+    """
+    given, grid = flattened(settings), run.study.grid
+    changed = _with_settings(run.study, given)
+    templates, cells = Templates(changed), dict[tuple[str, str], TestedCell]()
+    for position in grid.positions():
+        kept = tuple(index for axis, index in zip(grid.axes, position, strict=True) if axis in changed.grid.axes)
+        values = changed.grid.values(kept)
+        template = templates(values)
+        key = run.manifest.cell_at(position), short_hash(template.identifying(values))
+        if key not in cells:
+            evolved = run.model_at(position, platform)
+            tested = run.as_it_ran(template, values, platform) if given else evolved
+            if given:
+                _check_same_agents(ByStructure(evolved), ByStructure(tested), ", ".join(given))
+            cells[key] = TestedCell([], evolved, tested)
+        cells[key].positions.append(position)
+    return list(cells.values())
+
+
+def _with_settings(study: Study, given: Mapping[str, Any]) -> Study:
+    """Return the study with these settings in every cell. An axis that they name is gone from it."""
+    for name in given:
+        if name == ARM or is_of_whole_study(name):
+            raise InputError(f"{name} is not a setting of the model, so a retest's settings cannot have it")
+    arms = {label: {name: v for name, v in arm.items() if name not in given} for label, arm in study.arms.items()}
+    return study.changed(given, arms=arms or None)
+
+
+@functools.lru_cache(256)
+def _check_same_agents(evolved: ByStructure, tested: ByStructure, names: str) -> None:
+    """Refuse settings under which the stored agents cannot live. `names` lists them for the message."""
+    if tested.model.probes() and (found := problems(tested.model)):
+        raise InputError(f"the retest's settings ({names}) cannot be used: {'; '.join(found)}")
+    stored, needed = _arrays_of_lives(evolved), _arrays_of_lives(tested)
+    # Teachers that are not needed can be left out, but no part of a genome can.
+    for path in sorted(needed.keys() | {path for path in stored if path.startswith("genomes")}):
+        if stored.get(path) != needed.get(path):
+            raise InputError(
+                f"the retest's settings ({names}) change the form of {path} from {stored.get(path, 'nothing')} to "
+                f"{needed.get(path, 'nothing')}, so the stored agents cannot live under them"
+            )
+
+
+@functools.lru_cache(256)
+def _arrays_of_lives(key: ByStructure) -> dict[str, str]:
+    """Describe, by path, the dtype and the shape of each stored array that a model's lives read."""
+    return {
+        path: f"{np.dtype(array.dtype)}{list(array.shape)}"
+        for path, array in key.model.stored_shapes().items()
+        if path.startswith(("genomes", "teachers"))
+    }

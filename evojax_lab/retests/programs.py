@@ -1,0 +1,237 @@
+"""The compiled programs in which stored agents live: in their last generation again, or in held-out environments."""
+
+import functools
+import threading
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, ArrayLike, PRNGKeyArray
+
+from evojax_lab.evolution import Model, State, init_key, step_key
+from evojax_lab.evolution.laned import placed, with_kernel
+from evojax_lab.evolution.runnable import ByStructure
+from evojax_lab.kernels import lanes
+from evojax_lab.kernels.cost import cost_of, size_in_bytes
+from evojax_lab.kernels.draws import substream
+from evojax_lab.kernels.lanes.forms import BLOCK_SIZES
+from evojax_lab.kernels.reductions import fittest
+from evojax_lab.retests.scores import Lives
+from evojax_lab.retests.stored_run import Populations
+from evojax_lab.store.genomes import genomes_from
+from evojax_lab.sweep.programs import compiler_options, map_in_turns
+from evojax_lab.task import Task
+
+_HELD_OUT_GENERATION = 2**32 - 2  # which no run reaches, so its keys are not among those that evolution used
+_PROGRAMS_KEPT = 16
+_MOST_STEPS_IN_A_CALL, _MOST_BYTES_RETURNED = 256, 2**24
+_ONE_AT_A_TIME = threading.Lock()
+
+
+class _Limits(NamedTuple):
+    """How much a kind of device takes on."""
+
+    agents: int  # that live side by side
+    working_bytes: int  # that those may need
+    operations: float  # in one call, after which progress is shown and an interruption is noticed
+
+
+# 96 agents are one tile of lanes, and a whole number of each form's blocks.
+_ON_A_CPU, _ON_AN_ACCELERATOR = _Limits(96, 2**24, 1e10), _Limits(2**14, 2**30, 1e12)
+
+
+def held_out_keys(seed: ArrayLike, replicate: ArrayLike, number: ArrayLike) -> tuple[PRNGKeyArray, PRNGKeyArray]:
+    """Return the key of one of a replicate's held-out environments, and the key of the lives in it.
+
+    They do not depend on the cell, so all cells meet the same environments.
+    """
+    key, number = step_key(seed, replicate, _HELD_OUT_GENERATION), jnp.asarray(number, jnp.uint32)
+    return substream(key, number, 0), substream(key, number, 1)
+
+
+def lives_in_company(model: Model) -> bool:
+    """Return whether an agent's life depends on others, so that a champion must be tested in its population."""
+    return isinstance(model, Task) and bool(model.culture.teachers or model.task.has("live_together"))
+
+
+class _Program:
+    """A jitted function that is compiled once for each device and shape, however many threads call it."""
+
+    def __init__(self, function: Callable[..., Any], platform: str) -> None:
+        self._jitted = jax.jit(function, compiler_options=compiler_options(platform))
+        self._compiled: dict[object, jax.stages.Compiled] = {}
+        self._lock = threading.Lock()
+
+    def __call__(self, device: jax.Device, *arguments: Any) -> Any:
+        """Run it on a device, and return its results as NumPy arrays."""
+        arguments = jax.device_put(arguments, device)
+        key = device, tuple(array.shape for array in jax.tree.leaves(arguments))
+        with self._lock:
+            if key not in self._compiled:
+                self._compiled[key] = self._jitted.lower(*arguments).compile()
+        return jax.device_get(self._compiled[key](*arguments))
+
+
+class LastGeneration:
+    """Lets the last populations of a cell's replicates live the lives of their last generation again."""
+
+    def __init__(self, model: Model, device: jax.Device) -> None:
+        self._model, self._device = _on_device(model, device), device
+        with _ONE_AT_A_TIME:
+            self._program = _last_generation_program(ByStructure(self._model), device.platform)
+
+    def champions(self, populations: Populations, count: int, seed: int, stage: int) -> tuple[np.ndarray, np.ndarray]:
+        """Return the place of the fittest agent in each of the first `count` populations, and its fitness.
+
+        The other populations are padding. `seed` and `stage` are the run's.
+        """
+        numbers = np.int32(count), np.uint32(seed), np.uint32(stage)
+        places, fitness = self._program(self._device, self._model, populations, *numbers)
+        return places[:count], fitness[:count]
+
+
+class HeldOutLives:
+    """Lets a cell's stored agents live in held-out environments.
+
+    A *trial* is one replicate in one environment. A call takes up to `trials_in_a_call` of them.
+
+    Args:
+        model: The cell's, with any settings of the retest.
+        device: To run on.
+        alone: Whether each replicate has one agent, in place of its whole population.
+    """
+
+    def __init__(self, model: Model, device: jax.Device, alone: bool) -> None:
+        self._model, self._device = _on_device(model, device), device
+        with _ONE_AT_A_TIME:
+            self._program, self._shape = _held_out_program(ByStructure(self._model), device.platform, alone)
+        self.trials_in_a_call = self._shape[0] * self._shape[1]
+
+    def live(self, populations: Populations, seed: int, rows: np.ndarray, environments: np.ndarray) -> Lives:
+        """Run a trial for each of these rows of `populations`, in the environment with the number beside it."""
+        trials = (np.resize(numbers.astype(np.uint32), self._shape) for numbers in (rows, environments))
+        steps = np.int32(-(-len(rows) // self._shape[1]))
+        lives = self._program(self._device, self._model, populations, np.uint32(seed), steps, *trials)
+        return jax.tree.map(lambda values: values.reshape(-1, *values.shape[2:])[: len(rows)], lives)
+
+
+def _on_device(model: Model, device: jax.Device) -> Model:
+    """Return the model as a run compiles it for this device."""
+    return placed(model.generic(device.platform), device).model
+
+
+@functools.lru_cache(_PROGRAMS_KEPT)
+def _last_generation_program(key: ByStructure, platform: str) -> _Program:
+    batching, together = key.model.batching(platform), _populations_together(key.model, platform)
+
+    def program(model: Model, populations: Populations, count: Array, seed: Array, stage: Array) -> Any:
+        def environment(replicate: Array, generation: Array) -> Any:
+            return model.init(init_key(seed, replicate), generation).environment
+
+        def champion(population: Populations, environment: Any) -> tuple[Array, Array]:
+            life_key = substream(step_key(seed, population.replicates, population.generations, stage), 0)
+            fitness = model._live(life_key, _state_of(model, population, environment)).fitness
+            return fittest(fitness), fitness[fittest(fitness)].astype(jnp.float32)
+
+        # Environments are drawn apart from the lives, and both in the batches of a run, so that they round as they did.
+        size = batching.fixed or min(together, len(populations.replicates))
+        drawn_together = 1 if batching.always_vmapped else size
+        environments = map_in_turns(drawn_together, False, environment, count, *populations[:2])
+        return map_in_turns(size, batching.always_vmapped, champion, count, populations, environments)
+
+    return _Program(program, platform)
+
+
+@functools.lru_cache(_PROGRAMS_KEPT)
+def _held_out_program(key: ByStructure, platform: str, alone: bool) -> tuple[_Program, tuple[int, int]]:
+    """Return the program, and the shape of its trials: the steps of its loop, and the trials in each step.
+
+    The trials in a step depend on the model alone, so a life rounds alike however many others are tested.
+    """
+    model, limits = key.model, _ON_A_CPU if platform == "cpu" else _ON_AN_ACCELERATOR
+    trial = _agent_trial if alone else _population_trial
+    stored = model.stored_shapes()
+    if alone:
+        stored = {path: jax.ShapeDtypeStruct((1, *rows.shape[1:]), rows.dtype) for path, rows in stored.items()}
+    example = Populations(np.uint32(0), np.int32(0), stored), jax.random.key(0), jax.random.key(0)
+    plain = with_kernel(model, "vmap")  # which is the quickest to trace, and has no padding to count
+    cost, outcome = cost_of(trial, plain, *example), jax.eval_shape(trial, plain, *example)
+    if alone:
+        together = max(1, min(limits.agents, limits.working_bytes // max(cost.working_bytes, 1)))
+    else:
+        together = _populations_together(model, platform)
+    affordable = min(limits.operations // cost.operations, _MOST_BYTES_RETURNED // size_in_bytes(outcome))
+    steps = max(1, min(_MOST_STEPS_IN_A_CALL, int(affordable) // together))
+    is_task_on_lanes = alone and platform == "cpu" and isinstance(model, Task) and model.kernel != "vmap"
+
+    def program(model: Model, populations: Populations, seed: Array, steps: Array, rows: Array, numbers: Array) -> Any:
+        def step(rows: Array, numbers: Array) -> Lives:
+            chosen = jax.tree.map(lambda values: values[rows], populations)
+            arguments = chosen, *jax.vmap(functools.partial(held_out_keys, seed))(chosen.replicates, numbers)
+            if is_task_on_lanes:
+                return _task_trials_on_lanes(model, *arguments)
+            if together > 1:
+                return jax.vmap(functools.partial(trial, model))(*arguments)
+            lives = trial(model, *jax.tree.map(lambda values: values[0], arguments))
+            return jax.tree.map(lambda values: values[None], lives)
+
+        return map_in_turns(1, False, step, steps, rows, numbers)
+
+    return _Program(program, platform), (steps, together)
+
+
+def _populations_together(model: Model, platform: str) -> int:
+    """Return how many whole populations a device should take side by side."""
+    if fixed := model.batching(platform).fixed:
+        return fixed
+    if platform == "cpu":
+        return model.replicates_together(1)
+    limits = _ON_AN_ACCELERATOR
+    return max(1, min(4 * limits.agents // model.population, limits.working_bytes // model.footprint().working_bytes))
+
+
+def _state_of(model: Model, population: Populations, environment: Any) -> State:
+    """Return one replicate's stored population, in this environment, as the state that `Model._live` takes."""
+    blank = model.init(jax.random.key(0))  # XLA drops these draws, since nothing uses them
+    state = model.restored(blank._replace(genomes=model.pack(blank.genomes)), population.arrays)
+    return state._replace(environment=environment, generation=population.generations)
+
+
+def _population_trial(
+    model: Model, population: Populations, environment_key: PRNGKeyArray, life_key: PRNGKeyArray
+) -> Lives:
+    """Let one replicate's population live in a fresh environment, with its teachers and in its groups."""
+    state = _state_of(model, population, model._draw_environment(environment_key))
+    return _as_lives(model, model._live(life_key, state))
+
+
+def _agent_trial(model: Model, agent: Populations, environment_key: PRNGKeyArray, life_key: PRNGKeyArray) -> Lives:
+    """Let a population of one live in a fresh environment. Under `vmap`, such populations share lanes."""
+    if (form := getattr(model, "form", None)) in BLOCK_SIZES and form != "one at a time":
+        model = with_kernel(model, "auto", "vmap")  # or the one agent would be padded to a whole block
+    environment = model._draw_environment(environment_key)
+    return _as_lives(model, model.evaluate(life_key, genomes_from(model, agent.arrays), environment))
+
+
+def _task_trials_on_lanes(model: Any, agents: Populations, environment_keys: Array, life_keys: Array) -> Lives:
+    """Give what `_agent_trial` does under `vmap`, but with each environment drawn on its agent's lane.
+
+    That is another program than the run's, in which agents shared an environment, so its form is chosen anew.
+    """
+
+    def life(genes: Any, environment_key: PRNGKeyArray, key: PRNGKeyArray) -> Any:
+        return model.task.live(key, genes, model.task.environment(environment_key))._replace(learned=None)
+
+    genes = jax.tree.map(lambda rows: rows[:, 0], genomes_from(model, agents.arrays))
+    first_agents_keys = jax.vmap(lambda key: substream(substream(key, 0), 0))(life_keys)  # as `evaluate` derives it
+    arguments = genes, environment_keys, first_agents_keys
+    form = lanes.choose(lambda: lanes.trace_life(life, arguments)[0], "cpu", len(life_keys)).form
+    return jax.tree.map(lambda values: values[:, None], _as_lives(model, lanes.mapped(life, form)(*arguments)))
+
+
+def _as_lives(model: Model, lives: Any) -> Lives:
+    """Keep, of what a model's agents' lives came to, what a retest scores."""
+    evaluations = model._evaluations(lives)[: len(lives.fitness)]
+    return Lives(lives.fitness, evaluations, dict(getattr(lives, "measures", {})))

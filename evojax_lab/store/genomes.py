@@ -1,0 +1,20 @@
+"""The genomes among a state's stored arrays, which a folder keeps by path."""
+
+from typing import Any
+
+import jax
+
+from evojax_lab.evolution import Model
+from evojax_lab.evolution.runnable import Arrays, from_paths
+
+_ROOT = "genomes"
+
+
+def is_of_genomes(path: str) -> bool:
+    """Return whether the stored array at this path is the genomes, or one leaf of them."""
+    return path.partition(".")[0] == _ROOT
+
+
+def genomes_from(model: Model, arrays: Arrays) -> Any:
+    """Return stored genomes as the model's pytree, in its dtypes. The arrays may have any leading axes, or none."""
+    return from_paths(jax.eval_shape(model.init, jax.random.key(0)).genomes, arrays, _ROOT)
