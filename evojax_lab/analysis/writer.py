@@ -1,7 +1,6 @@
 """Writing a report: a page that stands alone, with its figures beside it as PNG and PDF."""
 
 import base64
-import hashlib
 import io
 import itertools
 import re
@@ -16,9 +15,10 @@ from evojax_lab.analysis.gallery import Drawing
 from evojax_lab.analysis.layout import NARROW
 from evojax_lab.analysis.page import Heading, Image, Picture, Report, Section, verdict_counts
 from evojax_lab.store.atomic import replacing
+from evojax_lab.store.ledger import LEDGER, add_to_ledger, digest_of, read_ledger
 from evojax_lab.sweep.progress import Reporter
 
-_PAGE, _LEDGER = "report.html", ".report-files"
+_PAGE = "report.html"
 _DOTS_PER_INCH, _PIXELS_PER_INCH = 160, 96
 
 
@@ -28,12 +28,12 @@ class PageWriter:
     def __init__(self, folder: Path, quiet: bool) -> None:
         self._folder, self._reporter = folder, Reporter(quiet)
         (folder / "figures").mkdir(parents=True, exist_ok=True)
-        ledger = folder / _LEDGER
-        self._ours = (
-            set(ledger.read_text(encoding="utf-8").split()) if ledger.exists() else _from_before_ledgers(folder)
-        )
+        if not (folder / LEDGER).exists():
+            for digest in _from_before_ledgers(folder):
+                add_to_ledger(folder, digest)
+        self._listed = read_ledger(folder)
+        self._ours = {digest for digest, _ in self._listed}
         self._written: set[Path] = set()
-        ledger.write_text("".join(f"{digest}\n" for digest in self._ours), encoding="utf-8")
 
     def write(self, heading: Heading, sections: Sequence[tuple[Section, Sequence[Drawing]]]) -> Report:
         """Give each section its drawings as pictures, and write the page."""
@@ -61,15 +61,15 @@ class PageWriter:
         wanted = self._folder / name
         paths = itertools.chain([wanted], (wanted.with_stem(f"{wanted.stem}-{n}") for n in itertools.count(2)))
         path = next(p for p in paths if not p.exists() or self._is_from_an_earlier_report(p))
-        with (self._folder / _LEDGER).open("a", encoding="utf-8") as ledger:
-            ledger.write(_digest(data) + "\n")
+        if (entry := (digest_of(data), path.relative_to(self._folder).as_posix())) not in self._listed:
+            add_to_ledger(self._folder, *entry)
         with replacing(path) as temporary:
             temporary.write_bytes(data)
         self._written.add(path)
         return path
 
     def _is_from_an_earlier_report(self, path: Path) -> bool:
-        return path not in self._written and path.is_file() and _digest(path.read_bytes()) in self._ours
+        return path not in self._written and path.is_file() and digest_of(path.read_bytes()) in self._ours
 
 
 def _saved(figure: Figure, kind: str, **options: Any) -> bytes:
@@ -90,8 +90,4 @@ def _from_before_ledgers(folder: Path) -> set[str]:
         return set()
     shown = [png for png in folder.glob("figures/*.png") if base64.b64encode(png.read_bytes()) in page]
     files = [folder / _PAGE, *shown, *(png.with_suffix(".pdf") for png in shown)]
-    return {_digest(file.read_bytes()) for file in files if file.is_file()}
-
-
-def _digest(data: bytes) -> str:
-    return hashlib.sha256(data).hexdigest()[:16]
+    return {digest_of(file.read_bytes()) for file in files if file.is_file()}

@@ -3,7 +3,7 @@
 import contextlib
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -24,7 +24,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 
-StudyName = Annotated[str, typer.Argument(metavar="STUDY", help="A bundled study, a study file or a model.")]
+StudyName = Annotated[str, typer.Argument(metavar="STUDY", help="A bundled study, a study file, a model or a run's folder.")]
 Results = Annotated[Path, typer.Argument(metavar="DIR", help="A run's folder.")]
 Settings = Annotated[list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="Change a setting.")]
 Sweep = Annotated[
@@ -34,6 +34,7 @@ Replicates = Annotated[str | None, typer.Option(metavar="N", help="Independent r
 Generations = Annotated[str | None, typer.Option(metavar="N", help="Generations in each run.")]
 Seed = Annotated[str | None, typer.Option(metavar="N", help="From 0 to 2^32 - 1.")]
 Kernel = Annotated[str, typer.Option(metavar="NAME", help="portable, fused or vmap; auto is the fastest for the life.")]
+AcceptCode = Annotated[bool, typer.Option("--accept-code", help="Go on although your code has changed.")]
 Quiet = Annotated[bool, typer.Option("--quiet", help="Show no progress.")]
 
 
@@ -68,7 +69,8 @@ def run(
     start_from: Annotated[
         str | None, typer.Option(metavar="DIR", help="Start from this run's last populations.")
     ] = None,
-    accept_code: Annotated[bool, typer.Option("--accept-code", help="Go on although your code has changed.")] = False,
+    accept_code: AcceptCode = False,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Delete the folder's run, and start afresh.")] = False,
     kernel: Kernel = "auto",
     quiet: Quiet = False,
 ) -> None:
@@ -82,13 +84,16 @@ def run(
 
     loaded = _load(study, settings, sweep, start_from, replicates=replicates, generations=generations, seed=seed)
     out = (out or Path("runs", loaded.name)).expanduser()
-    options = Options.checked(arguments.shard(shard), chunk, loaded.chosen_kernel(kernel), accept_code)
+    options = Options.checked(arguments.shard(shard), chunk, loaded.chosen_kernel(kernel), accept_code, overwrite)
     if dry_run:
         tables.print_facts(estimate(loaded, out, options))
         return
     with resumable(), connected(scheduler) if scheduler else contextlib.nullcontext() as client:
-        finished = execute(loaded, Folder(out), options, client, Reporter(quiet))
-    typer.echo(f"Results: {out / 'results.nc'}" if finished else f"Shard {shard} is done; others are not yet.")
+        is_finished, subset = execute(loaded, Folder(out), options, client, Reporter(quiet))
+    if is_finished:
+        typer.echo(f"Results{', among others' if subset else ''}: {out / 'results.nc'}")
+    else:
+        typer.echo(f"Shard {shard} is done; others are not yet.")
 
 
 @app.command()
@@ -189,6 +194,59 @@ def compare(
 
 
 @app.command()
+def retest(
+    out: Results,
+    environments: Annotated[str, typer.Option(metavar="N", help="Fresh environments for each replicate.")] = "100",
+    agents: Annotated[str, typer.Option(metavar="WHO", help="champion, or all of the last generation.")] = "champion",
+    settings: Settings = None,
+    seed: Seed = None,
+    against: Annotated[
+        list[str] | None, typer.Option(metavar="NAME=VALUE", help="Also compare each cell with this control.")
+    ] = None,
+    metric: Annotated[str, typer.Option(metavar="NAME", help="The metric to print.")] = "fitness_mean",
+    csv: Annotated[Path | None, typer.Option(metavar="FILE", help="Write every replicate's scores here.")] = None,
+    study: Annotated[
+        str | None, typer.Option(metavar="FILE", help="The run's study, if its code cannot be imported from here.")
+    ] = None,
+    accept_code: AcceptCode = False,
+    quiet: Quiet = False,
+) -> None:
+    """Test a run's champions in environments that evolution never saw. This imports the code that the run names."""
+    configure_jax()
+    from evojax_lab.analysis.comparison import compare, summary
+    from evojax_lab.retests.retesting import retest
+    from evojax_lab.store.export import check_csv_path, export_csv
+    from evojax_lab.store.folder import Folder
+
+    # A retest can take a while, so a mistake in what is to be done with it is found first.
+    if control := arguments.settings(against, "--against"):
+        Folder(out).manifest().study.grid.position_of(dict(control), first_by_default=True)
+    if csv:
+        check_csv_path(csv.expanduser())
+    tested = retest(
+        out,
+        agents=agents,
+        settings=arguments.settings(settings),
+        study=study,
+        accept_code=accept_code,
+        quiet=quiet,
+        **_numbers(environments=environments, seed=seed),
+    )
+    if csv:
+        export_csv(tested, csv.expanduser())
+    metric = metric if metric in tested else metric.lower()
+    is_beside_run = metric == "fitness_mean" and "fitness_in_run" in tested
+    table = summary(tested, [metric, "fitness_in_run"] if is_beside_run else metric, text=True)
+    typer.echo("Held-out scores: each cell's mean over replicates, with its 95% interval")
+    tables.print_table(list(table.columns), table.to_numpy().tolist())
+    if control:
+        typer.echo()
+        tables.print_comparison(compare(tested, metric, control))
+    if csv:
+        typer.echo(f"Wrote {csv}")
+
+
+@app.command()
 def replay(
     out: Annotated[
         Path | None, typer.Argument(metavar="[DIR]", help="A forage run's folder; a policy needs none.")
@@ -243,7 +301,7 @@ def bench(
     typer.echo("Wrote {} and {}".format(*output.save(record, out.expanduser())))
 
 
-def _numbers(**texts: str | None) -> dict[str, int]:
+def _numbers(**texts: str | None) -> dict[str, Any]:
     return {name: arguments.value(text) for name, text in texts.items() if text is not None}
 
 

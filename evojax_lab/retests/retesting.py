@@ -8,7 +8,7 @@ import os
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import jax
 import numpy as np
@@ -55,7 +55,7 @@ def retest(
     out: str | os.PathLike[str],
     *,
     environments: int = 100,
-    agents: Literal["champion", "all"] = "champion",
+    agents: str = "champion",
     settings: Named = (),
     seed: int | None = None,
     study: Source | None = None,

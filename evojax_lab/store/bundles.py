@@ -17,7 +17,7 @@ from evojax_lab.store.pieces import DamagedPieceError, Piece, PieceFile, names_i
 _FEWEST_PIECES, _MOST_BYTES = 16, 2**19
 _OPEN_BYTES = 2**25  # of bundles that stay in memory after they were read
 _MEMBER_BYTES = 256  # roughly, of the Python objects that describe one piece of a bundle
-_NAME = re.compile(r"[0-9a-f]{32}\.npz")
+FILE_NAME = re.compile(r"[0-9a-f]{32}\.npz")
 
 
 class _Bundle(NamedTuple):
@@ -51,7 +51,7 @@ class Bundles:
 
     def look(self) -> None:
         """Take in the bundles that have come and gone. A damaged one counts as holding nothing."""
-        names = {name for name in names_in(self.folder) if _NAME.fullmatch(name)}
+        names = {name for name in names_in(self.folder) if FILE_NAME.fullmatch(name)}
         if not self._names <= names:
             self._names.clear()
             self._files.clear()

@@ -22,8 +22,7 @@ def export_csv(results: xr.Dataset, path: Path, advance: Callable[[float], None]
 
     `advance` is told each share of the rows that has been written.
     """
-    if path.is_dir() or (path.exists() and path.suffix.lower() != ".csv"):
-        raise InputError(f"{path} exists and is not a .csv file, so it was left alone; choose another name")
+    check_csv_path(path)
     keys = [*StudyRecord.model_validate_json(results.attrs["study"]).grid.axes, "replicate", "generation"]
     sizes = [results.sizes[key] for key in keys]
     # Whole rows of the last axes at a time, and a stretch of the one before them.
@@ -39,6 +38,12 @@ def export_csv(results: xr.Dataset, path: Path, advance: Callable[[float], None]
             advance(len(table) / math.prod(sizes))
 
 
+def check_csv_path(path: Path) -> None:
+    """Refuse a path at which writing a table would destroy something else."""
+    if path.is_dir() or (path.exists() and path.suffix.lower() != ".csv"):
+        raise InputError(f"{path} exists and is not a .csv file, so it was left alone; choose another name")
+
+
 def _table(slab: xr.Dataset, keys: list[str]) -> pd.DataFrame:
     indices = dict(zip(keys, np.indices([slab.sizes[key] for key in keys]).reshape(len(keys), -1), strict=True))
     columns = {}
@@ -48,6 +53,8 @@ def _table(slab: xr.Dataset, keys: list[str]) -> pd.DataFrame:
                 indices[key]
             ]
     for name, values in slab.data_vars.items():
+        if "generation" not in values.dims:  # as `stopped_at` is, which then repeats in each of a replicate's rows
+            values = values.expand_dims(generation=slab.sizes["generation"])
         extra = [dim for dim in values.dims if dim not in keys]
         by_label = values.transpose(*keys, *extra).values.reshape(len(indices["replicate"]), -1).T
         for labels, column in zip(

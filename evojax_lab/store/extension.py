@@ -32,9 +32,19 @@ def check_extends(folder: Path, stored: Manifest, wanted: Contents, running: boo
         + (
             "Another run is at work on the stored study; wait for it, or stop it."
             if takes_back
-            else "A run may only add replicates, generations, swept values, arms or metrics. Use another folder."
+            else "A run may only add replicates, generations, swept values, arms or metrics, or only ask for fewer. "
+            "Use another folder, or start this one afresh with overwrite=True."
         )
     )
+
+
+def is_part_of(whole: Contents, wanted: Contents) -> bool:
+    """Return whether a study has less than another, and nothing that the other lacks."""
+    if any(_other_origin(whole, wanted)):
+        return False
+    sets = [(set(wanted.cells), set(whole.cells)), (set(wanted.metrics), set(whole.metrics))]
+    counts = [(getattr(wanted.study, name), getattr(whole.study, name)) for name in ("replicates", "generations")]
+    return all(less <= more for less, more in sets + counts) and any(less < more for less, more in sets + counts)
 
 
 def _other_origin(stored: Contents, wanted: Contents) -> Iterator[Difference]:

@@ -16,7 +16,7 @@ from evojax_lab.store.atomic import replacing
 # Under a stop rule, a piece has this among its metrics: at each record, the generation in which a replicate has stopped
 # by then, or NaN. No metric can have the name.
 STOP_COLUMN = "stop/generation"
-_NAME = re.compile(r"(\d+)-(\d+)_(\d+)(\.checkpoint)?\.npz")
+FILE_NAME = re.compile(r"(\d+)-(\d+)_(\d+)(\.checkpoint)?\.npz")
 
 
 class DamagedPieceError(Exception):
@@ -99,7 +99,7 @@ class PieceFile(NamedTuple):
 
     @classmethod
     def all_in(cls, folder: Path) -> list["PieceFile"]:
-        names = map(_NAME.fullmatch, names_in(folder))
+        names = map(FILE_NAME.fullmatch, names_in(folder))
         return [
             cls(folder, range(int(name[1]), int(name[2]) + 1), int(name[3]), bool(name[4])) for name in names if name
         ]

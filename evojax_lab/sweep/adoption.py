@@ -4,29 +4,58 @@ import contextlib
 from collections.abc import Iterator
 from pathlib import Path
 
+from evojax_lab.errors import InputError
 from evojax_lab.evolution.laned import LanedModel
 from evojax_lab.kernels.lanes import Form
 from evojax_lab.parts.settings import as_before
 from evojax_lab.parts.source import read_source
 from evojax_lab.store import locks, manifest
-from evojax_lab.store.extension import check_extends
+from evojax_lab.store.clearing import clear
+from evojax_lab.store.extension import check_extends, is_part_of
 from evojax_lab.store.manifest import Evidence, Manifest
+from evojax_lab.store.subsets import Subset
 from evojax_lab.sweep import evidence, format_1, format_2
 from evojax_lab.sweep.evidence import Witness
 from evojax_lab.sweep.plan import Group, Plan, Shard
 
 
 class Adoption:
-    """Refuses, without writing, a plan that would overwrite or be mixed with what its folder holds."""
+    """Refuses, without writing, a plan that would overwrite or be mixed with what its folder holds.
 
-    def __init__(self, plan: Plan, shard: Shard, kernel: str, accept_code: bool, identify_code: bool = True) -> None:
+    Args:
+        plan: The study and its folder.
+        shard: The share of it that this run will do.
+        kernel: The one that was asked for.
+        accept_code: Whether a user's code may differ from what the folder has seen.
+        identify_code: Whether to take evidence of that code. A run that keeps nothing needs none.
+        overwrite: Whether the folder is to start afresh. Nothing is deleted before `at_work`.
+
+    Attributes:
+        subset: Set if the folder's finished results already hold all that the plan asks for, and more.
+    """
+
+    def __init__(
+        self,
+        plan: Plan,
+        shard: Shard,
+        kernel: str,
+        accept_code: bool,
+        identify_code: bool = True,
+        overwrite: bool = False,
+    ) -> None:
         self._plan, self._shard, self._kernel = plan, shard, kernel
-        self._accept_code, self._identify_code = accept_code, identify_code
+        self._accept_code, self._identify_code, self._overwrite = accept_code, identify_code, overwrite
+        self.subset: Subset | None = None
         self.code: dict[Group, dict[str, tuple[Witness, Evidence]]] = {}
         self.forms: dict[Group, Form] = {}  # on a CPU
         # Read before any probe runs, since a callback may change what it closes over.
         self._sources = {name: read_source(code.target) for name, code in plan.study.code.items() if identify_code}
-        self.manifest = self._agreed(plan.folder.begun(), running=False)
+        if overwrite and plan.starts.has_only_copies:
+            raise InputError(
+                f"{plan.folder.path} has the only copy of this study's starting genomes, which starting afresh would "
+                "delete; give start_from again, or use another folder"
+            )
+        self.manifest = self._agreed(None if overwrite else plan.folder.begun(), running=False, may_be_part=True)
 
     @contextlib.contextmanager
     def at_work(self) -> Iterator[Path]:
@@ -35,8 +64,13 @@ class Adoption:
         with contextlib.ExitStack() as working:
             with folder.lock("manifest"):
                 scratch = working.enter_context(folder.lock(self._shard.name))
-                stored = folder.begun()
-                self.manifest = self._agreed(stored, locks.others_at_work(folder.path, self._shard.name))
+                stored, running = folder.begun(), locks.others_at_work(folder.path, self._shard.name)
+                if self._overwrite and running:
+                    raise InputError(f"another run is at work in {folder.path}, so nothing there was deleted")
+                if self._overwrite and stored:
+                    clear(folder.path, stored)
+                    stored = None
+                self.manifest = self._agreed(stored, running)
                 plan.starts.keep_copies(scratch)
                 if stored and stored.format_version == 1 and folder.holds_work():
                     format_1.copy_pieces(stored, format_1.converted(stored, plan, self._accept_code), plan, scratch)
@@ -47,7 +81,7 @@ class Adoption:
                     folder.shelf(stored).remove(plan.shelf)
             yield scratch
 
-    def _agreed(self, stored: Manifest | None, running: bool) -> Manifest:
+    def _agreed(self, stored: Manifest | None, running: bool, may_be_part: bool = False) -> Manifest:
         plan, unchecked = self._plan, []
         if stored and not (running or plan.folder.holds_work()):
             stored = None  # a run that stored nothing binds nobody
@@ -55,8 +89,12 @@ class Adoption:
             format_2.check_numbers_unchanged(stored, plan)
         if stored and stored.format_version == 1:
             stored, unchecked = format_1.converted(stored, plan, self._accept_code), format_1.own_code(stored.study)
-        if stored:
+        if stored and may_be_part and stored.finished and is_part_of(stored.finished, plan.contents):
+            self.subset = Subset(plan.folder.path, stored.finished, plan.contents)
+            self.subset.check_recorded()
+        elif stored:
             check_extends(plan.folder.path, stored, plan.contents, running, as_before(plan.study.declared))
+        if stored:
             plan.starts.check_as_stored(stored.study.replicates)
         known = stored.code if stored else {}
         now = {

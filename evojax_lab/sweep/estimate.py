@@ -1,6 +1,7 @@
 """A dry run: what a study will take, with the time measured on a few of its generations."""
 
 import math
+import uuid
 from pathlib import Path
 
 import jax
@@ -23,11 +24,14 @@ _GROUPS_TIMED = 8
 
 def estimate(study: Study, out: Path, options: Options) -> dict[str, str]:
     """Labelled facts about the work that `out` still lacks. Nothing is written."""
+    if options.overwrite:
+        out = out / uuid.uuid4().hex  # a place on the same disk that holds nothing
     shard, plan = options.shard, planned(study, Folder(out))
     capacity = sizing.fitted(local_capacity(), plan)
-    schedule = Schedule(
-        plan, shard, capacity, options.chunk, Adoption(plan, shard, options.kernel, options.accept_code)
-    )
+    adoption = Adoption(plan, shard, options.kernel, options.accept_code)
+    if adoption.subset:
+        return {"replicates to run": f"0, since this is a part of the larger study in {out}"}
+    schedule = Schedule(plan, shard, capacity, options.chunk, adoption)
     groups = sorted(schedule.sizes, key=lambda group: group.footprint.operations)
     spread = np.unique(np.linspace(0, len(groups) - 1, min(len(groups), _GROUPS_TIMED)).round()).astype(int)
     try:

@@ -6,11 +6,12 @@ from typing import Any, NamedTuple
 from evojax_lab.errors import InputError
 from evojax_lab.evolution.laned import KERNEL, placed
 from evojax_lab.evolution.runnable import Runnable
-from evojax_lab.parts.settings import whole_number
+from evojax_lab.parts.settings import Setting, whole_number
 from evojax_lab.store.assembly import assemble
 from evojax_lab.store.atomic import replacing
 from evojax_lab.store.folder import RESULTS_FILE, Folder
 from evojax_lab.store.pieces import DamagedPieceError
+from evojax_lab.store.subsets import Subset
 from evojax_lab.study.study import Study
 from evojax_lab.sweep import sizing
 from evojax_lab.sweep.adoption import Adoption
@@ -23,6 +24,7 @@ from evojax_lab.sweep.progress import Reporter
 from evojax_lab.sweep.schedule import Schedule
 
 _MOST_REPAIRS = 3
+_OVERWRITE = Setting(bool, False, "assumed", "Start the folder afresh")
 
 
 class Options(NamedTuple):
@@ -32,11 +34,31 @@ class Options(NamedTuple):
     chunk: int | None
     kernel: str
     accept_code: bool
+    overwrite: bool = False
 
     @staticmethod
-    def checked(shard: tuple[int, int] | None, chunk: int | None, kernel: str, accept_code: bool) -> "Options":
-        chunk = whole_number("chunk", chunk, 1, 2**20)
-        return Options(Shard(*shard or ()).checked(), chunk, KERNEL.check("kernel", kernel), accept_code)
+    def checked(
+        shard: tuple[int, int] | None, chunk: int | None, kernel: str, accept_code: bool, overwrite: bool = False
+    ) -> "Options":
+        chunk, share = whole_number("chunk", chunk, 1, 2**20), Shard(*shard or ()).checked()
+        if _OVERWRITE.check("overwrite", overwrite) and share.total > 1:
+            raise InputError(
+                "a shard cannot run with overwrite=True, since it would delete the work of the others; "
+                "give the shards an empty folder"
+            )
+        return Options(share, chunk, KERNEL.check("kernel", kernel), accept_code, overwrite)
+
+
+class Executed(NamedTuple):
+    """How a run ended.
+
+    Attributes:
+        is_finished: Whether `results.nc` holds the study. It does not while other shards are unfinished.
+        subset: Set if the folder already held a larger study, of which this one is a part. Nothing was then written.
+    """
+
+    is_finished: bool
+    subset: Subset | None = None
 
 
 def planned(study: Study, folder: Folder) -> Plan:
@@ -52,16 +74,20 @@ def planned(study: Study, folder: Folder) -> Plan:
 
 def execute(
     study: Study, folder: Folder, options: Options, client: Any, reporter: Reporter, keeps: bool = True
-) -> bool:
-    """Returns whether `results.nc` was written."""
+) -> Executed:
+    """Compute what the folder lacks of this shard of the study, and write `results.nc` if nothing is then missing."""
     plan, shard = planned(study, folder), options.shard
-    adoption = Adoption(plan, shard, options.kernel, options.accept_code, identify_code=keeps or client is not None)
+    identify_code = keeps or client is not None
+    adoption = Adoption(plan, shard, options.kernel, options.accept_code, identify_code, options.overwrite)
+    if adoption.subset:
+        reporter.note(f"{study.name}: this is a part of the larger study in {folder.path}, which stays as it is")
+        return Executed(True, adoption.subset)
     pool: Pool = LocalPool() if client is None else ClusterPool(client, study, reporter)
     try:
         capacity = sizing.fitted(pool.capacity(), plan)
         if options.kernel == "fused":
             schedule = Schedule(plan, shard, capacity, options.chunk, adoption)
-            for group in schedule.sizes:
+            for group in plan.groups if options.overwrite else schedule.sizes:
                 pool.call(_check_kernel, schedule.model_of(group, group.cells[0]))
         with adoption.at_work() as scratch:
             cells = len(plan.contents.cells)
@@ -73,10 +99,10 @@ def execute(
                 try:
                     Dispatcher(Schedule(plan, shard, capacity, options.chunk, adoption), pool, scratch, reporter).run()
                     if not plan.is_finished():
-                        return False
+                        return Executed(False)
                     shard = Shard()  # every other shard has ended, so any repair falls to this one
                     _publish(plan, reporter)
-                    return True
+                    return Executed(True)
                 except DamagedPieceError:
                     for file, error in plan.shelf.damaged():
                         reporter.warn(f"{error}; it will be computed again")

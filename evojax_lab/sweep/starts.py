@@ -69,6 +69,11 @@ class Starts:
         if isinstance(study.start_from, str | os.PathLike):
             self._find_run(Folder(study.start_from))
 
+    @property
+    def has_only_copies(self) -> bool:
+        """Whether the source has gone, so that the study depends on the copies in its own folder."""
+        return self._copied is not None
+
     def of(self, settings_hash: str, position: Position, model: Runnable) -> str | None:
         """The name of the start of the cell at this position, or None if the study begins at random."""
         if self._study.start_from is None:
