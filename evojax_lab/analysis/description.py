@@ -1,13 +1,15 @@
 """What a report says of a study itself: its size, its origin and its settings."""
 
+import itertools
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import xarray as xr
 
 from evojax_lab.analysis.page import Marked, Table
-from evojax_lab.analysis.samples import history_of, in_slabs, plain, settings_of, study_of
+from evojax_lab.analysis.samples import axes_of, cells, history_of, in_slabs, plain, settings_of, study_of
 from evojax_lab.errors import InputError
 from evojax_lab.evolution.laned import Placed, kernel_in_words
 from evojax_lab.models import MODELS
@@ -15,7 +17,9 @@ from evojax_lab.parts.settings import Setting
 from evojax_lab.study.bundled import bundled
 from evojax_lab.study.files import load
 from evojax_lab.study.record import StudyRecord
+from evojax_lab.study.stopping import STOP, STOPPED_AT
 
+_MOST_CELLS = 48  # in a table
 _STATUSES = ("inferred", "assumed", "stated", "our control", "your own")
 
 
@@ -42,6 +46,12 @@ def cautions(results: xr.Dataset) -> Iterator[str]:
         yield f"The run is unfinished: {int(100 * complete)}% of its generations are here, and no claim is judged."
     if start := recorded_study(results).start_from:
         yield f"Replicates started from {start}."
+    if (rule := recorded_study(results).stop) and STOPPED_AT in results.data_vars:
+        stopped = results[STOPPED_AT]
+        yield (
+            f"{int(stopped.count()):,} of {stopped.size:,} replicates stopped, on reaching {rule}. "
+            "Their later records repeat that generation's."
+        )
     if accepted := results.attrs.get("accepted_code"):
         yield f"The run went on although this code may have changed: {accepted}."
     if "diverged" in results.data_vars and (
@@ -62,7 +72,8 @@ def changes(results: xr.Dataset, base: StudyRecord | None) -> dict[str, Marked]:
     usual |= {name: [setting.default] for name, setting in _declared(results, in_use=True).items()}
     usual |= base.grid.in_use() if base else {}
     study = recorded_study(results)
-    return {
+    rule = {STOP: Marked(str(study.stop), "")} if study.stop else {}
+    return rule | {
         name: Marked(_listed(values), _listed(value for value in usual.get(name, ()) if value is not None))
         for name, values in study.grid.in_use().items()
         if (set(values) != set(usual[name]) if name in usual else len(values) > 1)
@@ -95,6 +106,22 @@ def arms_table(study: StudyRecord) -> Iterator[Table]:
         columns = study.grid.along_arms()
         rows = zip(study.grid.arms, *columns.values(), strict=True)
         yield Table("Arms", ["Arm", *columns], [list(map(plain, row)) for row in rows], wraps=False)
+
+
+def stops_table(results: xr.Dataset) -> Iterator[Table]:
+    """Give a table of how many of each cell's replicates stopped, and when, if the study has a stop rule."""
+    if not recorded_study(results).stop or STOPPED_AT not in results.data_vars:
+        return
+    stopped, rows = results[STOPPED_AT].load(), []
+    for label, place in itertools.islice(cells(results, axes_of(stopped)), _MOST_CELLS):
+        times = stopped.isel(place).dropna("replicate").values
+        when = [f"{time:,.0f}" for time in np.quantile(times, [0, 0.5, 1])] if len(times) else ["n/a"] * 3
+        rows.append([label or "all", f"{len(times):,} of {stopped.sizes['replicate']:,}", *when])
+    note = f"The generations are of those that stopped. In the other tables, {STOPPED_AT} counts a replicate that never "
+    note += "stopped as the length of the run."
+    if (total := stopped.size // stopped.sizes["replicate"]) > len(rows):
+        note += f" These are the first {len(rows)} of the {total:,} cells."
+    yield Table("Replicates that stopped", ["Cell", "Stopped", "First", "Median", "Last"], rows, note, wraps=False)
 
 
 def _declared(results: xr.Dataset, in_use: bool) -> dict[str, Setting]:

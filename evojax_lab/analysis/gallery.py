@@ -10,11 +10,14 @@ import xarray as xr
 from matplotlib.figure import Figure
 
 from evojax_lab.analysis.curves import Chart, draw
+from evojax_lab.analysis.extremes import View, readable_view
 from evojax_lab.analysis.heat_maps import heat_map
+from evojax_lab.analysis.layout import WIDE
 from evojax_lab.analysis.samples import axes_of, history_of, in_slabs, labels_of, own_dims, plain, spaced
 from evojax_lab.analysis.statistics import mean_interval
 from evojax_lab.analysis.sweep_plots import metric_chart
 from evojax_lab.study.record import ARM
+from evojax_lab.study.stopping import STOPPED_AT
 
 _MOST_LINES, _MOST_FACETS, _MOST_PANELS = 7, 6, 12
 
@@ -26,12 +29,12 @@ class Drawing(NamedTuple):
 
 
 def of_chart(chart: Chart, results: xr.Dataset) -> Drawing:
-    return Drawing(chart.name, chart.caption, functools.partial(draw, chart, results))
+    return Drawing(chart.name, chart.caption, functools.partial(draw, chart._replace(clips_extremes=True), results))
 
 
 def worth_showing(results: xr.Dataset) -> Iterator[str]:
     """The metrics that apply in some cell, and have at most one dimension of their own."""
-    for metric in (str(name) for name in results.data_vars if name != "evaluations"):
+    for metric in (str(name) for name in results.data_vars if name not in ("evaluations", STOPPED_AT)):
         applies = (lambda values: values > 0) if metric == "diverged" else np.isfinite
         history = history_of(results, metric)
         if (
@@ -88,4 +91,15 @@ def _map(results: xr.Dataset, metric: str) -> Iterator[Drawing]:
         last = history_of(few, metric).isel(generation=-1)
         means = last.isel(replicate=0, drop=True).copy(data=mean_interval(last).estimate)
         caption = f"{metric} at generation {int(last['generation'])}, as the mean over replicates.{note}"
-        yield Drawing(f"{metric}-map", caption, functools.partial(heat_map, means, *plane[::-1]))
+        view = readable_view([last.transpose("replicate", ...).values.reshape(last.sizes["replicate"], -1)])
+        yield Drawing(f"{metric}-map", caption, functools.partial(_map_within, view, means, *plane[::-1]))
+
+
+def _map_within(view: View | None, means: xr.DataArray, y: str, x: str, across: int = WIDE) -> Figure:
+    """Draw a heat map whose colours span the view. A cell beyond it takes the last colour, and gets a dot."""
+    if view is None:
+        return heat_map(means, y, x, across=across)
+    clipped = means.clip(view.low, view.high)
+    figure = heat_map(clipped, y, x, dots=(clipped != means) & means.notnull(), across=across)
+    figure.supxlabel(f"{view.note} Their cells have dots.", fontsize=8, style="italic", wrap=True)
+    return figure

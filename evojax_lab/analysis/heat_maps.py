@@ -8,7 +8,7 @@ import xarray as xr
 from matplotlib.colors import CenteredNorm, Normalize
 from matplotlib.figure import Figure
 
-from evojax_lab.analysis.layout import MOST_FACETS, NARROW, WIDE, facet_grid, literal, panel_title
+from evojax_lab.analysis.layout import MOST_FACETS, NARROW, WIDE, NotebookFigure, facet_grid, literal, panel_title
 from evojax_lab.analysis.samples import plain, spaced
 from evojax_lab.errors import unknown
 
@@ -70,7 +70,7 @@ def verdict_map(verdicts: pd.DataFrame) -> Figure:
     ['holds', 'fails']
     """
     rows, columns = verdicts.shape
-    figure = Figure(figsize=(4.6 + 1.25 * columns, 0.9 + 0.34 * rows), layout="constrained")
+    figure = NotebookFigure(figsize=(4.6 + 1.25 * columns, 0.9 + 0.34 * rows), layout="constrained")
     plot = figure.add_subplot(xlim=(-0.5, columns - 0.5), ylim=(max(rows, 1) - 0.5, -0.5), frame_on=False)
     for (row, column), verdict in np.ndenumerate(verdicts.fillna("").to_numpy()):
         plot.bar(column, 0.9, 0.95, row - 0.45, color=_VERDICT_COLOURS.get(verdict, "white"))

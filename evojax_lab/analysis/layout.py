@@ -1,5 +1,6 @@
 """What all figures share: their grid of panels, their colours, legends and text."""
 
+import io
 import math
 import textwrap
 from collections.abc import Mapping, Sequence
@@ -17,6 +18,15 @@ _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#
 _LETTERS_PER_INCH, _KEY = 14, 8  # at 9 points; and the letters that a legend's sample of a line takes
 
 
+class NotebookFigure(Figure):
+    """A figure that a notebook shows as a picture. A plain one shows as text, until pyplot has drawn something."""
+
+    def _repr_png_(self) -> bytes:
+        picture = io.BytesIO()
+        self.savefig(picture, format="png")
+        return picture.getvalue()
+
+
 def facet_grid(panels: int, facets: int, across: int = WIDE) -> tuple[Figure, list[list[Axes]]]:
     """A figure, and its axes by panel and facet. Rows of more than `across` wrap."""
     count = panels if facets == 1 else facets
@@ -24,7 +34,8 @@ def facet_grid(panels: int, facets: int, across: int = WIDE) -> tuple[Figure, li
     stride = 1 if facets == 1 else math.ceil(facets / columns) * columns
     rows = math.ceil(panels * stride / columns)
     width = 4.2 if across == NARROW else max(6.0, 0.8 + 3.3 * columns)
-    figure = Figure(figsize=(width, 0.6 + 2.5 * rows), layout=ConstrainedLayoutEngine(wspace=0.05, hspace=0.05))
+    layout = ConstrainedLayoutEngine(wspace=0.05, hspace=0.05)
+    figure = NotebookFigure(figsize=(width, 0.6 + 2.5 * rows), layout=layout)
     grid = [[figure.add_subplot(rows, columns, 1 + p * stride + f) for f in range(facets)] for p in range(panels)]
     return figure, grid
 

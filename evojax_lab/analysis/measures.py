@@ -8,6 +8,7 @@ import xarray as xr
 from evojax_lab.analysis.samples import history_of, in_slabs, study_of
 from evojax_lab.errors import InputError
 from evojax_lab.parts.settings import LARGEST_FLOAT32, Setting, whole_number
+from evojax_lab.study.stopping import STOPPED_AT
 
 _NUMBER = Setting(float, None, "assumed", "", -LARGEST_FLOAT32)
 
@@ -22,6 +23,8 @@ def measured(results: xr.Dataset, metric: str, **ways: Any) -> Measured:
     """By the one of `generation`, `window`, `budget`, `above` and `below` that is given, or at the last generation."""
     history = history_of(results, metric)
     numbers = history["generation"].values
+    if metric == STOPPED_AT and "generation" not in results[metric].dims:
+        return _time_to_stop(history, [way for way, value in ways.items() if value is not None])
     given = {way: value for way, value in ways.items() if value is not None} or {"generation": numbers[-1]}
     if len(given) > 1:
         raise InputError(f"{' and '.join(given)} are different measures; choose one")
@@ -46,6 +49,14 @@ def _mean_between(history: xr.DataArray, way: str, first: int, last: int) -> Mea
     return Measured(
         f"{history.name} {when}", in_slabs(history[..., span], lambda values: values.mean(axis=-1, dtype=np.float64))
     )
+
+
+def _time_to_stop(history: xr.DataArray, ways: list[str]) -> Measured:
+    """`history` has one generation, the run's last, and counts a replicate that never stopped as the one after."""
+    if ways:
+        raise InputError(f"{STOPPED_AT} is one number for each replicate, so it takes no {ways[0]}")
+    times, last = history.values[..., 0].astype(np.float64), int(history["generation"][0])
+    return Measured("generations until the stop", times, np.where(np.isnan(times), np.nan, times <= last))
 
 
 def _time_to(history: xr.DataArray, level: float, rising: bool) -> Measured:

@@ -11,6 +11,7 @@ import xarray as xr
 from evojax_lab.errors import InputError, unknown
 from evojax_lab.parts.settings import spell
 from evojax_lab.study.record import ARM, StudyRecord
+from evojax_lab.study.stopping import STOPPED_AT
 
 _OF_EVERY_RUN = ("replicate", "generation")
 SLAB = 2**23  # numbers read at a time
@@ -76,6 +77,8 @@ def history_of(results: xr.Dataset, metric: str) -> xr.DataArray:
     if metric not in results.data_vars:
         raise unknown("metric", metric, map(str, results.data_vars))
     values = results[metric]
+    if metric == STOPPED_AT and "generation" not in values.dims and "generation" in results.coords:
+        values = _generations_until_stop(results)
     if "generation" not in values.dims and "generation" in values.coords:  # one was selected
         values = values.expand_dims("generation")
     for dim in set(_OF_EVERY_RUN) - set(values.dims):
@@ -85,6 +88,20 @@ def history_of(results: xr.Dataset, metric: str) -> xr.DataArray:
             raise InputError(f"{metric} has a generation twice; number them apart, or drop one")
         values = values.sortby("generation")
     return values.transpose(..., *_OF_EVERY_RUN)
+
+
+def _generations_until_stop(results: xr.Dataset) -> xr.DataArray:
+    """Return `stopped_at` as a metric of the last generation.
+
+    A replicate that never stopped counts as the length of the run, or a mean would be over the quick ones alone. For
+    the same reason an unfinished one is NaN, whether or not it has stopped.
+    """
+    last, study = int(results["generation"].max()), study_of(results)
+    times = results[STOPPED_AT].fillna(last + 1).clip(max=last + 1)
+    if study and study.stop and results.attrs.get("complete", 1) < 1:
+        for name in (name for name in results.data_vars if str(name).lower() == study.stop.metric):
+            times = times.where(history_of(results, str(name)).isel(generation=-1, drop=True).notnull())
+    return times.assign_coords(generation=last).rename(STOPPED_AT).assign_attrs(long_name="Generations until the stop")
 
 
 def at(metric: str, generation: int | None = None, where: Mapping[str, Any] | None = None) -> Sample:

@@ -92,6 +92,12 @@ def replicates_needed(differences: ArrayLike, effect: float | None = None) -> np
     return np.where(count < 2, np.nan, pairs)
 
 
+def in_round_figures(count: int) -> int:
+    """Round a number of replicates up to two significant figures, which is all that such an estimate deserves."""
+    unit = 10 ** max(len(str(count)) - 2, 0)
+    return -(-count // unit) * unit
+
+
 def _t_quantile(count: np.ndarray) -> np.ndarray:
     """The half width of the interval for a mean of so many values, in standard errors."""
     return scipy.special.stdtrit(count - 1.0, (1 + CONFIDENCE) / 2)

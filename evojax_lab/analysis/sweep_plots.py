@@ -147,6 +147,7 @@ def _line_names(axis: str, values: list[Any], labels: Mapping[Any, str] | Sequen
 def _colours(results: xr.Dataset, axis: str, values: list[Any]) -> Sequence[Any]:
     """By each value's place on the study's whole axis, of which these may be a selection."""
     whole = study.grid.axes.get(axis, ()) if (study := study_of(results)) else ()
+    whole = [plain(value) if isinstance(value, tuple) else value for value in whole]  # as results label them
     places = {value: place for place, value in enumerate(dict.fromkeys([*whole, *values]))}
     colours = palette(len(places))
     return [colours[places[value]] for value in values]

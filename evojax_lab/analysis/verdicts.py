@@ -7,9 +7,10 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from evojax_lab.analysis.claims import Judgement
+from evojax_lab.analysis.statistics import in_round_figures
 
 _MOST_COLUMNS = 4  # which fit a phone, or half of a laptop's screen
-_MOST_REPLICATES_SHOWN = 99_999
+_MOST_REPLICATES_SHOWN = 100_000
 
 
 class Outcome(NamedTuple):
@@ -23,7 +24,7 @@ class Outcome(NamedTuple):
         """The replicates that would resolve it, as text, if there is such a number."""
         if (count := self.judgement.replicates_needed) is None:
             return ""
-        return f"{count:,}" if count <= _MOST_REPLICATES_SHOWN else f">{_MOST_REPLICATES_SHOWN:,}"
+        return f"{in_round_figures(count):,}" if count <= _MOST_REPLICATES_SHOWN else f">{_MOST_REPLICATES_SHOWN:,}"
 
     def __str__(self) -> str:
         return f"needs {self.needed}" if self.needed else str(self.judgement.verdict)

@@ -25,7 +25,9 @@ def value(text: str) -> Any:
 
 
 def values(text: str) -> list[Any]:
-    """A list, with or without its brackets."""
+    """A list, with or without its brackets. Its items may be lists themselves, as in "[40, 40], [20]"."""
+    if len(inner := re.findall(r"\[([^\[\]]*)\]", text)) > 1 or re.match(r"\s*\[\s*\[", text):
+        return [values(items) for items in inner]
     items = text.strip().removeprefix("[").removesuffix("]").strip().removesuffix(",")
     return [value(item) for item in items.split(",")] if items else []
 
@@ -33,10 +35,15 @@ def values(text: str) -> list[Any]:
 def settings(assignments: Iterable[str] | None, option: str = "--set") -> list[tuple[str, Any]]:
     pairs = [_split(option, assignment) for assignment in assignments or ()]
     for name, text in pairs:
-        lists = _RANGE.fullmatch(text) or (len(values(text)) > 1 and not text.strip().startswith(('"', "'")))
+        lists = _RANGE.fullmatch(text) or (len(values(text)) > 1 and not text.strip().startswith(('"', "'", "[")))
         if option == "--set" and lists and name.lower() not in ("metrics", "start_from"):
             raise InputError(f"--set {name}={text}: that is several values; to run each, use --sweep {name}={text}")
-    return [(name, values(text) if name.lower() == "metrics" else value(text)) for name, text in pairs]
+    return [(name, values(text) if _is_list(name, text) else value(text)) for name, text in pairs]
+
+
+def _is_list(name: str, text: str) -> bool:
+    """Return whether a setting's one value is a list: the metrics, or a tuple in brackets."""
+    return name.lower() == "metrics" or (text.strip().startswith("[") and text.strip().endswith("]"))
 
 
 def sweep(assignments: Iterable[str] | None) -> list[tuple[str, Any]]:

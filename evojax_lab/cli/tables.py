@@ -38,10 +38,10 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
 
 def print_comparison(table: "pd.DataFrame") -> None:
     from evojax_lab.analysis.samples import plain
-    from evojax_lab.analysis.statistics import Interval
+    from evojax_lab.analysis.statistics import Interval, in_round_figures
 
     intervals = [str(Interval(*row)) for row in table[["difference", "low", "high"]].to_numpy()]
-    needed = table["replicates_needed"].astype("string").fillna("n/a")
+    needed = [f"{in_round_figures(n):,}" if n else "n/a" for n in table["replicates_needed"].fillna(0).tolist()]
     shown = table.assign(difference=intervals, replicates_needed=needed).drop(columns=["low", "high"])
     labels = shown.columns[: list(shown.columns).index("pairs")]
     _console().print(

@@ -22,6 +22,7 @@ from evojax_lab.parts.own import short_name
 from evojax_lab.store.results import open_results
 from evojax_lab.study.given import Named
 from evojax_lab.study.record import StudyRecord
+from evojax_lab.study.stopping import STOPPED_AT
 
 _MOST_FEATURED = 3
 
@@ -111,12 +112,19 @@ def _study_section(
     others = [metric for metric in shown if metric not in featured]
     control = effects.controls(results, _axes(results, study), against)
     scalars = [metric for metric in (*featured, *others) if not own_dims(results, metric)]
+    if study.stop and STOPPED_AT in results.data_vars:
+        scalars.insert(1, STOPPED_AT)
     tables = effects.sweep_tables(results, scalars, control)
     section = Section(
         tables[0].caption.partition(":")[0] if tables else "Results",
         cautions=list(description.cautions(results)),
         answer=tables[0] if tables else None,
-        tables=[*tables[1:], description.settings_table([results], heading.changes), *description.arms_table(study)],
+        tables=[
+            *description.stops_table(results),
+            *tables[1:],
+            description.settings_table([results], heading.changes),
+            *description.arms_table(study),
+        ],
         notes=[description.origin(results)],
     )
     return section, list(gallery.drawings(results, featured, others, control))

@@ -13,8 +13,9 @@ import numpy as np
 from evojax_lab.store import checksum
 from evojax_lab.store.coordinates import coordinates, dimensions
 from evojax_lab.store.manifest import FORMAT_VERSION, Manifest
-from evojax_lab.store.pieces import DamagedPieceError, Piece, reading_order
+from evojax_lab.store.pieces import STOP_COLUMN, DamagedPieceError, Piece, reading_order
 from evojax_lab.store.shelf import Shelf
+from evojax_lab.study.stopping import STOPPED_AT
 
 _MOST_HELD = 2**25  # bytes
 
@@ -32,14 +33,17 @@ def assemble(manifest: Manifest, shelf: Shelf, path: Path, partial: bool = False
     # Through a Python file, so that a full disk is an ordinary OSError.
     with path.open("rb+") as raw, h5py.File(raw, "r+") as file:
         # Each write to HDF5 has a price, which small results pay only once.
-        small = sum(file[name].nbytes for name in manifest.metrics) <= _MOST_HELD
-        variables = {name: file[name][...] if small else file[name] for name in manifest.metrics}
+        names = [*manifest.metrics, STOPPED_AT] if study.stop else list(manifest.metrics)
+        small = sum(file[name].nbytes for name in names) <= _MOST_HELD
+        variables = {name: file[name][...] if small else file[name] for name in names}
         for piece in _pieces(shelf, partial):
             origins |= {tuple(sorted(origin.items())): origin for origin in piece.origins}
             diverged += int(piece.metrics["diverged"].any(axis=1).sum()) if "diverged" in piece.metrics else 0
             measured += len(piece.replicates) * piece.measured
             for name, values in piece.metrics.items():
-                if piece.measured < study.generations:  # whose last record may be one that the study lacks
+                if name == STOP_COLUMN:
+                    name, values = STOPPED_AT, values[:, -1]
+                elif piece.measured < study.generations:  # whose last record may be one that the study lacks
                     values = values[:, : -(-piece.measured // study.record_every)]
                 slab = slice(piece.replicates.start, piece.replicates.stop), *map(slice, values.shape[1:])
                 for position in positions[piece.cell]:
@@ -87,12 +91,13 @@ def _write_skeleton(manifest: Manifest, path: Path) -> None:
             if name == dim:
                 file.dimensions[dim] = len(values)
             _write_coordinate(file, name, dim, values)
-        for name, metric in manifest.metrics.items():
+        variables = {name: ((*dimensions(study), *m.dims), m.meaning) for name, m in manifest.metrics.items()}
+        if study.stop:
+            variables[STOPPED_AT] = dimensions(study)[:-1], f"The generation in which {study.stop}; NaN if none"
+        for name, (dims, meaning) in variables.items():
             dtype = np.float64 if name == "evaluations" else np.float32
-            variable = file.create_variable(name, (*dimensions(study), *metric.dims), dtype, fillvalue=dtype(np.nan))
-            variable.attrs.update(
-                {"long_name": metric.meaning} | ({"coordinates": " ".join(differing)} if differing else {})
-            )
+            variable = file.create_variable(name, dims, dtype, fillvalue=dtype(np.nan))
+            variable.attrs.update({"long_name": meaning} | ({"coordinates": " ".join(differing)} if differing else {}))
 
 
 def _write_coordinate(file: h5netcdf.File, name: str, dim: str, values: np.ndarray) -> None:

@@ -10,6 +10,7 @@ import numpy as np
 from evojax_lab.errors import InputError
 from evojax_lab.evolution.runnable import Runnable
 from evojax_lab.parts.own import Code
+from evojax_lab.parts.part import OwnPart
 from evojax_lab.parts.settings import Setting, spell
 from evojax_lab.study.record import Grid, Position, short_hash
 from evojax_lab.study.study import MOST_CELLS, Study
@@ -58,8 +59,17 @@ class Templates:
             model = self._study.build(values)
             idle, settings = model.idle_settings(), model.settings()
             effective = {n: v.name if isinstance(v, Code) else v for n, v in settings.items() if n not in idle}
-            self._built[key] = Template(model, effective, _names_of_leaves(model), self._study.declared)
+            self._built[key] = Template(model, effective, _names_of_leaves(model), self._declared_by(model))
         return self._built[key]
+
+    def _declared_by(self, model: Runnable) -> Mapping[str, Setting]:
+        """Return the study's settings, where those with a `before` have that of this model's own code.
+
+        A study may sweep two classes that give one setting different defaults.
+        """
+        parts = [model, *(getattr(model, name) for name in model.slots())]
+        own = (part.declared_around(part.code) for part in parts if isinstance(part, OwnPart))
+        return self._study.declared | {n: s for found in own for n, s in found.items() if s.before is not None}
 
 
 def _names_of_leaves(model: Runnable) -> list[str]:

@@ -128,7 +128,7 @@ def _read(path: Path) -> Study:
         # `show` writes out every default, and sweeping one of those should not need it deleted.
         kinds = {name: kind for name, kind in entries.items() if name.endswith(".kind") and name not in sweep}
         for name, setting in base.changed(kinds).declared.items():
-            if name in sweep and name in entries and entries[name] == setting.default:
+            if name in sweep and name in entries and entries[name] in (setting.default, _as_list(setting.default)):
                 del entries[name]
         if not isinstance(entries.get("start_from", ""), str):
             raise InputError(f"start_from = {entries['start_from']}: must be a run's folder, in quotes")
@@ -136,6 +136,11 @@ def _read(path: Path) -> Study:
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     return dataclasses.replace(study, inherited=frozenset(study.sweep)) if path in bundled().values() else study
+
+
+def _as_list(value: object) -> object:
+    """Return a tuple as the list that a file has in its place, and anything else as it is."""
+    return list(value) if isinstance(value, tuple) else value
 
 
 def _find_modules_beside(path: Path, values: list[Any]) -> None:

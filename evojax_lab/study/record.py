@@ -128,11 +128,17 @@ def _matches(axis: Sequence[Any], value: Any) -> list[int]:
     """Exactly, or else as people type it: in any letter case, or with more digits than float32 has."""
 
     def loosely(value: Any) -> Any:
+        if isinstance(value, tuple):  # which results label with text
+            value = spell(value)
+        if isinstance(value, str) and value.startswith("["):
+            return value.replace(" ", "").lower()
         is_number = isinstance(value, float) and abs(value) <= LARGEST_FLOAT32
         return as_it_runs(value) if is_number else str(value).lower()
 
     value = value.item() if getattr(value, "shape", None) == () else value
-    if not isinstance(value, bool | int | float | str):
+    if isinstance(value, list | tuple):
+        value = tuple(value)
+    elif not isinstance(value, bool | int | float | str):
         value = kind if isinstance(kind := getattr(value, "kind", None), str) else name_of(value)
     exact = [index for index, label in enumerate(axis) if label == value]
     return exact or [index for index, label in enumerate(axis) if loosely(label) == loosely(value)]

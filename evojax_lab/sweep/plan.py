@@ -20,6 +20,7 @@ from evojax_lab.study.cells import Template, Templates
 from evojax_lab.study.record import Position, short_hash
 from evojax_lab.study.study import Study
 from evojax_lab.sweep.starts import Starts
+from evojax_lab.sweep.stops import Stop
 
 
 class Shard(NamedTuple):
@@ -60,6 +61,7 @@ class Group:
     footprint: Footprint
     metric_bytes: int  # of one replicate in one generation
     cells: list[Cell]
+    stop: Stop | None = None  # the study's stop rule, under the name that these cells give its metric
 
 
 class Unfinished(NamedTuple):
@@ -160,13 +162,14 @@ class Plan:
     def _new_group(self, template: Template) -> Group:
         generic = with_kernel(template.model.generic("cuda"), "vmap")  # which is the quickest to trace
         metrics, labels = _examined(ByStructure(generic))
+        stop = self.study.stop and Stop.of(self.study.stop, metrics)
         for name, metric in metrics.items():
             if self._metrics.setdefault(name, metric).dims != metric.dims:
                 raise InputError(f"the metric {name} must have equally many axes in every cell")
         for dim, values in labels.items():
             self._labels[dim] = max(self._labels.get(dim, ()), values, key=len)
         values_each = sum(math.prod(len(labels[dim]) for dim in metric.dims) for metric in metrics.values())
-        return Group([], generic.footprint(), 4 * values_each, [])
+        return Group([], generic.footprint(), 4 * values_each, [], stop)
 
 
 @functools.lru_cache(256)

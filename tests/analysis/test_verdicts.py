@@ -15,7 +15,7 @@ NOISE = scipy.stats.zscore(np.arange(6.0), ddof=1)
 
 @pytest.mark.parametrize(
     ("values", "text"),
-    [(NOISE + 9, "holds"), (NOISE + 0.02, "needs 19,625"), (NOISE + 1e-9, "needs >99,999"), ([1.0], "unresolved")],
+    [(NOISE + 9, "holds"), (NOISE + 0.02, "needs 20,000"), (NOISE + 1e-9, "needs >100,000"), ([1.0], "unresolved")],
 )
 def test_an_outcome_prints_a_whole_number_or_none(values, text):
     claim = Claim("It is so", [Check("", at("m"), Rule.ABOVE, 0.0)])

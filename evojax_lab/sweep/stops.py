@@ -1,0 +1,111 @@
+"""A stop rule at work: its test on the device, and on the host the records of the replicates that it has ended."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Self
+
+import equinox as eqx
+import numpy as np
+from jaxtyping import Array, ArrayLike
+
+from evojax_lab.evolution.metrics import Metric, Metrics
+from evojax_lab.store.pieces import STOP_COLUMN, Piece
+from evojax_lab.study.stopping import StopRule
+
+
+class Stop(eqx.Module):
+    """A stop rule as a compiled program takes it. Only the metric is static, so a new level needs no compilation.
+
+    Attributes:
+        metric: The name of a recorded metric that is one number.
+        low, high: A replicate ends when the metric lies between these, both included. One of them is infinite.
+    """
+
+    metric: str = eqx.field(static=True)
+    low: ArrayLike
+    high: ArrayLike
+
+    @classmethod
+    def of(cls, rule: StopRule, metrics: Mapping[str, Metric]) -> Self:
+        """Prepare a study's rule for cells that record these metrics. The level becomes float32, as they are."""
+        low, high = (-np.inf, rule.below) if rule.above is None else (rule.above, np.inf)
+        return cls(rule.recorded_name(metrics), np.float32(low), np.float32(high))
+
+    def is_reached(self, metrics: Metrics | Mapping[str, np.ndarray]) -> Array | np.ndarray:
+        """Return where these metrics end a replicate, which NaN never does."""
+        return (self.low <= metrics[self.metric]) & (metrics[self.metric] <= self.high)
+
+
+class Stopped:
+    """Which of a chunk's replicates have stopped, with the last record and the last state of each.
+
+    Args:
+        stop: The rule.
+        begun: The pieces that the chunk goes on from, if any.
+        replicates: How many the chunk has.
+    """
+
+    def __init__(self, stop: Stop, begun: Sequence[Piece], replicates: int) -> None:
+        self._stop = stop
+        self._stopped_at = np.full(replicates, np.nan, np.float32)
+        self._records: dict[str, np.ndarray] = {}  # each replicate's latest, which is its last once it has stopped
+        self._states: dict[str, np.ndarray] = {}  # only the rows of those that have stopped mean anything
+        if begun and begun[0].generation:
+            self._records = {name: _joined(p.metrics[name][:, -1] for p in begun) for name in begun[0].metrics}
+            self._states = {path: _joined(piece.state[path] for piece in begun) for path in begun[0].state}
+            # An extension lives the last generation again, so a replicate that stopped just then stops once more.
+            stopped_at = self._records.pop(STOP_COLUMN)
+            self._stopped_at = np.where(stopped_at < begun[0].generation, stopped_at, self._stopped_at)
+
+    @property
+    def running(self) -> np.ndarray:
+        """The rows of the replicates that have not stopped."""
+        return np.flatnonzero(np.isnan(self._stopped_at))
+
+    def take(self, first: int, count: int, lived: Mapping[str, np.ndarray], states: Mapping[str, ArrayLike]) -> dict:
+        """Take in a block of generations, and return its records for all of the chunk's replicates.
+
+        Args:
+            first, count: The block's first generation, and how many it has.
+            lived: The metrics of the replicates that were `running`, as [replicate, generation, ...]. Whatever follows
+                a replicate's stop is ignored.
+            states: For the same replicates, and perhaps for padding after them, the state that each lived last.
+        """
+        rows, reached = self.running, np.asarray(self._stop.is_reached(lived))
+        ends = reached.any(axis=1)
+        last = np.where(ends, reached.argmax(axis=1), count - 1)
+        self._stopped_at[rows[ends]] = first + last[ends]
+        for name, values in lived.items():
+            self._rows_in(self._records, name, values[:, 0])[rows] = values[np.arange(len(rows)), last]
+        for path, values in states.items() if ends.any() else ():
+            values = np.asarray(values)[: len(rows)]
+            self._rows_in(self._states, path, values)[rows[ends]] = values[ends]
+        records = self.repeated(first + np.arange(count))
+        row, column = np.nonzero(np.arange(count) <= last[:, None])
+        for name, values in lived.items():
+            records[name][rows[row], column] = values[row, column]
+        return records
+
+    def repeated(self, generations: np.ndarray) -> dict[str, np.ndarray]:
+        """Return records for these generations in which each replicate repeats its latest, and spends nothing."""
+        records = {name: np.repeat(latest[:, None], len(generations), axis=1) for name, latest in self._records.items()}
+        if "evaluations" in records:
+            records["evaluations"][:] = 0
+        stopped_at = self._stopped_at[:, None]
+        return records | {STOP_COLUMN: np.where(stopped_at <= generations, stopped_at, np.float32(np.nan))}
+
+    def with_states(self, rows: np.ndarray, states: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+        """Return every replicate's state: the last of each that has stopped, and else the given one of these rows."""
+        still = np.isnan(self._stopped_at[rows])
+        for path, values in states.items():
+            self._rows_in(self._states, path, values)[rows[still]] = values[: len(rows)][still]
+        return self._states
+
+    def _rows_in(self, arrays: dict[str, np.ndarray], name: str, like: np.ndarray) -> np.ndarray:
+        """Return the array of this name that has a row for each replicate, and make it if there is none yet."""
+        if name not in arrays:
+            arrays[name] = np.zeros((len(self._stopped_at), *like.shape[1:]), like.dtype)
+        return arrays[name]
+
+
+def _joined(rows: Iterable[np.ndarray]) -> np.ndarray:
+    return np.concatenate(list(rows))
