@@ -155,6 +155,7 @@ def _view_of(panel: Panel, facets: Sequence[Mapping[str, xr.DataArray]]) -> View
 def _mark_off_scale(plot: Axes, view: View, x: np.ndarray, runs: np.ndarray, means: np.ndarray, colour: Any) -> None:
     """Put a triangle on the edge where a line's mean is beyond the view, and draw its median, which is not wild."""
     for is_beyond, edge, marker in ((means < view.low, view.low, "v"), (means > view.high, view.high, "^")):
-        plot.plot(x[is_beyond], np.full(is_beyond.sum(), edge), marker, color=colour, markersize=4, clip_on=False)
+        edges = np.full(is_beyond.sum(), edge)
+        plot.plot(x[is_beyond], edges, marker, color=colour, markersize=4, clip_on=False, in_layout=False)
     if ((means < view.low) | (means > view.high)).any():
         plot.plot(x, pd.DataFrame(runs).median().to_numpy(), ":", color=colour, linewidth=1.5)

@@ -6,11 +6,13 @@ may branch on them.
 """
 
 import collections
+import contextlib
 import dataclasses
 import inspect
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+import jax
 import numpy as np
 
 from evojax_lab.errors import InputError
@@ -28,6 +30,8 @@ class TupleSetting(Setting):
         return f"a list, of which each item is {self._of_element.allowed}"
 
     def check(self, name: str, value: object) -> Any:
+        if value is None and self.default is None:
+            return None
         if not (isinstance(value, list | tuple | range) or getattr(value, "ndim", 0) == 1):
             raise InputError(f"{name} = {spell(value)}: must be {self.allowed}")
         items: Any = value
@@ -48,7 +52,9 @@ def compound_defaults(target: Any) -> dict[str, Any]:
     for field in dataclasses.fields(kind) if isinstance(kind, type) and dataclasses.is_dataclass(kind) else ():
         # A signature shows only a placeholder for a default that a factory makes.
         if field.default_factory is not dataclasses.MISSING and field.name in defaults and field.name not in given:
-            defaults[field.name] = field.default_factory()
+            # Any arrays in it must outlast the present trace, and any fault is explained where the code is checked.
+            with jax.core.eval_context(), contextlib.suppress(Exception):
+                defaults[field.name] = field.default_factory()
     return {name: default for name, default in defaults.items() if isinstance(default, tuple) or _fields(default)}
 
 

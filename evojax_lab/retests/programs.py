@@ -53,7 +53,7 @@ def held_out_keys(seed: ArrayLike, replicate: ArrayLike, number: ArrayLike) -> t
 
 def lives_in_company(model: Model) -> bool:
     """Return whether an agent's life depends on others, so that a champion must be tested in its population."""
-    return isinstance(model, Task) and bool(model.culture.teachers or model.task.has("live_together"))
+    return isinstance(model, Task) and bool(model.culture.teachers or model.task.lives_in_groups)
 
 
 class _Program:
