@@ -51,11 +51,11 @@ def test_extension_computes_only_what_is_missing(study, tmp_path, request, work)
     ("changes", "difference"),
     [
         ({"seed": 4}, "seed: stored 3, now 4"),
-        ({"replicates": 8}, "replicates: stored 9, now 8"),
-        ({"generations": 5}, "generations: stored 12, now 5"),
+        ({"replicates": 8, "generations": 13}, "replicates: stored 9, now 8"),
+        ({"replicates": 10, "generations": 5}, "generations: stored 12, now 5"),
         ({"settings": {"landscape.k": 2}}, "landscape.k: stored 3, now 2"),
         ({"sweep": {"mutation.rate": [0.02, 0.4]}}, "mutation.rate: stored 0.02, 0.5, now 0.02, 0.4"),
-        ({"metrics": ["plastic"]}, "metrics: stored"),
+        ({"metrics": ["plastic", "fitness_median"]}, "metrics: stored"),
     ],
 )
 def test_any_other_change_is_refused_and_touches_nothing(finished, changes, difference):
