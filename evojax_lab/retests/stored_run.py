@@ -132,7 +132,7 @@ class StoredRun:
             elif self.manifest.format_version == 1:
                 doubt = "may compute something else (format 1 kept nothing to compare) than it did"
             else:
-                doubt = "has other settings than it had"
+                doubt = "has other settings, or uses them otherwise, than it did"
             if doubt:
                 raise InputError(
                     f"the code of {witness.code.name} {doubt} for the results in {self.folder.path}. "

@@ -201,7 +201,7 @@ def test_an_unfinished_folder_and_a_model_of_ones_own_are_refused(tmp_path):
 
 def test_edited_code_is_refused_unless_it_is_accepted(folder_of, monkeypatch):
     folder = folder_of(SMALL_TASK)
-    monkeypatch.setattr(Homing, "live", lambda self, key, genome, home: jnp.float32(7))
+    monkeypatch.setattr(Homing, "live", lambda self, key, genome, home: lab.Outcome(7.0, genome))
     for call in (functools.partial(lab.champion, folder, {"task.pace": 0.5}), functools.partial(lab.retest, folder)):
         with pytest.raises(lab.InputError, match=r"Homing computes something else.*accept_code=True$"):
             call()
@@ -224,7 +224,7 @@ def test_a_task_that_was_given_as_an_object_is_not_loaded_as_its_class(folder_of
     study = lab.load("task", settings={"task.kind": Homing(pace=0.9), "population": 2}, replicates=1, generations=1)
     with pytest.raises(lab.InputError, match="given an object and not its class"):
         lab.load(folder_of(study))
-    with pytest.raises(lab.InputError, match="has other settings than it had"):
+    with pytest.raises(lab.InputError, match="computes something else"):
         lab.champion(folder_of(study))
     assert lab.champion(folder_of(study), study=study).shape == (3,)
 
