@@ -43,7 +43,7 @@ class Scores:
         self._totals: dict[tuple[str, str], np.ndarray] = {}  # each [replicate, agent, ...]
 
     def add(self, rows: np.ndarray, lives: Lives) -> None:
-        """Count these trials. `rows` gives the replicate of each, counted from 0, and never falls."""
+        """Count these trials. `rows` gives the replicate of each, counted from 0, in order and without gaps."""
         is_finite = np.isfinite(lives.fitness)
         terms = {
             ("sum", "fitness"): np.where(is_finite, lives.fitness, 0),
@@ -54,7 +54,8 @@ class Scores:
         for name, values in lives.measures.items():  # as in a run, a measure's mean leaves out only NaN
             terms["measure", name] = np.where(np.isnan(values), 0, values)
             terms["measured", name] = ~np.isnan(values)
-        present, starts = np.unique(rows, return_index=True)
+        present = np.arange(rows[0], rows[-1] + 1)
+        starts = np.searchsorted(rows, present)
         for key, values in terms.items():
             if key not in self._totals:
                 self._totals[key] = np.zeros((self._replicates, *values.shape[1:]))
