@@ -7,7 +7,8 @@ import jax
 
 from evojax_lab.bench.workloads import WORKLOADS, work_per_generation
 from evojax_lab.errors import unknown
-from evojax_lab.evolution.laned import KERNEL, LanedModel, placed, with_kernel
+from evojax_lab.evolution.laned import LanedModel
+from evojax_lab.evolution.placement import KERNEL, placed, with_kernel
 from evojax_lab.parts.settings import Setting
 from evojax_lab.study.files import load
 from evojax_lab.sweep.chunks import Chunk
@@ -47,10 +48,10 @@ def benchmark(
         _CPU_BATCHES if device.platform == "cpu" else _ACCELERATOR_BATCHES
     )
     rows: list[Row] = []
-    with reporter.bar(len(names or WORKLOADS)) as advance:
+    with reporter.bar(len(names or WORKLOADS)) as bar:
         for name in names or WORKLOADS:
             rows += _measure(name, batches, kernel, reporter)
-            advance(1)
+            bar.advance(1)
     return Record(
         origin(device)
         | {"method": f"one {'core' if device.platform == 'cpu' else 'card'}; medians of {_REPEATS} trials"},

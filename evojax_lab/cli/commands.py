@@ -132,8 +132,8 @@ def export(
     from evojax_lab.store.results import open_results
     from evojax_lab.sweep.progress import Reporter
 
-    with open_results(out) as results, Reporter(quiet).bar(1) as advance:
-        export_csv(results, csv.expanduser(), advance)
+    with open_results(out) as results, Reporter(quiet).bar(1) as bar:
+        export_csv(results, csv.expanduser(), bar.advance)
     typer.echo(f"Wrote {csv}")
 
 

@@ -1,7 +1,6 @@
 """The compiled programs in which stored agents live: in their last generation again, or in held-out environments."""
 
 import functools
-import threading
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -11,23 +10,23 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, PRNGKeyArray
 
 from evojax_lab.evolution import Model, State, init_key, step_key
-from evojax_lab.evolution.laned import placed, with_kernel
+from evojax_lab.evolution.placement import placed, with_kernel
 from evojax_lab.evolution.runnable import ByStructure
 from evojax_lab.kernels import lanes
 from evojax_lab.kernels.cost import cost_of, size_in_bytes
 from evojax_lab.kernels.draws import substream
 from evojax_lab.kernels.lanes.forms import BLOCK_SIZES
+from evojax_lab.kernels.once import shared_between_threads
 from evojax_lab.kernels.reductions import fittest
 from evojax_lab.retests.scores import Lives
 from evojax_lab.retests.stored_run import Populations
 from evojax_lab.store.genomes import genomes_from
-from evojax_lab.sweep.programs import compiler_options, map_in_turns
+from evojax_lab.sweep.mapping import map_in_turns
+from evojax_lab.sweep.programs import PROGRAMS_KEPT, compiler_options, shapes_on
 from evojax_lab.task import Task
 
 _HELD_OUT_GENERATION = 2**32 - 2  # which no run reaches, so its keys are not among those that evolution used
-_PROGRAMS_KEPT = 16
 _MOST_STEPS_IN_A_CALL, _MOST_BYTES_RETURNED = 256, 2**24
-_ONE_AT_A_TIME = threading.Lock()
 
 
 class _Limits(NamedTuple):
@@ -61,17 +60,16 @@ class _Program:
 
     def __init__(self, function: Callable[..., Any], platform: str) -> None:
         self._jitted = jax.jit(function, compiler_options=compiler_options(platform))
-        self._compiled: dict[object, jax.stages.Compiled] = {}
-        self._lock = threading.Lock()
+        self._compiled = shared_between_threads(self._compile, size=None)
 
     def __call__(self, device: jax.Device, *arguments: Any) -> Any:
         """Run it on a device, and return its results as NumPy arrays."""
         arguments = jax.device_put(arguments, device)
-        key = device, tuple(array.shape for array in jax.tree.leaves(arguments))
-        with self._lock:
-            if key not in self._compiled:
-                self._compiled[key] = self._jitted.lower(*arguments).compile()
-        return jax.device_get(self._compiled[key](*arguments))
+        leaves, structure = jax.tree.flatten(shapes_on(jax.sharding.SingleDeviceSharding(device), arguments))
+        return jax.device_get(self._compiled(structure, tuple(leaves))(*arguments))
+
+    def _compile(self, structure: Any, leaves: tuple[jax.ShapeDtypeStruct, ...]) -> jax.stages.Compiled:
+        return self._jitted.lower(*jax.tree.unflatten(structure, leaves)).compile()
 
 
 class LastGeneration:
@@ -79,8 +77,7 @@ class LastGeneration:
 
     def __init__(self, model: Model, device: jax.Device) -> None:
         self._model, self._device = _on_device(model, device), device
-        with _ONE_AT_A_TIME:
-            self._program = _last_generation_program(ByStructure(self._model), device.platform)
+        self._program = _last_generation_program(ByStructure(self._model), device.platform)
 
     def champions(self, populations: Populations, count: int, seed: int, stage: int) -> tuple[np.ndarray, np.ndarray]:
         """Return the place of the fittest agent in each of the first `count` populations, and its fitness.
@@ -105,8 +102,7 @@ class HeldOutLives:
 
     def __init__(self, model: Model, device: jax.Device, alone: bool) -> None:
         self._model, self._device = _on_device(model, device), device
-        with _ONE_AT_A_TIME:
-            self._program, self._shape = _held_out_program(ByStructure(self._model), device.platform, alone)
+        self._program, self._shape = _held_out_program(ByStructure(self._model), device.platform, alone)
         self.trials_in_a_call = self._shape[0] * self._shape[1]
 
     def live(self, populations: Populations, seed: int, rows: np.ndarray, environments: np.ndarray) -> Lives:
@@ -122,7 +118,7 @@ def _on_device(model: Model, device: jax.Device) -> Model:
     return placed(model.generic(device.platform), device).model
 
 
-@functools.lru_cache(_PROGRAMS_KEPT)
+@functools.partial(shared_between_threads, size=PROGRAMS_KEPT)
 def _last_generation_program(key: ByStructure, platform: str) -> _Program:
     batching, together = key.model.batching(platform), _populations_together(key.model, platform)
 
@@ -144,7 +140,7 @@ def _last_generation_program(key: ByStructure, platform: str) -> _Program:
     return _Program(program, platform)
 
 
-@functools.lru_cache(_PROGRAMS_KEPT)
+@functools.partial(shared_between_threads, size=PROGRAMS_KEPT)
 def _held_out_program(key: ByStructure, platform: str, alone: bool) -> tuple[_Program, tuple[int, int]]:
     """Return the program, and the shape of its trials: the steps of its loop, and the trials in each step.
 

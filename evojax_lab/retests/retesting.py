@@ -26,7 +26,7 @@ from evojax_lab.store.coordinates import coordinates, dimensions
 from evojax_lab.study.files import Source
 from evojax_lab.study.given import Named, flattened
 from evojax_lab.sweep.pools import LocalPool
-from evojax_lab.sweep.progress import Reporter
+from evojax_lab.sweep.progress import COMPILING, Reporter
 
 _ENVIRONMENTS = Setting(int, 100, "assumed", "Held-out environments for each replicate", 1, 10**7)
 _AGENTS = Setting(str, "champion", "assumed", "Who is tested", choices=("champion", "all"))
@@ -110,10 +110,11 @@ def _scores_of_cells(run: StoredRun, settings: Named, test: _Test, reporter: Rep
         cells = tested_cells(run, settings, capacity.platform)
         sizes = f"{len(cells):,} cells x {replicates:,} replicates x {test.environments:,} environments"
         reporter.note(f"Retest of {run.study.name}: {sizes}, on {capacity.name}")
-        with reporter.bar(len(cells) * replicates * test.environments) as advance:
+        with reporter.bar(len(cells) * replicates * test.environments) as bar:
+            bar.wait(COMPILING)
 
             def carry_on(trials: int) -> bool:
-                advance(trials)
+                bar.advance(trials)
                 return not cancelled.is_set()
 
             for job in _jobs(run, cells, capacity.workers):

@@ -9,7 +9,7 @@ import numpy as np
 
 from evojax_lab.errors import InputError
 from evojax_lab.evolution import Model
-from evojax_lab.evolution.laned import with_kernel
+from evojax_lab.evolution.placement import with_kernel
 from evojax_lab.evolution.runnable import ByStructure
 from evojax_lab.models import MODELS
 from evojax_lab.parts.own import Code, short_name

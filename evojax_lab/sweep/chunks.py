@@ -9,16 +9,22 @@ import equinox as eqx
 import jax
 import numpy as np
 
-from evojax_lab.evolution.laned import Placed, placed
+from evojax_lab.evolution.placement import Placed, placed
 from evojax_lab.evolution.runnable import Runnable
 from evojax_lab.store.manifest import Evidence
 from evojax_lab.store.pieces import Piece
 from evojax_lab.sweep.devices import origin
 from evojax_lab.sweep.evidence import Witness
 from evojax_lab.sweep.history import History
-from evojax_lab.sweep.programs import Batch, programs_for
+from evojax_lab.sweep.pairing import EnvironmentCache, Pairing, drawing_batch
+from evojax_lab.sweep.programs import Batch, Block, ProgramName, Programs, keep_rows, programs_for
+from evojax_lab.sweep.progress import Progress, fitness_in_words
+from evojax_lab.sweep.stops import Stop, Stopped
 
 _BLOCK_SECONDS = 1.0  # between chances to show progress or stop
+# A replicate that has stopped waits for those beside it until its block ends. So under a stop rule, a block is at most
+# this share of the generations so far.
+_MOST_WAITED_AFTER_A_STOP, _SHORTEST_BLOCK_UNDER_A_STOP = 0.25, 8
 
 
 class Order(NamedTuple):
@@ -43,6 +49,8 @@ class Chunk:
     code: Mapping[str, tuple[Witness, Evidence]] = dataclasses.field(default_factory=dict)  # the user's, by key
     together: int = 1  # replicates that a core takes at a time
     stage: int = 0  # see `step_key`
+    pairing: Pairing | None = None  # if other cells have the same costly environments
+    stop: Stop | None = None
 
     @staticmethod
     def of(model: Runnable, replicates: int, generations: int) -> "Chunk":
@@ -61,13 +69,49 @@ class Chunk:
         begun = self.orders[0].begun
         return begun.generation if begun else 0
 
+    @property
+    def begun(self) -> list[Piece]:
+        """The pieces that its orders go on from. Either all of them have one, or none has."""
+        return [order.begun for order in self.orders if order.begun]
+
     def continuing(self, pieces: Sequence[Piece]) -> "Chunk":
         orders = (order._replace(begun=piece) for order, piece in zip(self.orders, pieces, strict=True))
         return dataclasses.replace(self, orders=tuple(orders))
 
-    def on(self, device: Any) -> Placed:
-        """An order's model as this device runs it."""
-        return placed(self.orders[0].model.generic(device.platform), device)
+    @property
+    def replicates(self) -> np.ndarray:
+        """The number of the replicate in each row, without the padding."""
+        return np.concatenate([np.array(order.replicates, np.uint32) for order in self.orders])
+
+    @property
+    def program_names(self) -> tuple[ProgramName, ...]:
+        """The programs that it needs, with the slowest to compile first."""
+        return ("advance", "draw", "populate") if self.pairing else ("advance", "start")
+
+    def on(self, device: Any, awaits_trial: bool = True) -> Placed:
+        """Return an order's model as this device runs it."""
+        return placed(self.orders[0].model.generic(device.platform), device, awaits_trial)
+
+    def programs(self, model: Runnable, platform: str) -> Programs:
+        """Return its programs, given its model as the device runs it."""
+        return programs_for(model, platform, self.generations, self.together)
+
+    def compiled(self, name: ProgramName, programs: Programs, batch: Batch) -> jax.stages.Compiled:
+        """Return one of its programs, compiled for the device that holds its batch."""
+        if name == "draw" and self.pairing:
+            batch = drawing_batch(batch, self.replicates[:1], self.pairing)
+        return programs.compiled(name, batch)
+
+    def begin(
+        self, programs: Programs, batch: Batch, environments: EnvironmentCache, rows: np.ndarray | slice = slice(None)
+    ) -> tuple[Any, Any]:
+        """Return what is fixed and what is carried at the chunk's generation, for a batch of these of its rows."""
+        generation = np.int32(self.generation)
+        if self.pairing is None:
+            environments.clear()
+            return programs.compiled("start", batch)(batch, generation)
+        fixed = environments.of_rows(self.pairing, self.replicates[rows], programs, batch)
+        return fixed, programs.compiled("populate", batch)(batch, generation)
 
     def batch(self, like: Runnable) -> Batch:
         """`like` is an order's model as its device runs it."""
@@ -75,78 +119,133 @@ class Chunk:
         rates = zip(*(jax.tree.leaves(order.model) for order in self.orders), strict=True)
         stacked = [self.padded(np.repeat(np.stack(rate), sizes, axis=0)) for rate in rates]
         form, counts = eqx.partition(like, eqx.is_inexact_array)
+        is_thinned = self.record_every > 1 and self.stop is None  # a stop rule needs its metric in every generation
         return Batch(
             rates=jax.tree.unflatten(jax.tree.structure(form), stacked),
             counts=counts,
             seed=np.uint32(self.seed),
             stage=np.uint32(self.stage),
-            replicates=self.padded(np.concatenate([np.array(order.replicates, np.uint32) for order in self.orders])),
+            replicates=self.padded(self.replicates),
             live=np.int32(self.size),
-            thinning=(np.int32(self.record_every), np.int32(self.generations - 1)) if self.record_every > 1 else None,
+            thinning=(np.int32(self.record_every), np.int32(self.generations - 1)) if is_thinned else None,
+            stop=self.stop,
         )
 
     def padded(self, rows: np.ndarray) -> np.ndarray:
         return np.concatenate([rows, np.repeat(rows[-1:], self.width - len(rows), axis=0)])
 
 
-def compile_ahead(chunk: Chunk, device: Any) -> None:
-    """The longer compilation first, since the chunk's own thread begins with the other."""
-    model = chunk.on(device).model
-    programs = programs_for(model, device.platform, chunk.generations, chunk.together)
-    batch = jax.device_put(chunk.batch(like=model), device)
-    programs.compiled("advance", batch)
-    programs.compiled("start", batch)
+def compile_ahead(chunk: Chunk, device: Any, name: ProgramName) -> None:
+    """Compile one of a chunk's programs, in the hope that its fused kernel, if it has one, will pass its trial."""
+    model = chunk.on(device, awaits_trial=False).model
+    chunk.compiled(name, chunk.programs(model, device.platform), jax.device_put(chunk.batch(like=model), device))
 
 
-def evolve(chunk: Chunk, device: Any, carry_on: Callable[[int], bool] = lambda generations: True) -> list[Piece]:
+def evolve(
+    chunk: Chunk,
+    device: Any,
+    carry_on: Callable[[Progress], bool] = lambda progress: True,
+    environments: EnvironmentCache | None = None,
+) -> list[Piece]:
     """Evolve a chunk until it is finished, its time is up, or `carry_on` says no. Gives a piece for each order.
 
-    `carry_on` is told how many generations were just done. Raises `MemoryError` if the chunk does not fit.
+    `carry_on` is told of each block of generations. `environments` lets a worker keep those of its last chunk.
+    Raises `MemoryError` if the chunk does not fit.
     """
     try:
-        return _evolve(chunk, device, carry_on)
+        return _evolve(chunk, device, carry_on, environments or EnvironmentCache())
     except (jax.errors.JaxRuntimeError, ValueError) as error:
         if "RESOURCE_EXHAUSTED" in str(error) or "out of memory" in str(error).lower():
             raise MemoryError(str(error)) from None
         raise
 
 
-def _evolve(chunk: Chunk, device: Any, carry_on: Callable[[int], bool]) -> list[Piece]:
-    placement = chunk.on(device)
-    model = placement.model
-    programs = programs_for(model, device.platform, chunk.generations, chunk.together)
-    batch, generation = chunk.batch(like=model), chunk.generation
-    counts, batch = tuple(map(int, jax.tree.leaves(batch.counts))), jax.device_put(batch, device)
-    start, advance = programs.compiled("start", batch), programs.compiled("advance", batch)
-    fixed, carried = jax.block_until_ready(start(batch, np.int32(generation)))
-    begun = [order.begun for order in chunk.orders if order.begun]
-    if begun and begun[0].state:  # a user's model may have no arrays to restore
-        stored = {path: chunk.padded(np.concatenate([piece.state[path] for piece in begun])) for path in begun[0].state}
-        carried = programs.restore(batch, carried, stored)
-    history = History(begun, chunk.size, chunk.record_every, chunk.generations)
-    deadline = time.perf_counter() + chunk.seconds
-    while True:
-        pace = programs.seconds_per_generation.get(counts)
-        affordable = int(min(_BLOCK_SECONDS, chunk.seconds) / (pace * chunk.size)) if pace else 1
-        count = max(1, min(affordable, programs.block, chunk.generations - generation))
-        started = time.perf_counter()
-        block = advance(batch, fixed, carried, np.int32(generation), np.int32(count))
-        metrics = {name: np.asarray(rows)[: chunk.size, :count] for name, rows in block.metrics.items()}
-        if "evaluations" in metrics:
-            metrics["evaluations"] = model.total_evaluations(metrics["evaluations"])
-        history.add(generation, metrics)
-        programs.seconds_per_generation[counts] = (time.perf_counter() - started) / (count * chunk.size)
-        carried, generation = block.carried, generation + count
-        if not carry_on(count) or generation == chunk.generations or time.perf_counter() > deadline:
-            break
+class _OnDevice:
+    """Some of a chunk's replicates, as a device evolves them.
 
-    finished = generation == chunk.generations
-    state = {path: np.asarray(rows) for path, rows in (block.measured if finished else block.stored).items()}
+    Attributes:
+        rows: Which of the chunk's replicates they are. They fill the first rows of the batch, and the rest is padding.
+    """
+
+    def __init__(
+        self, chunk: Chunk, model: Runnable, device: Any, environments: EnvironmentCache, rows: np.ndarray
+    ) -> None:
+        self.rows, self._chunk, self._model = rows, chunk, model
+        self._programs = programs = chunk.programs(model, device.platform)
+        batch = chunk.batch(like=model).with_rows(chunk.padded(rows), np.int32(len(rows)))
+        self._pace_key = *map(int, jax.tree.leaves(batch.counts)), chunk.stop is None
+        self._batch = jax.device_put(batch, device)
+        self._fixed, self._carried = jax.block_until_ready(chunk.begin(programs, self._batch, environments, rows))
+        self._advance = programs.compiled("advance", self._batch)
+        if (begun := chunk.begun) and begun[0].state:  # a user's model may have no arrays to restore
+            stored = {path: np.concatenate([piece.state[path] for piece in begun]) for path in begun[0].state}
+            stored = {path: values[chunk.padded(rows)] for path, values in stored.items()}
+            self._carried = programs.restore(self._batch, self._carried, stored)
+
+    def advance(self, first: int) -> tuple[int, dict[str, np.ndarray], Block]:
+        """Run a block of generations that takes about a second. Returns how many, their metrics, and the block."""
+        chunk, paces, size = self._chunk, self._programs.seconds_per_generation, len(self.rows)
+        pace = paces.get(self._pace_key)
+        affordable = int(min(_BLOCK_SECONDS, chunk.seconds) / (pace * size)) if pace else 1
+        if chunk.stop:
+            affordable = min(affordable, max(_SHORTEST_BLOCK_UNDER_A_STOP, int(first * _MOST_WAITED_AFTER_A_STOP)))
+        count = max(1, min(affordable, self._programs.block, chunk.generations - first))
+        started = time.perf_counter()
+        block = self._advance(self._batch, self._fixed, self._carried, np.int32(first), np.int32(count))
+        metrics = {name: np.asarray(rows)[:size, :count] for name, rows in block.metrics.items()}
+        lived = chunk.stop.generations_lived(metrics).sum() if chunk.stop else count * size
+        paces[self._pace_key], self._carried = (time.perf_counter() - started) / lived, block.carried
+        if "evaluations" in metrics:
+            metrics["evaluations"] = self._model.total_evaluations(metrics["evaluations"])
+        return count, metrics, block
+
+    def keep(self, rows: np.ndarray) -> None:
+        """Go on with only these of the chunk's replicates. A CPU spends no time on the padding that replaces the rest."""
+        if len(rows) < len(self.rows):
+            places = self._chunk.padded(np.searchsorted(self.rows, rows).astype(np.int32))
+            state = self._fixed, self._carried
+            self._batch, (self._fixed, self._carried) = keep_rows(self._batch, state, places, np.int32(len(rows)))
+            self.rows = rows
+
+
+def _evolve(
+    chunk: Chunk, device: Any, carry_on: Callable[[Progress], bool], environments: EnvironmentCache
+) -> list[Piece]:
+    placement, generation, state = chunk.on(device), chunk.generation, dict[str, np.ndarray]()
+    history = History(chunk.begun, chunk.size, chunk.record_every, chunk.generations)
+    stopped = Stopped(chunk.stop, chunk.begun, chunk.size) if chunk.stop else None
+    rows = stopped.running if stopped else np.arange(chunk.size)
+    if len(rows):
+        running = _OnDevice(chunk, placement.model, device, environments, rows)
+        deadline, goes_on = time.perf_counter() + chunk.seconds, True
+        while goes_on and len(rows) and generation < chunk.generations:
+            running.keep(rows)
+            count, metrics, block = running.advance(generation)
+            if stopped:
+                metrics = stopped.take(generation, count, metrics, block.measured)
+                rows = stopped.running
+            history.add(generation + np.arange(count), metrics)
+            generation += count
+            progress = Progress(count, fitness_in_words(*history.latest) if history.latest else "")
+            goes_on = carry_on(progress) and time.perf_counter() <= deadline
+        state = jax.device_get(block.measured if generation == chunk.generations else block.stored)
+        if stopped:
+            stopped.hold_running(running.rows, state)
+
+    if stopped and not len(rows) and generation < chunk.generations:
+        numbers = history.records_from(generation)
+        history.add(numbers, stopped.repeated(numbers))
+        carry_on(Progress(chunk.generations - generation))
+        generation = chunk.generations
+    finished, records = generation == chunk.generations, history.metrics()
+    if stopped:
+        state = stopped.states
+    if stopped and not finished:  # a further column keeps what stopped replicates repeat, which no record may yet have
+        latest = stopped.repeated(np.array([generation - 1]))
+        records = {name: np.concatenate([values, latest[name]], axis=1) for name, values in records.items()}
     made_by = origin(device) | placement.facts
     code = {key: evidence.digest for key, (_, evidence) in chunk.code.items()}
-    whole = Piece(
-        "", range(chunk.size), generation, generation - finished, state, history.metrics(), history.spent, [], code
-    )
+    whole = Piece("", range(chunk.size), generation, generation - finished, state, records, history.spent, [], code)
     pieces = whole.split((order.cell, order.replicates) for order in chunk.orders)
     earlier = (order.begun.origins if order.begun else () for order in chunk.orders)
     return [

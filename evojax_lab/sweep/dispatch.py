@@ -1,30 +1,32 @@
 """Keeping a pool's workers busy, and storing what comes back."""
 
 import concurrent.futures
-from collections.abc import Callable
 from concurrent.futures import Future
 from pathlib import Path
 
 from evojax_lab.errors import InputError
-from evojax_lab.evolution.laned import kernel_in_words
+from evojax_lab.store.assembly import ResultsWriter
 from evojax_lab.store.pieces import Piece
 from evojax_lab.sweep.chunks import Chunk
-from evojax_lab.sweep.plan import Group
+from evojax_lab.sweep.kernel_notes import KernelNotes
 from evojax_lab.sweep.pools import Pool
-from evojax_lab.sweep.progress import Reporter
-from evojax_lab.sweep.schedule import Schedule
+from evojax_lab.sweep.progress import Bar, Progress, Reporter
+from evojax_lab.sweep.schedule import Schedule, Work
 from evojax_lab.sweep.sizing import fitted
 
 _RECOUNT_SECONDS = 5.0  # a cluster may gain workers meanwhile
 
 
 class Dispatcher:
-    """Runs a schedule to its end. Only the calling thread writes."""
+    """Runs a schedule to its end. Only the calling thread writes, to the folder and to `results` if that is given."""
 
-    def __init__(self, schedule: Schedule, pool: Pool, scratch: Path, reporter: Reporter) -> None:
+    def __init__(
+        self, schedule: Schedule, pool: Pool, scratch: Path, reporter: Reporter, results: ResultsWriter | None
+    ) -> None:
         self._schedule, self._pool, self._scratch, self._reporter = schedule, pool, scratch, reporter
-        self._running: dict[Future[list[Piece]], tuple[Group, Chunk]] = {}
-        self._said: set[tuple[object, ...]] = set()
+        self._running: dict[Future[list[Piece]], Work] = {}
+        self._compiled: set[int] = set()  # the numbers of the compilations that some chunk has run on
+        self._results, self._notes = results, KernelNotes(schedule, reporter)
 
     def run(self) -> None:
         schedule = self._schedule
@@ -33,9 +35,9 @@ class Dispatcher:
         whole = len(schedule.plan.cells) * study.replicates * study.generations
         if schedule.shard.total == 1 and (stored := 100 * (whole - sum(left.values())) // whole):
             self._reporter.note(f"{stored}% of it is already stored")
-        with self._reporter.bar(sum(group.footprint.operations * count for group, count in left.items())) as advance:
+        with self._reporter.bar(sum(group.footprint.operations * count for group, count in left.items())) as bar:
             try:
-                while not self._one_pass(advance):
+                while not self._one_pass(bar):
                     schedule.restart()
             except KeyboardInterrupt:
                 self._save_running()
@@ -45,70 +47,65 @@ class Dispatcher:
                 for future in self._running:
                     future.cancel()
 
-    def _one_pass(self, advance: Callable[[float], None]) -> bool:
+    def _one_pass(self, bar: Bar) -> bool:
         """Run every chunk once. Returns whether all of them fitted in memory."""
         all_fitted = True
-        self._fill_workers(advance)
+        self._fill_workers(bar)
         while self._running:
             done, _ = concurrent.futures.wait(self._running, _RECOUNT_SECONDS, concurrent.futures.FIRST_COMPLETED)
             finished = []
             for future in done:
-                group, chunk = self._running.pop(future)
+                work = self._running.pop(future)
                 try:
                     pieces = future.result()
                 except MemoryError as error:
-                    self._shrink(group, chunk, error)
+                    self._shrink(work, error)
                     all_fitted = False
                     continue
-                self._explain(group, pieces[0].origins[-1])
-                if pieces[0].measured < chunk.generations:
-                    self._submit(group, chunk.continuing(pieces), advance)
-                finished.append((chunk, pieces))
+                self._notes.add(work.group, pieces[0].origins[-1])
+                if pieces[0].measured < work.chunk.generations:
+                    self._submit(work._replace(chunk=work.chunk.continuing(pieces)), bar)
+                finished.append((work.chunk, pieces))
             try:
-                self._fill_workers(advance)  # first, so that no worker waits for the disk
+                self._fill_workers(bar)  # first, so that no worker waits for the disk
             finally:
                 for chunk, pieces in finished:
                     self._save(chunk, pieces)
+            if self._results:
+                self._results.add(p for chunk, pieces in finished for p in pieces if p.measured == chunk.generations)
         return all_fitted
 
-    def _fill_workers(self, advance: Callable[[float], None]) -> None:
+    def _fill_workers(self, bar: Bar) -> None:
         workers = fitted(self._pool.capacity(), self._schedule.plan).workers
-        while len(self._running) < workers and (work := self._schedule.take(g for g, _ in self._running.values())):
-            self._submit(*work, advance)
+        while len(self._running) < workers and (work := self._schedule.take(self._running.values())):
+            self._submit(work, bar)
+        needed = {self._schedule.compilation_of[work.group] for work in self._running.values()}
+        if needed and needed.isdisjoint(self._compiled):
+            bar.wait(self._pool.before_progress)
         for chunk in self._schedule.coming():
             self._pool.expect(chunk)
 
-    def _submit(self, group: Group, chunk: Chunk, advance: Callable[[float], None]) -> None:
-        operations = group.footprint.operations * chunk.size
-        self._running[self._pool.submit(chunk, lambda generations: advance(generations * operations))] = group, chunk
+    def _submit(self, work: Work, bar: Bar) -> None:
+        operations = work.group.footprint.operations * work.chunk.size
+        compilation = self._schedule.compilation_of[work.group]
 
-    def _explain(self, group: Group, origin: dict[str, str]) -> None:
-        """Say once for each group why it is slower than it might be, and on a GPU which kernel it has."""
-        cell = self._schedule.plan.study.grid.label(group.cells[0].position) or self._schedule.plan.study.name
-        shortfall, said = origin.get("shortfall"), (group, *origin.values())
-        if said not in self._said and shortfall:
-            self._reporter.warn(f"{cell}: {shortfall}")
-        elif said not in self._said and self._pool.capacity().platform != "cpu":
-            why = ""
-            if self._schedule.kernel in ("portable", "vmap"):
-                why = ", as asked, or as the folder began"
-            elif "form" not in origin:
-                why = ", the model's only one"
-            self._reporter.note(f"{cell}: {kernel_in_words(origin)}{why}")
-        self._said.add(said)
+        def on_progress(progress: Progress) -> None:
+            self._compiled.add(compilation)
+            bar.advance(progress.generations * operations, progress.fitness)
 
-    def _shrink(self, group: Group, chunk: Chunk, error: MemoryError) -> None:
-        if chunk.width == 1:
+        self._running[self._pool.submit(work.chunk, on_progress)] = work
+
+    def _shrink(self, work: Work, error: MemoryError) -> None:
+        if work.chunk.width == 1:
             raise InputError(f"one replicate does not fit in the device's memory: {error}") from None
-        self._reporter.warn(
-            f"the device ran out of memory; going on in chunks of {self._schedule.shrink(group, chunk)}"
-        )
+        size = self._schedule.shrink(work.group, work.chunk)
+        self._reporter.warn(f"the device ran out of memory; going on in chunks of {size}")
 
     def _save(self, chunk: Chunk, pieces: list[Piece]) -> None:
-        self._schedule.plan.shelf.save(pieces, self._scratch, [order.begun for order in chunk.orders if order.begun])
+        self._schedule.plan.shelf.save(pieces, self._scratch, chunk.begun)
 
     def _save_running(self) -> None:
         done, _ = concurrent.futures.wait(self._running, self._pool.wind_down())
         for future in done:
             if not future.cancelled() and not future.exception():
-                self._save(self._running[future][1], future.result())
+                self._save(self._running[future].chunk, future.result())

@@ -34,6 +34,11 @@ class Stop(eqx.Module):
         """Return where these metrics end a replicate, which NaN never does."""
         return (self.low <= metrics[self.metric]) & (metrics[self.metric] <= self.high)
 
+    def generations_lived(self, metrics: Mapping[str, np.ndarray]) -> np.ndarray:
+        """Count each replicate's generations in a block of metrics [replicate, generation], up to its stop if any."""
+        reached = np.asarray(self.is_reached(metrics))
+        return np.where(reached.any(axis=1), reached.argmax(axis=1) + 1, reached.shape[1])
+
 
 class Stopped:
     """Which of a chunk's replicates have stopped, with the last record and the last state of each.
@@ -42,16 +47,19 @@ class Stopped:
         stop: The rule.
         begun: The pieces that the chunk goes on from, if any.
         replicates: How many the chunk has.
+
+    Attributes:
+        states: By path, an array with a row for each replicate. That of a stopped one is the state that it lived last.
     """
 
     def __init__(self, stop: Stop, begun: Sequence[Piece], replicates: int) -> None:
         self._stop = stop
         self._stopped_at = np.full(replicates, np.nan, np.float32)
         self._records: dict[str, np.ndarray] = {}  # each replicate's latest, which is its last once it has stopped
-        self._states: dict[str, np.ndarray] = {}  # only the rows of those that have stopped mean anything
+        self.states: dict[str, np.ndarray] = {}
         if begun and begun[0].generation:
             self._records = {name: _joined(p.metrics[name][:, -1] for p in begun) for name in begun[0].metrics}
-            self._states = {path: _joined(piece.state[path] for piece in begun) for path in begun[0].state}
+            self.states = {path: _joined(piece.state[path] for piece in begun) for path in begun[0].state}
             # An extension lives the last generation again, so a replicate that stopped just then stops once more.
             stopped_at = self._records.pop(STOP_COLUMN)
             self._stopped_at = np.where(stopped_at < begun[0].generation, stopped_at, self._stopped_at)
@@ -61,7 +69,9 @@ class Stopped:
         """The rows of the replicates that have not stopped."""
         return np.flatnonzero(np.isnan(self._stopped_at))
 
-    def take(self, first: int, count: int, lived: Mapping[str, np.ndarray], states: Mapping[str, ArrayLike]) -> dict:
+    def take(
+        self, first: int, count: int, lived: Mapping[str, np.ndarray], states: Mapping[str, ArrayLike]
+    ) -> dict[str, np.ndarray]:
         """Take in a block of generations, and return its records for all of the chunk's replicates.
 
         Args:
@@ -70,15 +80,14 @@ class Stopped:
                 a replicate's stop is ignored.
             states: For the same replicates, and perhaps for padding after them, the state that each lived last.
         """
-        rows, reached = self.running, np.asarray(self._stop.is_reached(lived))
-        ends = reached.any(axis=1)
-        last = np.where(ends, reached.argmax(axis=1), count - 1)
+        rows, last = self.running, self._stop.generations_lived(lived) - 1
+        ends = np.asarray(self._stop.is_reached(lived)).any(axis=1)
         self._stopped_at[rows[ends]] = first + last[ends]
         for name, values in lived.items():
             self._rows_in(self._records, name, values[:, 0])[rows] = values[np.arange(len(rows)), last]
         for path, values in states.items() if ends.any() else ():
             values = np.asarray(values)[: len(rows)]
-            self._rows_in(self._states, path, values)[rows[ends]] = values[ends]
+            self._rows_in(self.states, path, values)[rows[ends]] = values[ends]
         records = self.repeated(first + np.arange(count))
         row, column = np.nonzero(np.arange(count) <= last[:, None])
         for name, values in lived.items():
@@ -93,12 +102,11 @@ class Stopped:
         stopped_at = self._stopped_at[:, None]
         return records | {STOP_COLUMN: np.where(stopped_at <= generations, stopped_at, np.float32(np.nan))}
 
-    def with_states(self, rows: np.ndarray, states: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
-        """Return every replicate's state: the last of each that has stopped, and else the given one of these rows."""
+    def hold_running(self, rows: np.ndarray, states: Mapping[str, np.ndarray]) -> None:
+        """Complete `states` with those of the replicates that still run, which are among these rows of the chunk."""
         still = np.isnan(self._stopped_at[rows])
         for path, values in states.items():
-            self._rows_in(self._states, path, values)[rows[still]] = values[: len(rows)][still]
-        return self._states
+            self._rows_in(self.states, path, values)[rows[still]] = values[: len(rows)][still]
 
     def _rows_in(self, arrays: dict[str, np.ndarray], name: str, like: np.ndarray) -> np.ndarray:
         """Return the array of this name that has a row for each replicate, and make it if there is none yet."""

@@ -1,6 +1,7 @@
 """A loop as one Pallas Mosaic GPU kernel."""
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -12,7 +13,7 @@ from evojax_lab.kernels.lanes import thread_arithmetic
 from evojax_lab.kernels.lanes.arrays import OnArrays
 from evojax_lab.kernels.lanes.fusion import operations
 from evojax_lab.kernels.lanes.program import Branch, Instruction, Loop, NotOnLanesError, Opaque, Program, Step
-from evojax_lab.kernels.lanes.threads import BLOCK, Block, kept_in_registers
+from evojax_lab.kernels.lanes.threads import BLOCK, Block, Span, kept_in_registers
 from evojax_lab.kernels.lanes.tiles import padded
 
 OLDEST_JAX = (0, 11)
@@ -20,6 +21,7 @@ OLDEST_JAX = (0, 11)
 # ran at 4.8 and 3.1 times the speed of `vmap`, and one of 1,544 at 0.86.
 MOST_STATE = 600
 _MOST_OPERATIONS = 20_000  # in one kernel, which then takes about a minute to lower
+_BLOCKS_TO_FILL_A_GPU = 8192  # enough waves of them that the last, which is partly empty, costs little
 
 
 def check(program: Program) -> None:
@@ -85,14 +87,22 @@ def launch(loop: Loop, inputs: list[Array], lanes: int, interpret: bool) -> list
     from jax.experimental.pallas import mosaic_gpu as plgpu
 
     blocks, names = -(-lanes // BLOCK), {step.name for step in loop.body.every_step() if isinstance(step, Step)}
+    # Where the agents alone would leave the GPU partly idle, independent iterations get threads of their own.
+    length = (loop.length or 1) if loop.has_independent_iterations else 1
+    per_span = -(-length // -(-_BLOCKS_TO_FILL_A_GPU // blocks))
+    spans = -(-length // per_span)
 
     def in_memory(array: Array, varies: bool) -> Array:
         rows = array.reshape(-1, array.shape[-1]).astype(_stored_as(array.dtype))
         return padded(rows, blocks * BLOCK) if varies else rows[:, 0]
 
     def kernel(*references: Any) -> None:
-        block = _InterpretedBlock() if interpret else _CompiledBlock()
-        block.run(loop, references[: len(inputs)], references[len(inputs) :])
+        block = _InterpretedBlock() if interpret else _CompiledBlock(f"lanes_{len(inputs)}_{len(loop.body.steps)}")
+        span = None
+        if spans > 1:
+            start = jax.lax.axis_index("span") * per_span
+            span = Span(start, jnp.minimum(start + per_span, length))
+        block.run(loop, references[: len(inputs)], references[len(inputs) :], span)
 
     launcher: Any = plgpu.kernel
     outputs = launcher(
@@ -100,8 +110,8 @@ def launch(loop: Loop, inputs: list[Array], lanes: int, interpret: bool) -> list
         out_type=[
             jax.ShapeDtypeStruct((value.size, blocks * BLOCK), _stored_as(value.dtype)) for value in loop.outputs
         ],
-        grid=(blocks,),
-        grid_names=("block",),
+        grid=(spans, blocks),
+        grid_names=("span", "block"),
         # Lane semantics lower in a tenth of the time of the default ones, to the same instructions.
         compiler_params=plgpu.CompilerParams(
             lowering_semantics=plgpu.LoweringSemantics.Lane, approx_math=not names & thread_arithmetic.ROUGH_IN_HARDWARE
@@ -145,27 +155,63 @@ class _InterpretedBlock(Block):
 
 
 class _CompiledBlock(_InterpretedBlock):
-    """A block for a real GPU. Pallas cannot lower a load at each thread's own index, so that is written in MLIR."""
+    """A block for a real GPU. What Pallas cannot lower, or lowers slowly, is written in MLIR."""
+
+    def __init__(self, name: str) -> None:
+        """Begin a kernel, whose dumps will have this name.
+
+        Before JAX 0.12 a kernel that has no such name is numbered by how many the process has lowered. The number
+        enters the program's text, so that the same program would seldom be found in the compilation cache.
+        """
+        from jax.experimental.pallas import mosaic_gpu as plgpu
+        from jaxlib.mlir import ir
+
+        super().__init__()
+
+        @plgpu.inline_mgpu()
+        def name_the_kernel(context: Any) -> None:
+            context.module.operation.attributes["mosaic_gpu.dump_basename"] = ir.StringAttr.get(name)
+
+        name_the_kernel()
 
     def gather(self, table: Any, rows: Any) -> Any:
+        from jaxlib.mlir import ir
+        from jaxlib.mlir.dialects import arith, memref
+
+        def load(row: Any, table: Any) -> Any:
+            return memref.load(table, [arith.index_cast(ir.IndexType.get(), row)])
+
+        return self._in_each_thread(load, table.dtype, rows, table)
+
+    def special(self, name: str, vector: Any) -> Any:
+        from jaxlib.mlir.dialects import llvm
+
+        def instruction(x: Any) -> Any:
+            return llvm.inline_asm(x.type, [x], f"{name}.approx.ftz.f32 $0, $1;", "=f,f")
+
+        return self._in_each_thread(instruction, vector.dtype, vector)
+
+    def _in_each_thread(self, function: Callable[..., Any], dtype: np.dtype, operand: Any, *tables: Any) -> Any:
+        """Return a vector of this dtype. `function` builds a thread's element from its own of `operand`, in MLIR."""
         from jax.experimental.mosaic import gpu as mgpu
         from jax.experimental.pallas import mosaic_gpu as plgpu
         from jaxlib.mlir import ir
-        from jaxlib.mlir.dialects import arith, memref, vector
+        from jaxlib.mlir.dialects import vector
 
         # From JAX 0.12 a reference counts as written unless it says otherwise, and a kernel may not write its inputs.
         read_only = plgpu.RefType(write=False) if hasattr(plgpu.RefType, "write") else plgpu.RefType()
-        result = plgpu.ShapeDtypeStruct((BLOCK,), table.dtype, layout=self._layout)
+        result = plgpu.ShapeDtypeStruct((BLOCK,), dtype, layout=self._layout)
 
-        @plgpu.inline_mgpu(arg_types=(read_only, self._layout), return_type=result)
-        def load(_: Any, table: Any, rows: Any) -> Any:
-            [register] = rows.registers.flat
-            element = memref.load(table, [arith.index_cast(ir.IndexType.get(), vector.extract(register, [], [0]))])
-            registers = np.full(rows.registers.shape, vector.broadcast(ir.VectorType.get((1,), element.type), element))
-            is_signed = {"i": True, "u": False}.get(np.dtype(result.dtype).kind)
-            return mgpu.FragmentedArray(_registers=registers, _layout=rows.layout, _is_signed=is_signed)
+        @plgpu.inline_mgpu(arg_types=(self._layout, *[read_only] * len(tables)), return_type=result)
+        def apply(_: Any, operand: Any, *tables: Any) -> Any:
+            [register] = operand.registers.flat
+            element = function(vector.extract(register, [], [0]), *tables)
+            register = vector.broadcast(ir.VectorType.get((1,), element.type), element)
+            registers = np.full(operand.registers.shape, register)
+            is_signed = {"i": True, "u": False}.get(np.dtype(dtype).kind)
+            return mgpu.FragmentedArray(_registers=registers, _layout=operand.layout, _is_signed=is_signed)
 
-        return load(table, rows)
+        return apply(operand, *tables)
 
 
 def _stored_as(dtype: np.dtype) -> Any:
