@@ -65,8 +65,8 @@ class _Program:
     def __call__(self, device: jax.Device, *arguments: Any) -> Any:
         """Run it on a device, and return its results as NumPy arrays."""
         arguments = jax.device_put(arguments, device)
-        leaves, structure = jax.tree.flatten(shapes_on(jax.sharding.SingleDeviceSharding(device), arguments))
-        return jax.device_get(self._compiled(structure, tuple(leaves))(*arguments))
+        leaves, structure = jax.tree.flatten(arguments)
+        return jax.device_get(self._compiled(structure, shapes_on(leaves[0].sharding, tuple(leaves)))(*arguments))
 
     def _compile(self, structure: Any, leaves: tuple[jax.ShapeDtypeStruct, ...]) -> jax.stages.Compiled:
         return self._jitted.lower(*jax.tree.unflatten(structure, leaves)).compile()
