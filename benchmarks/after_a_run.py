@@ -1,6 +1,6 @@
 """Race a retest against the run that it tests, and a study with a stop rule against the same study without one.
 
-    python -m benchmarks.after_a_run [--seconds 3] [--rounds 3] [--only retests|stops] [WORD ...]
+    python -m benchmarks.after_a_run [--seconds 4] [--rounds 3] [--only retests|stops] [WORD ...]
 
 Every contender is a whole call of `lab.run` or `lab.retest` on JAX's default devices, after a first call that compiles
 it. Each study is sized to take about so many seconds. Words pick the studies whose names have them.
@@ -21,6 +21,7 @@ from benchmarks.racing import Contender, race
 
 _GENERATIONS = 200
 _TASKS = ("cart-pole", "controller 32", "few-shot 8", "few-shot 40", "hebbian 8", "q-learner 16", "grazer 8", "bandit")
+_NK = {"learner.guesses": 10, "mutation.per": "genome"}
 # Each study's model and settings.
 STUDIES: dict[str, tuple[str, dict[str, Any]]] = {
     **{name: ("task", FITTED[name]) for name in _TASKS},
@@ -28,14 +29,15 @@ STUDIES: dict[str, tuple[str, dict[str, Any]]] = {
     "forage": ("forage", {}),
     "forage, learning": ("forage", {"learner.task": "predict"}),
     "needle": ("bits", {"landscape.kind": "needle", "learner.guesses": 1000}),
-    "nk": ("bits", {"learner.guesses": 10, "mutation.per": "genome"}),
+    "nk": ("bits", _NK),
+    "nk, 2,000 generations": ("bits", _NK | {"generations": 2000}),  # in which drawing the landscape weighs less
 }
 
 
 def sized(name: str, seconds: float) -> lab.Study:
     """Return a study with so many replicates that it takes about this long."""
     model, settings = STUDIES[name]
-    study = lab.load(model, settings=settings, replicates=2, generations=_GENERATIONS)
+    study = lab.load(model, settings={"generations": _GENERATIONS} | settings, replicates=8)
     for _ in range(4):
         lab.run(study, quiet=True)
         began = time.perf_counter()
@@ -84,7 +86,7 @@ def stops(study: lab.Study, rounds: int) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("words", nargs="*")
-    parser.add_argument("--seconds", type=float, default=3.0)
+    parser.add_argument("--seconds", type=float, default=4.0)
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--only", choices=("retests", "stops"))
     options = parser.parse_args()

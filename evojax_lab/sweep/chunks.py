@@ -22,8 +22,8 @@ from evojax_lab.sweep.progress import Progress, fitness_in_words
 from evojax_lab.sweep.stops import Stop, Stopped
 
 _BLOCK_SECONDS = 1.0  # between chances to show progress or stop
-# A replicate that has stopped waits for those beside it until its block ends. So under a stop rule, a block is at most
-# this share of the generations so far.
+# Where a device takes a few replicates at a time, one that has stopped keeps its place among them until its block ends.
+# So a block is then at most this share of the generations so far.
 _MOST_WAITED_AFTER_A_STOP, _SHORTEST_BLOCK_UNDER_A_STOP = 0.25, 8
 
 
@@ -187,7 +187,7 @@ class _OnDevice:
         chunk, paces, size = self._chunk, self._programs.seconds_per_generation, len(self.rows)
         pace = paces.get(self._pace_key)
         affordable = int(min(_BLOCK_SECONDS, chunk.seconds) / (pace * size)) if pace else 1
-        if chunk.stop:
+        if chunk.stop and self._programs.turn_size > 1:
             affordable = min(affordable, max(_SHORTEST_BLOCK_UNDER_A_STOP, int(first * _MOST_WAITED_AFTER_A_STOP)))
         count = max(1, min(affordable, self._programs.block, chunk.generations - first))
         started = time.perf_counter()

@@ -82,9 +82,11 @@ class Programs:
         self.block = block  # the most generations in one call
         self.seconds_per_generation: dict[object, float] = {}  # of one replicate, as last measured with some counts
         self._map: Callable[..., Any] = map_at_once
+        self.turn_size = 0  # the replicates that the device takes at a time, or 0 if it takes the whole batch
         once = often = dict[str, int]()
         if platform == "cpu" or batching.fixed:
-            self._map = functools.partial(map_in_turns, batching.fixed or together, batching.always_vmapped)
+            self.turn_size = batching.fixed or together
+            self._map = functools.partial(map_in_turns, self.turn_size, batching.always_vmapped)
             once, often = map(accepted, (_ONCE_ON_A_CPU, WIDEST_VECTORS) if platform == "cpu" else [_NO_AUTOTUNING] * 2)
         # A user's code draws genomes and environments off lanes, where it may round by the size of the batch.
         self._map_start = functools.partial(map_in_turns, 1, False) if batching.always_vmapped else self._map
