@@ -229,5 +229,5 @@ def _task_trials_on_lanes(model: Any, agents: Populations, environment_keys: Arr
 
 def _as_lives(model: Model, lives: Any) -> Lives:
     """Keep, of what a model's agents' lives came to, what a retest scores."""
-    evaluations = model._evaluations(lives)[: len(lives.fitness)]
+    evaluations = jnp.broadcast_to(model._evaluations(lives), lives.fitness.shape)
     return Lives(lives.fitness, evaluations, dict(getattr(lives, "measures", {})))

@@ -13,18 +13,14 @@ from evojax_lab.evolution.placement import Placed, placed
 from evojax_lab.evolution.runnable import Runnable
 from evojax_lab.store.manifest import Evidence
 from evojax_lab.store.pieces import Piece
+from evojax_lab.sweep.device_batch import DeviceBatch
 from evojax_lab.sweep.devices import origin
 from evojax_lab.sweep.evidence import Witness
 from evojax_lab.sweep.history import History
-from evojax_lab.sweep.pairing import EnvironmentCache, Pairing, drawing_batch
-from evojax_lab.sweep.programs import Batch, Block, ProgramName, Programs, keep_rows, programs_for
+from evojax_lab.sweep.pairing import EnvironmentCache, Pairing
+from evojax_lab.sweep.programs import Batch, ProgramName, Programs, programs_for
 from evojax_lab.sweep.progress import Progress, fitness_in_words
 from evojax_lab.sweep.stops import Stop, Stopped
-
-_BLOCK_SECONDS = 1.0  # between chances to show progress or stop
-# Where a device takes a few replicates at a time, one that has stopped keeps its place among them until its block ends.
-# So a block is then at most this share of the generations so far.
-_MOST_WAITED_AFTER_A_STOP, _SHORTEST_BLOCK_UNDER_A_STOP = 0.25, 8
 
 
 class Order(NamedTuple):
@@ -79,11 +75,6 @@ class Chunk:
         return dataclasses.replace(self, orders=tuple(orders))
 
     @property
-    def replicates(self) -> np.ndarray:
-        """The number of the replicate in each row, without the padding."""
-        return np.concatenate([np.array(order.replicates, np.uint32) for order in self.orders])
-
-    @property
     def program_names(self) -> tuple[ProgramName, ...]:
         """The programs that it needs, with the slowest to compile first."""
         return ("advance", "draw", "populate") if self.pairing else ("advance", "start")
@@ -99,18 +90,16 @@ class Chunk:
     def compiled(self, name: ProgramName, programs: Programs, batch: Batch) -> jax.stages.Compiled:
         """Return one of its programs, compiled for the device that holds its batch."""
         if name == "draw" and self.pairing:
-            batch = drawing_batch(batch, self.replicates[:1], self.pairing)
+            batch = self.pairing.drawing_batch(batch)
         return programs.compiled(name, batch)
 
-    def begin(
-        self, programs: Programs, batch: Batch, environments: EnvironmentCache, rows: np.ndarray | slice = slice(None)
-    ) -> tuple[Any, Any]:
-        """Return what is fixed and what is carried at the chunk's generation, for a batch of these of its rows."""
+    def begin(self, programs: Programs, batch: Batch, environments: EnvironmentCache) -> tuple[Any, Any]:
+        """Return what is fixed and what is carried, as each row begins at the chunk's generation."""
         generation = np.int32(self.generation)
         if self.pairing is None:
             environments.clear()
             return programs.compiled("start", batch)(batch, generation)
-        fixed = environments.of_rows(self.pairing, self.replicates[rows], programs, batch)
+        fixed = environments.of_rows(self.pairing, programs, batch)
         return fixed, programs.compiled("populate", batch)(batch, generation)
 
     def batch(self, like: Runnable) -> Batch:
@@ -125,7 +114,7 @@ class Chunk:
             counts=counts,
             seed=np.uint32(self.seed),
             stage=np.uint32(self.stage),
-            replicates=self.padded(self.replicates),
+            replicates=self.padded(np.concatenate([np.array(order.replicates, np.uint32) for order in self.orders])),
             live=np.int32(self.size),
             thinning=(np.int32(self.record_every), np.int32(self.generations - 1)) if is_thinned else None,
             stop=self.stop,
@@ -160,89 +149,38 @@ def evolve(
         raise
 
 
-class _OnDevice:
-    """Some of a chunk's replicates, as a device evolves them.
-
-    Attributes:
-        rows: Which of the chunk's replicates they are. They fill the first rows of the batch, and the rest is padding.
-    """
-
-    def __init__(
-        self, chunk: Chunk, model: Runnable, device: Any, environments: EnvironmentCache, rows: np.ndarray
-    ) -> None:
-        self.rows, self._chunk, self._model = rows, chunk, model
-        self._programs = programs = chunk.programs(model, device.platform)
-        batch = chunk.batch(like=model).with_rows(chunk.padded(rows), np.int32(len(rows)))
-        self._pace_key = *map(int, jax.tree.leaves(batch.counts)), chunk.stop is None
-        self._batch = jax.device_put(batch, device)
-        self._fixed, self._carried = jax.block_until_ready(chunk.begin(programs, self._batch, environments, rows))
-        self._advance = programs.compiled("advance", self._batch)
-        if (begun := chunk.begun) and begun[0].state:  # a user's model may have no arrays to restore
-            stored = {path: np.concatenate([piece.state[path] for piece in begun]) for path in begun[0].state}
-            stored = {path: values[chunk.padded(rows)] for path, values in stored.items()}
-            self._carried = programs.restore(self._batch, self._carried, stored)
-
-    def advance(self, first: int) -> tuple[int, dict[str, np.ndarray], Block]:
-        """Run a block of generations that takes about a second. Returns how many, their metrics, and the block."""
-        chunk, paces, size = self._chunk, self._programs.seconds_per_generation, len(self.rows)
-        pace = paces.get(self._pace_key)
-        affordable = int(min(_BLOCK_SECONDS, chunk.seconds) / (pace * size)) if pace else 1
-        if chunk.stop and self._programs.turn_size > 1:
-            affordable = min(affordable, max(_SHORTEST_BLOCK_UNDER_A_STOP, int(first * _MOST_WAITED_AFTER_A_STOP)))
-        count = max(1, min(affordable, self._programs.block, chunk.generations - first))
-        started = time.perf_counter()
-        block = self._advance(self._batch, self._fixed, self._carried, np.int32(first), np.int32(count))
-        metrics = {name: np.asarray(rows)[:size, :count] for name, rows in block.metrics.items()}
-        lived = chunk.stop.generations_lived(metrics).sum() if chunk.stop else count * size
-        paces[self._pace_key], self._carried = (time.perf_counter() - started) / lived, block.carried
-        if "evaluations" in metrics:
-            metrics["evaluations"] = self._model.total_evaluations(metrics["evaluations"])
-        return count, metrics, block
-
-    def keep(self, rows: np.ndarray) -> None:
-        """Go on with only these of the chunk's replicates. A CPU spends no time on the padding that replaces the rest."""
-        if len(rows) < len(self.rows):
-            places = self._chunk.padded(np.searchsorted(self.rows, rows).astype(np.int32))
-            state = self._fixed, self._carried
-            self._batch, (self._fixed, self._carried) = keep_rows(self._batch, state, places, np.int32(len(rows)))
-            self.rows = rows
-
-
 def _evolve(
     chunk: Chunk, device: Any, carry_on: Callable[[Progress], bool], environments: EnvironmentCache
 ) -> list[Piece]:
     placement, generation, state = chunk.on(device), chunk.generation, dict[str, np.ndarray]()
     history = History(chunk.begun, chunk.size, chunk.record_every, chunk.generations)
     stopped = Stopped(chunk.stop, chunk.begun, chunk.size) if chunk.stop else None
-    rows = stopped.running if stopped else np.arange(chunk.size)
-    if len(rows):
-        running = _OnDevice(chunk, placement.model, device, environments, rows)
+    running = stopped.running if stopped else np.arange(chunk.size)
+    if len(running):
+        batch = DeviceBatch(chunk, placement.model, device, environments, running)
         deadline, goes_on = time.perf_counter() + chunk.seconds, True
-        while goes_on and len(rows) and generation < chunk.generations:
-            running.keep(rows)
-            count, metrics, block = running.advance(generation)
+        while goes_on and len(running) and generation < chunk.generations:
+            batch.keep(running)
+            count, metrics, block = batch.advance(generation)
             if stopped:
                 metrics = stopped.take(generation, count, metrics, block.measured)
-                rows = stopped.running
+                running = stopped.running
             history.add(generation + np.arange(count), metrics)
             generation += count
             progress = Progress(count, fitness_in_words(*history.latest) if history.latest else "")
             goes_on = carry_on(progress) and time.perf_counter() <= deadline
         state = jax.device_get(block.measured if generation == chunk.generations else block.stored)
         if stopped:
-            stopped.hold_running(running.rows, state)
+            stopped.hold_running(batch.rows, state)
 
-    if stopped and not len(rows) and generation < chunk.generations:
+    if stopped and not len(running) and generation < chunk.generations:  # the rest of the run only repeats records
         numbers = history.records_from(generation)
         history.add(numbers, stopped.repeated(numbers))
         carry_on(Progress(chunk.generations - generation))
         generation = chunk.generations
     finished, records = generation == chunk.generations, history.metrics()
     if stopped:
-        state = stopped.states
-    if stopped and not finished:  # a further column keeps what stopped replicates repeat, which no record may yet have
-        latest = stopped.repeated(np.array([generation - 1]))
-        records = {name: np.concatenate([values, latest[name]], axis=1) for name, values in records.items()}
+        state, records = stopped.states, records if finished else stopped.for_checkpoint(records, generation)
     made_by = origin(device) | placement.facts
     code = {key: evidence.digest for key, (_, evidence) in chunk.code.items()}
     whole = Piece("", range(chunk.size), generation, generation - finished, state, records, history.spent, [], code)

@@ -68,7 +68,7 @@ class LocalPool:
 
         return self._start(
             lambda worker: evolve(chunk, worker.device, carry_on, worker.environments),
-            is_preferred=lambda worker: worker.environments.holds(chunk.pairing, chunk.replicates),
+            is_preferred=lambda worker: worker.environments.holds(chunk.pairing),
         )
 
     def start(self, function: Callable[[Any], Result]) -> Future[Result]:

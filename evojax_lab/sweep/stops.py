@@ -102,6 +102,14 @@ class Stopped:
         stopped_at = self._stopped_at[:, None]
         return records | {STOP_COLUMN: np.where(stopped_at <= generations, stopped_at, np.float32(np.nan))}
 
+    def for_checkpoint(self, records: Mapping[str, np.ndarray], generation: int) -> dict[str, np.ndarray]:
+        """Return the records before this generation, with a further column that a resumed run reads.
+
+        It holds what the stopped replicates repeat, which under `record_every` no record may have yet.
+        """
+        latest = self.repeated(np.array([generation - 1]))
+        return {name: np.concatenate([values, latest[name]], axis=1) for name, values in records.items()}
+
     def hold_running(self, rows: np.ndarray, states: Mapping[str, np.ndarray]) -> None:
         """Complete `states` with those of the replicates that still run, which are among these rows of the chunk."""
         still = np.isnan(self._stopped_at[rows])

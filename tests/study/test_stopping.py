@@ -102,9 +102,9 @@ def test_a_stopped_replicate_lives_no_further_on_a_cpu(tmp_path):
 def test_replicates_side_by_side_end_when_all_have_and_leave_the_batch(together, bits_results, monkeypatch):
     model, rule, sizes = SMALL_BITS.model(), {"metric": "fitness_mean", "above": 0.8}, []
     mine = programs.Programs("cpu", 32, together) if together else programs.Programs("gpu", 32)
-    advance = chunks._OnDevice.advance
+    advance = chunks.DeviceBatch.advance
     monkeypatch.setattr(chunks.Chunk, "programs", lambda *_: mine)
-    monkeypatch.setattr(chunks._OnDevice, "advance", lambda self, n: sizes.append(len(self.rows)) or advance(self, n))
+    monkeypatch.setattr(chunks.DeviceBatch, "advance", lambda self, n: sizes.append(len(self.rows)) or advance(self, n))
     stop = chunks.Stop.of(lab.load(SMALL_BITS, stop=rule).stop, model.recorded)
     chunk = chunks.Chunk((chunks.Order("", model, range(9), None),), 3, 500, 9, np.inf, stop=stop)
     [piece] = chunks.evolve(chunk, jax.devices()[0])
@@ -122,7 +122,7 @@ def test_replicates_side_by_side_end_when_all_have_and_leave_the_batch(together,
 def test_extending_computes_nothing_for_replicates_that_have_stopped(tmp_path, monkeypatch):
     study = lab.load(SMALL_BITS, stop={"metric": "fitness_mean", "above": 0}, record_every=10**5)
     lab.run(study, out=tmp_path, quiet=True)
-    monkeypatch.delattr(chunks, "_OnDevice")
+    monkeypatch.delattr(chunks, "DeviceBatch")
     results = lab.run(study, generations=10**7, out=tmp_path, quiet=True)
     assert (results.fitness_mean == results.fitness_mean[..., 0]).all()
     assert (results.evaluations.sum("generation") == results.evaluations[..., 0]).all()
