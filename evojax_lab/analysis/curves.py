@@ -126,7 +126,9 @@ def _draw_panel(plot: Axes, chart: Chart, panel: Panel, lines: Mapping[str, xr.D
             plot.plot(here, centre, "o", color=colour, label=literal(label) if index in named else None)
             plot.vlines(here, low, high, color=colour, linewidth=1.5)
             singles = runs[: chart.runs, 0]
-            plot.scatter(np.repeat(here + 0.1 / len(lines), len(singles)), singles, s=8, color=colour, alpha=0.35, linewidths=0)
+            plot.scatter(
+                np.repeat(here + 0.1 / len(lines), len(singles)), singles, s=8, color=colour, alpha=0.35, linewidths=0
+            )
             continue
         style = {"color": colour, "marker": "o" if len(x) <= 16 else None, "markersize": 3}
         plot.plot(x, centre, linewidth=1.5, label=literal(label) if index in named else None, **style)

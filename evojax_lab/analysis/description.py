@@ -117,8 +117,10 @@ def stops_table(results: xr.Dataset) -> Iterator[Table]:
         times = stopped.isel(place).dropna("replicate").values
         when = [f"{time:,.0f}" for time in np.quantile(times, [0, 0.5, 1])] if len(times) else ["n/a"] * 3
         rows.append([label or "all", f"{len(times):,} of {stopped.sizes['replicate']:,}", *when])
-    note = f"The generations are of those that stopped. In the other tables, {STOPPED_AT} counts a replicate that never "
-    note += "stopped as the length of the run."
+    note = (
+        f"The generations are of those that stopped. In the other tables, {STOPPED_AT} counts a replicate that "
+        "never stopped as the length of the run."
+    )
     if (total := stopped.size // stopped.sizes["replicate"]) > len(rows):
         note += f" These are the first {len(rows)} of the {total:,} cells."
     yield Table("Replicates that stopped", ["Cell", "Stopped", "First", "Median", "Last"], rows, note, wraps=False)

@@ -92,7 +92,7 @@ def _map(results: xr.Dataset, metric: str) -> Iterator[Drawing]:
         means = last.isel(replicate=0, drop=True).copy(data=mean_interval(last).estimate)
         caption = f"{metric} at generation {int(last['generation'])}, as the mean over replicates.{note}"
         view = readable_view([last.transpose("replicate", ...).values.reshape(last.sizes["replicate"], -1)])
-        yield Drawing(f"{metric}-map", caption, functools.partial(_map_within, view, means, *plane[::-1]))
+        yield Drawing(f"{metric}-map", caption, functools.partial(_map_within, view, means, plane[1], plane[0]))
 
 
 def _map_within(view: View | None, means: xr.DataArray, y: str, x: str, across: int = WIDE) -> Figure:

@@ -24,7 +24,9 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 
-StudyName = Annotated[str, typer.Argument(metavar="STUDY", help="A bundled study, a study file, a model or a run's folder.")]
+StudyName = Annotated[
+    str, typer.Argument(metavar="STUDY", help="A bundled study, a study file, a model or a run's folder.")
+]
 Results = Annotated[Path, typer.Argument(metavar="DIR", help="A run's folder.")]
 Settings = Annotated[list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="Change a setting.")]
 Sweep = Annotated[

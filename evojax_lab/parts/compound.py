@@ -105,7 +105,7 @@ def _changed(path: str, default: Any, values: Mapping[str, Any]) -> Any:
     fields = {name: (old, _changed(f"{path}.{name}", old, values)) for name, (old, _) in _fields(default).items()}
     if not (changes := {name: new for name, (old, new) in fields.items() if new is not old}):
         return default
-    return default._replace(**changes) if isinstance(default, tuple) else dataclasses.replace(default, **changes)
+    return default._replace(**changes) if hasattr(default, "_asdict") else dataclasses.replace(default, **changes)
 
 
 def _leaves(path: str, value: Any, annotation: object) -> Iterator[tuple[str, Any, type]]:

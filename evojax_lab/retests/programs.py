@@ -9,13 +9,14 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, PRNGKeyArray
 
+from evojax_lab.bits import Bits
 from evojax_lab.evolution import Model, State, init_key, step_key
 from evojax_lab.evolution.placement import placed, with_kernel
 from evojax_lab.evolution.runnable import ByStructure
+from evojax_lab.forage import Forage
 from evojax_lab.kernels import lanes
 from evojax_lab.kernels.cost import cost_of, size_in_bytes
 from evojax_lab.kernels.draws import substream
-from evojax_lab.kernels.lanes.forms import BLOCK_SIZES
 from evojax_lab.kernels.once import shared_between_threads
 from evojax_lab.kernels.reductions import fittest
 from evojax_lab.retests.scores import Lives
@@ -147,11 +148,11 @@ def _held_out_program(key: ByStructure, platform: str, alone: bool) -> tuple[_Pr
     The trials in a step depend on the model alone, so a life rounds alike however many others are tested.
     """
     model, limits = key.model, _ON_A_CPU if platform == "cpu" else _ON_AN_ACCELERATOR
-    trial = _agent_trial if alone else _population_trial
+    trial: Callable[..., Lives] = _agent_trial if alone else _population_trial
     stored = model.stored_shapes()
     if alone:
         stored = {path: jax.ShapeDtypeStruct((1, *rows.shape[1:]), rows.dtype) for path, rows in stored.items()}
-    example = Populations(np.uint32(0), np.int32(0), stored), jax.random.key(0), jax.random.key(0)
+    example = Populations(np.zeros((), np.uint32), np.zeros((), np.int32), stored), jax.random.key(0), jax.random.key(0)
     plain = with_kernel(model, "vmap")  # which is the quickest to trace, and has no padding to count
     cost, outcome = cost_of(trial, plain, *example), jax.eval_shape(trial, plain, *example)
     if alone:
@@ -160,13 +161,12 @@ def _held_out_program(key: ByStructure, platform: str, alone: bool) -> tuple[_Pr
         together = _populations_together(model, platform)
     affordable = min(limits.operations // cost.operations, _MOST_BYTES_RETURNED // size_in_bytes(outcome))
     steps = max(1, min(_MOST_STEPS_IN_A_CALL, int(affordable) // together))
-    is_task_on_lanes = alone and platform == "cpu" and isinstance(model, Task) and model.kernel != "vmap"
 
     def program(model: Model, populations: Populations, seed: Array, steps: Array, rows: Array, numbers: Array) -> Any:
         def step(rows: Array, numbers: Array) -> Lives:
             chosen = jax.tree.map(lambda values: values[rows], populations)
             arguments = chosen, *jax.vmap(functools.partial(held_out_keys, seed))(chosen.replicates, numbers)
-            if is_task_on_lanes:
+            if isinstance(model, Task) and alone and platform == "cpu" and model.kernel != "vmap":
                 return _task_trials_on_lanes(model, *arguments)
             if together > 1:
                 return jax.vmap(functools.partial(trial, model))(*arguments)
@@ -192,7 +192,7 @@ def _state_of(model: Model, population: Populations, environment: Any) -> State:
     """Return one replicate's stored population, in this environment, as the state that `Model._live` takes."""
     blank = model.init(jax.random.key(0))  # XLA drops these draws, since nothing uses them
     state = model.restored(blank._replace(genomes=model.pack(blank.genomes)), population.arrays)
-    return state._replace(environment=environment, generation=population.generations)
+    return state._replace(environment=environment, generation=jnp.asarray(population.generations))
 
 
 def _population_trial(
@@ -203,15 +203,17 @@ def _population_trial(
     return _as_lives(model, model._live(life_key, state))
 
 
-def _agent_trial(model: Model, agent: Populations, environment_key: PRNGKeyArray, life_key: PRNGKeyArray) -> Lives:
+def _agent_trial(
+    model: Bits | Forage | Task, agent: Populations, environment_key: PRNGKeyArray, life_key: PRNGKeyArray
+) -> Lives:
     """Let a population of one live in a fresh environment. Under `vmap`, such populations share lanes."""
-    if (form := getattr(model, "form", None)) in BLOCK_SIZES and form != "one at a time":
+    if model.form in ("small blocks", "large blocks"):
         model = with_kernel(model, "auto", "vmap")  # or the one agent would be padded to a whole block
     environment = model._draw_environment(environment_key)
     return _as_lives(model, model.evaluate(life_key, genomes_from(model, agent.arrays), environment))
 
 
-def _task_trials_on_lanes(model: Any, agents: Populations, environment_keys: Array, life_keys: Array) -> Lives:
+def _task_trials_on_lanes(model: Task, agents: Populations, environment_keys: Array, life_keys: Array) -> Lives:
     """Give what `_agent_trial` does under `vmap`, but with each environment drawn on its agent's lane.
 
     That is another program than the run's, in which agents shared an environment, so its form is chosen anew.

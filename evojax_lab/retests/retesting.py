@@ -117,9 +117,12 @@ def _scores_of_cells(run: StoredRun, settings: Named, test: _Test, reporter: Rep
                 bar.advance(trials)
                 return not cancelled.is_set()
 
+            # Jobs wait with their populations in memory, so only a few are sent ahead.
+            largest = max(_working_bytes(ByStructure(cell.evolved)) for cell in cells)
+            most_sent = min(2 * capacity.workers, capacity.memory // (2 * max(largest, _BYTES_OF_A_JOB)))
             for job in _jobs(run, cells, capacity.workers):
                 waiting.append((job, pool.start(functools.partial(_tested, job, test, carry_on))))
-                if len(waiting) > 2 * capacity.workers:  # so that only a few jobs' populations are in memory
+                if len(waiting) >= most_sent:
                     collect_oldest()
             while waiting:
                 collect_oldest()
@@ -171,7 +174,9 @@ def _tested(job: _Job, test: _Test, carry_on: Callable[[int], bool], device: jax
     return scores.metrics() | metrics
 
 
-def _enter(variables: dict[str, np.ndarray], shape: tuple[int, ...], job: _Job, found: Mapping[str, np.ndarray]) -> None:
+def _enter(
+    variables: dict[str, np.ndarray], shape: tuple[int, ...], job: _Job, found: Mapping[str, np.ndarray]
+) -> None:
     """Write a job's metrics into arrays for the whole retest. Where cells differ in a measure, the rest is NaN."""
     for name, values in found.items():
         if name not in variables:
@@ -180,14 +185,14 @@ def _enter(variables: dict[str, np.ndarray], shape: tuple[int, ...], job: _Job, 
         if any(lacking := [max(0, needed - present) for needed, present in own_shapes]):
             widths = [(0, 0)] * len(shape) + [(0, more) for more in lacking]
             variables[name] = np.pad(variables[name], widths, constant_values=np.nan)
-        slab = slice(job.replicates.start, job.replicates.stop), *map(slice, values.shape[1:])
+        slab = slice(job.replicates.start, job.replicates.stop), *(slice(size) for size in values.shape[1:])
         for position in job.cell.positions:
-            variables[name][*position, *slab] = values
+            variables[name][position][slab] = values
 
 
 def _as_dataset(run: StoredRun, variables: Mapping[str, np.ndarray], how: str) -> xr.Dataset:
     """Label the metrics as a run's are, with the run's last generation as the only one."""
-    study, arrays, labels = run.manifest.study, {}, {}
+    study, arrays, labels = run.manifest.study, {}, dict[str, range]()
     dims = dimensions(study)
     for name, values in variables.items():
         own_shape = values.shape[len(dims) - 1 :]

@@ -21,7 +21,7 @@ def clear(folder: Path, stored: Manifest) -> None:
     cleared is an unfinished run of the old study.
     """
     (folder / RESULTS_FILE).unlink(missing_ok=True)
-    emptied = set()
+    emptied: set[Path] = set()
     for path in [*_pieces(folder), *_pieces(folder / "starts"), *_code(folder, stored), *_reports(folder)]:
         path.unlink(missing_ok=True)
         emptied.update(parent for parent in path.parents if folder in parent.parents)

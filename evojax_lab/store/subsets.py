@@ -1,7 +1,7 @@
 """The results of a study that is a part of the one that a folder has finished."""
 
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
@@ -62,7 +62,7 @@ class Subset(NamedTuple):
         """Read a variable for the wanted cells, and the first so many along each further dimension."""
         places = dict(zip(self.whole.cells, self.whole.study.grid.positions(), strict=True))
         further = tuple(map(slice, shape[len(self.wanted.study.grid.shape) :]))
-        source = stored.values if stored.size <= _MOST_READ_AT_ONCE else stored.variable
+        source: Any = stored.values if stored.size <= _MOST_READ_AT_ONCE else stored.variable
         values = np.empty(shape, stored.dtype)
         for position, cell in zip(self.wanted.study.grid.positions(), self.wanted.cells, strict=True):
             values[position] = np.asarray(source[*places[cell], *further])

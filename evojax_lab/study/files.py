@@ -64,7 +64,7 @@ def load(
     >>> load("nk-diversity", settings={"mutation.per": "locus"}, sweep={"landscape.k": [0, 5]}).sweep
     {'learner.guesses': (0, 10, 30), 'landscape.k': (0, 5)}
     """
-    whole = {"replicates": replicates, "generations": generations, "seed": seed, "metrics": metrics}
+    whole: dict[str, Any] = {"replicates": replicates, "generations": generations, "seed": seed, "metrics": metrics}
     whole |= {"record_every": record_every, "start_from": start_from, "stop": stop}
     given = [*flattened(settings).items(), *((name, value) for name, value in whole.items() if value is not None)]
     if not isinstance(study, str | os.PathLike) or (path := _find(study)) is None:

@@ -56,7 +56,9 @@ def changed_rule(rule: StopRule | None, given: Mapping[str, object]) -> StopRule
     if STOP in given:
         if len(given) == 1 and given[STOP] is False:
             return None
-        raise InputError(f"stop = {spell(given[STOP])}: must be a table with metric and either above or below, or false")
+        raise InputError(
+            f"stop = {spell(given[STOP])}: must be a table with metric and either above or below, or false"
+        )
     fields = {}
     for name, value in given.items():
         if name not in _FIELDS:
@@ -71,4 +73,4 @@ def changed_rule(rule: StopRule | None, given: Mapping[str, object]) -> StopRule
     metric = short_name(fields["metric"]) if ":" in fields["metric"] else fields["metric"]
     if (metric := metric.strip().lower()) == "evaluations":
         raise InputError('stop.metric = "evaluations": that is no total; compare at an equal budget instead')
-    return StopRule(**fields | {"metric": metric})
+    return StopRule.model_validate(fields | {"metric": metric})

@@ -59,7 +59,7 @@ class DeviceBatch:
         return count, metrics, block
 
     def keep(self, rows: np.ndarray) -> None:
-        """Go on with only these of the chunk's replicates. A CPU spends no time on the padding that replaces the rest."""
+        """Go on with only these of the chunk's replicates. The rest become padding, which costs a CPU no time."""
         if len(rows) < len(self.rows):
             places = self._chunk.padded(np.searchsorted(self.rows, rows).astype(np.int32))
             state = self._fixed, self._carried

@@ -166,7 +166,7 @@ class Plan:
     def _new_group(self, template: Template) -> Group:
         generic = with_kernel(template.model.generic("cuda"), "vmap")  # which is the quickest to trace
         metrics, labels = _examined(ByStructure(generic))
-        stop = self.study.stop and Stop.of(self.study.stop, metrics)
+        stop = Stop.of(self.study.stop, metrics) if self.study.stop else None
         for name, metric in metrics.items():
             if self._metrics.setdefault(name, metric).dims != metric.dims:
                 raise InputError(f"the metric {name} must have equally many axes in every cell")

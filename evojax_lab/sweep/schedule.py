@@ -159,7 +159,9 @@ class Schedule:
         width = max(size.width, sum(len(order.replicates) for order in orders))
         sizes = study.generations, width, CHECKPOINT_SECONDS, study.record_every
         code, stage = self._code.get(group, {}), self.plan.contents.stage
-        return Chunk(tuple(orders), study.seed, *sizes, code, size.together, stage, self._pairings.get(group), group.stop)
+        return Chunk(
+            tuple(orders), study.seed, *sizes, code, size.together, stage, self._pairings.get(group), group.stop
+        )
 
     def _chunks(self, group: Group, unfinished: Iterable[Unfinished]) -> Iterator[Chunk]:
         """Pack some of what a group lacks into chunks."""

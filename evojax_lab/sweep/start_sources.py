@@ -71,7 +71,8 @@ class GivenStates(NamedTuple):
             if rows.shape[0 if is_shared else 1 :] != shape.shape or rows.dtype.kind not in "biuf":
                 raise InputError(
                     f"{path} is {rows.dtype} of shape {rows.shape}, but must be numbers of shape {shape.shape}, "
-                    "for all replicates or for each" + (f", or of shape {shape.shape[1:]} for one genome" if root else "")
+                    "for all replicates or for each"
+                    + (f", or of shape {shape.shape[1:]} for one genome" if root else "")
                 )
         if is_shared:
             arrays = {path: np.broadcast_to(one, (replicates, *one.shape)) for path, one in arrays.items()}

@@ -85,8 +85,8 @@ class Stopped:
         self._stopped_at[rows[ends]] = first + last[ends]
         for name, values in lived.items():
             self._rows_in(self._records, name, values[:, 0])[rows] = values[np.arange(len(rows)), last]
-        for path, values in states.items() if ends.any() else ():
-            values = np.asarray(values)[: len(rows)]
+        for path in states if ends.any() else ():
+            values = np.asarray(states[path])[: len(rows)]
             self._rows_in(self.states, path, values)[rows[ends]] = values[ends]
         records = self.repeated(first + np.arange(count))
         row, column = np.nonzero(np.arange(count) <= last[:, None])

@@ -65,7 +65,9 @@ def test_a_released_folder_gives_a_part_and_starts_afresh(tmp_path, bits_results
 
 def test_edited_code_gets_no_part_but_can_start_afresh(tmp_path):
     def mine(weight):
-        return lab.load(SMALL_BITS, settings={"landscape.kind": lambda key, string: weight * string.sum()}, generations=2)
+        return lab.load(
+            SMALL_BITS, settings={"landscape.kind": lambda key, string: weight * string.sum()}, generations=2
+        )
 
     single = lab.run(mine(1), out=tmp_path, quiet=True).load()
     with pytest.raises(lab.InputError, match=r"computes something else.*overwrite=True"):

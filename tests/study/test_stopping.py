@@ -115,7 +115,9 @@ def test_replicates_side_by_side_end_when_all_have_and_leave_the_batch(together,
     assert len(sizes) <= 3
 
     batch = jax.device_put(chunk.batch(like=chunk.on(jax.devices()[0]).model), jax.devices()[0])
-    block = mine.compiled("advance", batch)(batch, *mine.compiled("start", batch)(batch, np.int32(0)), *np.int32([0, 32]))
+    block = mine.compiled("advance", batch)(
+        batch, *mine.compiled("start", batch)(batch, np.int32(0)), *np.int32([0, 32])
+    )
     assert np.count_nonzero(block.metrics["fitness_mean"], axis=1).max() == expected.stopped_at.max() + 1
 
 
