@@ -184,7 +184,8 @@ def test_compare_prints_the_table_that_python_gives(cli, bits_results):
     said = cli("compare", "run", "--metric", "diversity", "--against", "mutation.rate=0.02", "--effect", "0.001")
     [needed] = lab.compare(bits_results, "diversity", {"mutation.rate": 0.02}, effect=0.001).replicates_needed
     assert needed > 10_000
-    assert said.split()[-1] == str(needed)
+    assert re.fullmatch(r"\d,?\d[0,]+", shown := said.split()[-1])  # rounded up to two figures
+    assert needed <= int(shown.replace(",", "")) < 1.1 * needed
 
 
 @pytest.mark.slow

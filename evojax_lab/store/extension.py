@@ -1,14 +1,39 @@
-"""Which studies a folder may go on with."""
+"""Which studies a folder may go on with, and which it already holds as a part of its own."""
 
+import bisect
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from evojax_lab.errors import InputError
 from evojax_lab.parts.settings import Value, spell
 from evojax_lab.store.manifest import Contents, Manifest
 
 Difference: TypeAlias = tuple[str, object, object]
+
+
+class Subset(NamedTuple):
+    """A study whose results are all among those in a folder's `results.nc`.
+
+    Attributes:
+        folder: The run's.
+        whole: The study that its `results.nc` holds.
+        wanted: The study with fewer cells, replicates, generations or metrics.
+    """
+
+    folder: Path
+    whole: Contents
+    wanted: Contents
+
+    def check_recorded(self) -> None:
+        """Refuse a length whose last generation the folder did not record, since it could only be computed."""
+        last, recorded = self.wanted.study.generations - 1, self.whole.study.recorded_generations
+        if last not in recorded:
+            after = bisect.bisect(recorded, last)
+            raise InputError(
+                f"generations = {last + 1}: {self.folder} holds a longer run, which did not record generation {last}. "
+                f"Ask for {recorded[after - 1] + 1} or {recorded[after] + 1} generations, or use another folder"
+            )
 
 
 def check_extends(folder: Path, stored: Manifest, wanted: Contents, running: bool, added: Mapping[str, Value]) -> None:

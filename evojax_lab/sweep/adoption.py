@@ -11,9 +11,8 @@ from evojax_lab.parts.settings import as_before
 from evojax_lab.parts.source import read_source
 from evojax_lab.store import locks, manifest
 from evojax_lab.store.clearing import clear
-from evojax_lab.store.extension import check_extends, is_part_of
+from evojax_lab.store.extension import Subset, check_extends, is_part_of
 from evojax_lab.store.manifest import Evidence, Manifest
-from evojax_lab.store.subsets import Subset
 from evojax_lab.sweep import evidence, format_1, format_2
 from evojax_lab.sweep.evidence import Witness
 from evojax_lab.sweep.plan import Group, Plan, Shard

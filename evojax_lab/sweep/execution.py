@@ -12,9 +12,9 @@ from evojax_lab.evolution.runnable import Runnable
 from evojax_lab.parts.settings import Setting, whole_number
 from evojax_lab.store.assembly import ResultsWriter
 from evojax_lab.store.atomic import replacing
+from evojax_lab.store.extension import Subset
 from evojax_lab.store.folder import RESULTS_FILE, Folder
 from evojax_lab.store.pieces import DamagedPieceError
-from evojax_lab.store.subsets import Subset
 from evojax_lab.study.study import Study
 from evojax_lab.sweep import sizing
 from evojax_lab.sweep.adoption import Adoption

@@ -45,6 +45,10 @@ class Bar:
     Args:
         total: The amount of work, in any unit.
         clock: Gives the time in seconds.
+
+    Attributes:
+        waiting_for: What holds the work up, if anything does.
+        on_advance: Is called after each advance.
     """
 
     def __init__(self, total: float, clock: Callable[[], float] = time.monotonic) -> None:
@@ -53,6 +57,7 @@ class Bar:
         self._done, self._detail = 0.0, ""
         self._timed_work = self._timed_seconds = 0.0  # which leave out the waits, and so give the pace
         self.waiting_for: str | None = None
+        self.on_advance: Callable[[], object] = lambda: None
 
     def wait(self, words: str) -> None:
         """Say what holds the work up, until it next advances. The time until then does not count toward its pace."""
@@ -67,6 +72,7 @@ class Bar:
                 self._timed_seconds += now - self._advanced_at
             self._done, self._detail = self._done + amount, detail or self._detail
             self._advanced_at, self.waiting_for = now, None
+            self.on_advance()
 
     @property
     def share(self) -> float:
@@ -128,7 +134,7 @@ class Reporter:
         """Open a place for the bar. Its block is given the function that shows the bar as it then stands."""
         if self._console.is_jupyter:
             return self._in_notebook(bar)
-        return self._in_terminal(bar) if self._console.is_terminal else contextlib.nullcontext(self._log_lines(bar))
+        return self._in_terminal(bar) if self._console.is_terminal else self._in_log(bar)
 
     @contextlib.contextmanager
     def _in_terminal(self, bar: Bar) -> Iterator[Callable[[], object]]:
@@ -153,20 +159,27 @@ class Reporter:
         finally:
             show()
 
-    def _log_lines(self, bar: Bar) -> Callable[[], None]:
-        """Make a function that logs the first wait, then the first estimate, and then a line now and then."""
-        said: set[str] = set()
+    @contextlib.contextmanager
+    def _in_log(self, bar: Bar) -> Iterator[Callable[[], object]]:
+        """A log gets a line for the first wait, one for the first estimate, and then one now and then."""
+        has_waited = has_estimated = False
         logged_at = time.monotonic()
 
-        def log() -> None:
-            nonlocal logged_at
-            stage = "waiting" if bar.waiting_for else "estimated" if bar.seconds_left is not None else None
-            if (stage and stage not in said) or time.monotonic() > logged_at + _LOG_SECONDS:
-                said.add(stage or "")
-                logged_at = time.monotonic()
+        def log_wait() -> None:
+            nonlocal has_waited
+            if bar.waiting_for and not has_waited:
+                has_waited = True
                 self.note(f"  {bar}")
 
-        return log
+        def log_progress() -> None:
+            nonlocal has_estimated, logged_at
+            is_first_estimate = not has_estimated and bar.seconds_left is not None and bar.share < 1
+            if is_first_estimate or time.monotonic() > logged_at + _LOG_SECONDS:
+                has_estimated, logged_at = has_estimated or is_first_estimate, time.monotonic()
+                self.note(f"  {bar}")
+
+        bar.on_advance = log_progress
+        yield log_wait
 
     def _drawn(self, bar: Bar) -> str:
         done, left = "#-" if self._console.options.ascii_only else "█░"

@@ -9,6 +9,7 @@ import xarray as xr
 from evojax_lab.errors import InputError
 from evojax_lab.store.folder import Folder
 from evojax_lab.store.results import open_results
+from evojax_lab.store.subsets import read_subset
 from evojax_lab.study.files import Source, load
 from evojax_lab.sweep.execution import Options, execute
 from evojax_lab.sweep.progress import Reporter
@@ -59,7 +60,7 @@ def run(
     if out is not None:
         is_finished, subset = execute(study, Folder(out), options, client, reporter)
         if subset:
-            return subset.read()
+            return read_subset(subset)
         return open_results(out) if is_finished else None
     if shard is not None:
         raise InputError("a shard needs out, the folder that all shards share")

@@ -205,7 +205,7 @@ def test_a_users_model_starts_from_a_stored_state(tmp_path):
     ("study", "genomes", "message"),
     [
         (SMALL_BITS, np.zeros((20, 10)), r"of shape \(20, 10\), but must be numbers of shape \(21, 10\)"),
-        (SMALL_BITS, np.zeros(10), r"shape \(21, 10\)"),
+        (SMALL_BITS, np.zeros(9), r"shape \(21, 10\).*or of shape \(10,\) for one genome"),
         (SMALL_BITS, np.full((21, 10), "?"), "must be numbers"),
         (SMALL_BITS, np.full((21, 10), 3), r"has \[3, 3.*only 0, 1 and 2"),
         (SMALL_BITS, np.full((21, 10), 0.5), "may hold only"),

@@ -46,13 +46,10 @@ def test_a_log_says_that_a_run_is_compiling_and_then_how_it_goes(monkeypatch, bi
             lines.append(text)
             written.notify_all()
 
-    def wait_for(words):
+    def evolve(*arguments, evolve=pools.evolve):
         with written:
-            assert written.wait_for(lambda: any(words in line for line in lines), timeout=60)
-
-    def evolve(chunk, device, carry_on, *rest, evolve=pools.evolve):
-        wait_for(COMPILING)
-        return evolve(chunk, device, lambda done: carry_on(done) and not wait_for("at generation"), *rest)
+            assert written.wait_for(lambda: any(COMPILING in line for line in lines), timeout=60)
+        return evolve(*arguments)
 
     monkeypatch.setattr(Reporter, "note", note)
     monkeypatch.setattr(pools, "evolve", evolve)
