@@ -48,10 +48,10 @@ def benchmark(
         _CPU_BATCHES if device.platform == "cpu" else _ACCELERATOR_BATCHES
     )
     rows: list[Row] = []
-    with reporter.bar(len(names or WORKLOADS)) as advance:
+    with reporter.bar(len(names or WORKLOADS)) as bar:
         for name in names or WORKLOADS:
             rows += _measure(name, batches, kernel, reporter)
-            advance(1)
+            bar.advance(1)
     return Record(
         origin(device)
         | {"method": f"one {'core' if device.platform == 'cpu' else 'card'}; medians of {_REPEATS} trials"},

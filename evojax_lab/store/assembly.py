@@ -13,10 +13,11 @@ import h5py
 import numpy as np
 
 from evojax_lab.store import checksum
+from evojax_lab.store.coordinates import coordinates, dimensions
 from evojax_lab.store.manifest import FORMAT_VERSION, Manifest
-from evojax_lab.store.pieces import DamagedPieceError, Piece, reading_order
+from evojax_lab.store.pieces import STOP_COLUMN, DamagedPieceError, Piece, reading_order
 from evojax_lab.store.shelf import Shelf
-from evojax_lab.study.record import ARM
+from evojax_lab.study.stopping import STOPPED_AT
 
 _MOST_HELD = 2**25  # bytes
 
@@ -52,7 +53,9 @@ class ResultsWriter:
             if "diverged" in piece.metrics:
                 self._diverged += int(piece.metrics["diverged"].any(axis=1)[is_new].sum())
             for name, values in piece.metrics.items():
-                if piece.measured < study.generations:  # whose last record may be one that the study lacks
+                if name == STOP_COLUMN:
+                    name, values = STOPPED_AT, values[:, -1]
+                elif piece.measured < study.generations:  # whose last record may be one that the study lacks
                     values = values[:, : -(-piece.measured // study.record_every)]
                 for position in self._positions[piece.cell]:
                     self._variables[name][*position, rows, *map(slice, values.shape[1:])] = values
@@ -86,7 +89,8 @@ class ResultsWriter:
     @functools.cached_property
     def _variables(self) -> dict[str, Any]:
         """Each write to HDF5 has a price. Small results are gathered in memory, and pay it only once."""
-        stored = {name: self._file[name] for name in self._manifest.metrics}
+        names = [*self._manifest.metrics, STOPPED_AT] if self._manifest.study.stop else self._manifest.metrics
+        stored = {name: self._file[name] for name in names}
         is_small = sum(variable.nbytes for variable in stored.values()) <= _MOST_HELD
         return {name: variable[...] if is_small else variable for name, variable in stored.items()}
 
@@ -112,11 +116,8 @@ def assemble(manifest: Manifest, shelf: Shelf, path: Path, partial: bool = False
 def _write_skeleton(manifest: Manifest, path: Path) -> None:
     """The coordinates, the attributes, and a variable full of NaN for each metric."""
     study = manifest.study
-    axes = {name: np.array(values) for name, values in study.grid.axes.items()}
-    axes |= {"replicate": np.arange(study.replicates), "generation": np.array(study.recorded_generations)}
-    differing = {
-        name: (ARM, _column(values)) for name, values in study.grid.along_arms().items() if len(set(values)) > 1
-    }
+    labels = coordinates(study, manifest.labels)
+    differing = [name for name, (dim, _) in labels.items() if name != dim]
     attributes = {
         "format_version": FORMAT_VERSION,
         "model_version": manifest.model_version,
@@ -124,19 +125,19 @@ def _write_skeleton(manifest: Manifest, path: Path) -> None:
         "study": study.model_dump_json(),
     }
     attributes |= {"metric_dims": " ".join(manifest.labels)} if manifest.labels else {}
-    coordinates = {name: (name, np.array(values)) for name, values in (axes | manifest.labels).items()} | differing
     with path.open("wb+") as raw, h5netcdf.File(raw, "w") as file:
         file.attrs.update(attributes)
-        for name, (dim, values) in coordinates.items():
+        for name, (dim, values) in labels.items():
             if name == dim:
                 file.dimensions[dim] = len(values)
             _write_coordinate(file, name, dim, values)
-        for name, metric in manifest.metrics.items():
+        variables = {name: ((*dimensions(study), *m.dims), m.meaning) for name, m in manifest.metrics.items()}
+        if study.stop:
+            variables[STOPPED_AT] = dimensions(study)[:-1], f"The generation in which {study.stop}; NaN if none"
+        for name, (dims, meaning) in variables.items():
             dtype = np.float64 if name == "evaluations" else np.float32
-            variable = file.create_variable(name, (*axes, *metric.dims), dtype, fillvalue=dtype(np.nan))
-            variable.attrs.update(
-                {"long_name": metric.meaning} | ({"coordinates": " ".join(differing)} if differing else {})
-            )
+            variable = file.create_variable(name, dims, dtype, fillvalue=dtype(np.nan))
+            variable.attrs.update({"long_name": meaning} | ({"coordinates": " ".join(differing)} if differing else {}))
 
 
 def _write_coordinate(file: h5netcdf.File, name: str, dim: str, values: np.ndarray) -> None:
@@ -147,9 +148,3 @@ def _write_coordinate(file: h5netcdf.File, name: str, dim: str, values: np.ndarr
         file.create_variable(name, (dim,), data=values.astype(np.int8)).attrs["dtype"] = "bool"
     else:
         file.create_variable(name, (dim,), data=values)
-
-
-def _column(values: list[Any]) -> np.ndarray:
-    """Where an arm leaves a setting unset, it has NaN or no text."""
-    blank = "" if any(isinstance(value, str) for value in values) else np.nan
-    return np.array([blank if value is None else value for value in values])

@@ -13,7 +13,10 @@ import numpy as np
 
 from evojax_lab.store.atomic import replacing
 
-_NAME = re.compile(r"(\d+)-(\d+)_(\d+)(\.checkpoint)?\.npz")
+# Under a stop rule, a piece has this among its metrics: at each record, the generation in which a replicate has stopped
+# by then, or NaN. No metric can have the name.
+STOP_COLUMN = "stop/generation"
+FILE_NAME = re.compile(r"(\d+)-(\d+)_(\d+)(\.checkpoint)?\.npz")
 
 
 class DamagedPieceError(Exception):
@@ -42,6 +45,15 @@ class Piece:
     @property
     def bytes(self) -> int:
         return sum(array.nbytes for array in (*self.state.values(), *self.metrics.values()))
+
+    @property
+    def last_generations(self) -> np.ndarray:
+        """The generation that each replicate's state belongs to, which is an earlier one where it has stopped."""
+        generations = np.full(len(self.replicates), self.generation, np.int32)
+        if STOP_COLUMN not in self.metrics:
+            return generations
+        stopped_at = self.metrics[STOP_COLUMN][:, -1]
+        return np.where(np.isnan(stopped_at), generations, stopped_at).astype(np.int32)
 
     def part(self, replicates: range) -> Self:
         """Some of the piece's replicates."""
@@ -87,7 +99,7 @@ class PieceFile(NamedTuple):
 
     @classmethod
     def all_in(cls, folder: Path) -> list["PieceFile"]:
-        names = map(_NAME.fullmatch, names_in(folder))
+        names = map(FILE_NAME.fullmatch, names_in(folder))
         return [
             cls(folder, range(int(name[1]), int(name[2]) + 1), int(name[3]), bool(name[4])) for name in names if name
         ]

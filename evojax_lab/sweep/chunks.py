@@ -13,13 +13,14 @@ from evojax_lab.evolution.placement import Placed, placed
 from evojax_lab.evolution.runnable import Runnable
 from evojax_lab.store.manifest import Evidence
 from evojax_lab.store.pieces import Piece
+from evojax_lab.sweep.device_batch import DeviceBatch
 from evojax_lab.sweep.devices import origin
 from evojax_lab.sweep.evidence import Witness
 from evojax_lab.sweep.history import History
 from evojax_lab.sweep.pairing import EnvironmentCache, Pairing
 from evojax_lab.sweep.programs import Batch, ProgramName, Programs, programs_for
-
-_BLOCK_SECONDS = 1.0  # between chances to show progress or stop
+from evojax_lab.sweep.progress import Progress, fitness_in_words
+from evojax_lab.sweep.stops import Stop, Stopped
 
 
 class Order(NamedTuple):
@@ -45,6 +46,7 @@ class Chunk:
     together: int = 1  # replicates that a core takes at a time
     stage: int = 0  # see `step_key`
     pairing: Pairing | None = None  # if other cells have the same costly environments
+    stop: Stop | None = None
 
     @staticmethod
     def of(model: Runnable, replicates: int, generations: int) -> "Chunk":
@@ -62,6 +64,11 @@ class Chunk:
         """The next to be evaluated."""
         begun = self.orders[0].begun
         return begun.generation if begun else 0
+
+    @property
+    def begun(self) -> list[Piece]:
+        """The pieces that its orders go on from. Either all of them have one, or none has."""
+        return [order.begun for order in self.orders if order.begun]
 
     def continuing(self, pieces: Sequence[Piece]) -> "Chunk":
         orders = (order._replace(begun=piece) for order, piece in zip(self.orders, pieces, strict=True))
@@ -101,6 +108,7 @@ class Chunk:
         rates = zip(*(jax.tree.leaves(order.model) for order in self.orders), strict=True)
         stacked = [self.padded(np.repeat(np.stack(rate), sizes, axis=0)) for rate in rates]
         form, counts = eqx.partition(like, eqx.is_inexact_array)
+        is_thinned = self.record_every > 1 and self.stop is None  # a stop rule needs its metric in every generation
         return Batch(
             rates=jax.tree.unflatten(jax.tree.structure(form), stacked),
             counts=counts,
@@ -108,7 +116,8 @@ class Chunk:
             stage=np.uint32(self.stage),
             replicates=self.padded(np.concatenate([np.array(order.replicates, np.uint32) for order in self.orders])),
             live=np.int32(self.size),
-            thinning=(np.int32(self.record_every), np.int32(self.generations - 1)) if self.record_every > 1 else None,
+            thinning=(np.int32(self.record_every), np.int32(self.generations - 1)) if is_thinned else None,
+            stop=self.stop,
         )
 
     def padded(self, rows: np.ndarray) -> np.ndarray:
@@ -124,12 +133,12 @@ def compile_ahead(chunk: Chunk, device: Any, name: ProgramName) -> None:
 def evolve(
     chunk: Chunk,
     device: Any,
-    carry_on: Callable[[int], bool] = lambda generations: True,
+    carry_on: Callable[[Progress], bool] = lambda progress: True,
     environments: EnvironmentCache | None = None,
 ) -> list[Piece]:
     """Evolve a chunk until it is finished, its time is up, or `carry_on` says no. Gives a piece for each order.
 
-    `carry_on` is told how many generations were just done. `environments` lets a worker keep those of its last chunk.
+    `carry_on` is told of each block of generations. `environments` lets a worker keep those of its last chunk.
     Raises `MemoryError` if the chunk does not fit.
     """
     try:
@@ -140,42 +149,41 @@ def evolve(
         raise
 
 
-def _evolve(chunk: Chunk, device: Any, carry_on: Callable[[int], bool], environments: EnvironmentCache) -> list[Piece]:
-    placement = chunk.on(device)
-    model = placement.model
-    programs = chunk.programs(model, device.platform)
-    batch, generation = chunk.batch(like=model), chunk.generation
-    counts, batch = tuple(map(int, jax.tree.leaves(batch.counts))), jax.device_put(batch, device)
-    fixed, carried = jax.block_until_ready(chunk.begin(programs, batch, environments))
-    advance = programs.compiled("advance", batch)
-    begun = [order.begun for order in chunk.orders if order.begun]
-    if begun and begun[0].state:  # a user's model may have no arrays to restore
-        stored = {path: chunk.padded(np.concatenate([piece.state[path] for piece in begun])) for path in begun[0].state}
-        carried = programs.restore(batch, carried, stored)
-    history = History(begun, chunk.size, chunk.record_every, chunk.generations)
-    deadline = time.perf_counter() + chunk.seconds
-    while True:
-        pace = programs.seconds_per_generation.get(counts)
-        affordable = int(min(_BLOCK_SECONDS, chunk.seconds) / (pace * chunk.size)) if pace else 1
-        count = max(1, min(affordable, programs.block, chunk.generations - generation))
-        started = time.perf_counter()
-        block = advance(batch, fixed, carried, np.int32(generation), np.int32(count))
-        metrics = {name: np.asarray(rows)[: chunk.size, :count] for name, rows in block.metrics.items()}
-        if "evaluations" in metrics:
-            metrics["evaluations"] = model.total_evaluations(metrics["evaluations"])
-        history.add(generation, metrics)
-        programs.seconds_per_generation[counts] = (time.perf_counter() - started) / (count * chunk.size)
-        carried, generation = block.carried, generation + count
-        if not carry_on(count) or generation == chunk.generations or time.perf_counter() > deadline:
-            break
+def _evolve(
+    chunk: Chunk, device: Any, carry_on: Callable[[Progress], bool], environments: EnvironmentCache
+) -> list[Piece]:
+    placement, generation, state = chunk.on(device), chunk.generation, dict[str, np.ndarray]()
+    history = History(chunk.begun, chunk.size, chunk.record_every, chunk.generations)
+    stopped = Stopped(chunk.stop, chunk.begun, chunk.size) if chunk.stop else None
+    running = stopped.running if stopped else np.arange(chunk.size)
+    if len(running):
+        batch = DeviceBatch(chunk, placement.model, device, environments, running)
+        deadline, goes_on = time.perf_counter() + chunk.seconds, True
+        while goes_on and len(running) and generation < chunk.generations:
+            batch.keep(running)
+            count, metrics, block = batch.advance(generation)
+            if stopped:
+                metrics = stopped.take(generation, count, metrics, block.measured)
+                running = stopped.running
+            history.add(generation + np.arange(count), metrics)
+            generation += count
+            progress = Progress(count, fitness_in_words(*history.latest) if history.latest else "")
+            goes_on = carry_on(progress) and time.perf_counter() <= deadline
+        state = jax.device_get(block.measured if generation == chunk.generations else block.stored)
+        if stopped:
+            stopped.hold_running(batch.rows, state)
 
-    finished = generation == chunk.generations
-    state = {path: np.asarray(rows) for path, rows in (block.measured if finished else block.stored).items()}
+    if stopped and not len(running) and generation < chunk.generations:  # the rest of the run only repeats records
+        numbers = history.records_from(generation)
+        history.add(numbers, stopped.repeated(numbers))
+        carry_on(Progress(chunk.generations - generation))
+        generation = chunk.generations
+    finished, records = generation == chunk.generations, history.metrics()
+    if stopped:
+        state, records = stopped.states, records if finished else stopped.for_checkpoint(records, generation)
     made_by = origin(device) | placement.facts
     code = {key: evidence.digest for key, (_, evidence) in chunk.code.items()}
-    whole = Piece(
-        "", range(chunk.size), generation, generation - finished, state, history.metrics(), history.spent, [], code
-    )
+    whole = Piece("", range(chunk.size), generation, generation - finished, state, records, history.spent, [], code)
     pieces = whole.split((order.cell, order.replicates) for order in chunk.orders)
     earlier = (order.begun.origins if order.begun else () for order in chunk.orders)
     return [

@@ -22,10 +22,10 @@ from evojax_lab.study.study import Study
 from evojax_lab.sweep.chunks import Chunk, evolve
 from evojax_lab.sweep.devices import Capacity, local_capacity
 from evojax_lab.sweep.evidence import computes_alike
-from evojax_lab.sweep.progress import Reporter
+from evojax_lab.sweep.progress import Progress, Reporter, fitness_in_words
 from evojax_lab.version import VERSION
 
-_RESUME = "Finished work is kept: repeat the command to go on"
+_RESUME = "Finished work is kept: repeat the run to go on"
 _checked_code: set[tuple[str, str]] = set()  # on a worker
 
 
@@ -59,6 +59,8 @@ def seats_of(machines: dict[str, Machine]) -> list[Seat]:
 class ClusterPool:
     """Chunks go to workers, and pieces come back, over the network. Dask repeats what a lost worker held."""
 
+    before_progress = "Compiling, and running the first chunks"
+
     def __init__(self, client: Any, study: Study, reporter: Reporter) -> None:
         self._client, self._reporter, self._waiting = client, reporter, False
         self._machines: dict[str, Machine] = {}
@@ -90,7 +92,7 @@ class ClusterPool:
         name = f"a Dask cluster of {len(self._machines)} workers ({smallest.name})"
         return Capacity(name, smallest.platform, len(seats_of(self._machines)), memory)
 
-    def submit(self, chunk: Chunk, on_progress: Callable[[int], None]) -> Future[list[Piece]]:
+    def submit(self, chunk: Chunk, on_progress: Callable[[Progress], None]) -> Future[list[Piece]]:
         seat = self._free_seat()
         outcome: Future[list[Piece]] = Future()
 
@@ -103,7 +105,7 @@ class ClusterPool:
                 except Exception as error:
                     outcome.set_exception(error)
                 else:
-                    on_progress(pieces[0].measured - chunk.generation)
+                    on_progress(Progress(pieces[0].measured - chunk.generation, _latest_fitness(chunk, pieces[0])))
                     outcome.set_result(pieces)
 
         remote = self._send(seat, _evolve_on, chunk)
@@ -164,7 +166,7 @@ class ClusterPool:
         except KilledWorker:
             raise ClusterError(
                 "workers keep dying on one chunk, most often for lack of memory. Raise their --memory-limit, "
-                f"or lower --chunk. {_RESUME}"
+                f"or lower the batch with chunk=N. {_RESUME}"
             ) from None
         except ImportError as error:
             raise InputError(f"a worker cannot import your code ({error}); install that there. {_RESUME}") from None
@@ -174,6 +176,14 @@ class ClusterPool:
             if self._client.status == "running" and not isinstance(error, OSError | concurrent.futures.CancelledError):
                 raise
             raise ClusterError(f"the Dask scheduler was lost; start it and its workers again. {_RESUME}") from None
+
+
+def _latest_fitness(chunk: Chunk, piece: Piece) -> str:
+    """Describe the last record of a piece that a worker has sent back."""
+    last = piece.measured - 1
+    generation = last if piece.measured == chunk.generations else last - last % chunk.record_every
+    column = -(-generation // chunk.record_every)
+    return fitness_in_words(generation, {name: values[:, column] for name, values in piece.metrics.items()})
 
 
 def _modules_to_send(study: Study) -> set[str]:

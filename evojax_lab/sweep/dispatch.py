@@ -1,7 +1,6 @@
 """Keeping a pool's workers busy, and storing what comes back."""
 
 import concurrent.futures
-from collections.abc import Callable
 from concurrent.futures import Future
 from pathlib import Path
 
@@ -11,7 +10,7 @@ from evojax_lab.store.pieces import Piece
 from evojax_lab.sweep.chunks import Chunk
 from evojax_lab.sweep.kernel_notes import KernelNotes
 from evojax_lab.sweep.pools import Pool
-from evojax_lab.sweep.progress import Reporter
+from evojax_lab.sweep.progress import Bar, Progress, Reporter
 from evojax_lab.sweep.schedule import Schedule, Work
 from evojax_lab.sweep.sizing import fitted
 
@@ -26,6 +25,7 @@ class Dispatcher:
     ) -> None:
         self._schedule, self._pool, self._scratch, self._reporter = schedule, pool, scratch, reporter
         self._running: dict[Future[list[Piece]], Work] = {}
+        self._compiled: set[int] = set()  # the numbers of the compilations that some chunk has run on
         self._results, self._notes = results, KernelNotes(schedule, reporter)
 
     def run(self) -> None:
@@ -35,9 +35,9 @@ class Dispatcher:
         whole = len(schedule.plan.cells) * study.replicates * study.generations
         if schedule.shard.total == 1 and (stored := 100 * (whole - sum(left.values())) // whole):
             self._reporter.note(f"{stored}% of it is already stored")
-        with self._reporter.bar(sum(group.footprint.operations * count for group, count in left.items())) as advance:
+        with self._reporter.bar(sum(group.footprint.operations * count for group, count in left.items())) as bar:
             try:
-                while not self._one_pass(advance):
+                while not self._one_pass(bar):
                     schedule.restart()
             except KeyboardInterrupt:
                 self._save_running()
@@ -47,10 +47,10 @@ class Dispatcher:
                 for future in self._running:
                     future.cancel()
 
-    def _one_pass(self, advance: Callable[[float], None]) -> bool:
+    def _one_pass(self, bar: Bar) -> bool:
         """Run every chunk once. Returns whether all of them fitted in memory."""
         all_fitted = True
-        self._fill_workers(advance)
+        self._fill_workers(bar)
         while self._running:
             done, _ = concurrent.futures.wait(self._running, _RECOUNT_SECONDS, concurrent.futures.FIRST_COMPLETED)
             finished = []
@@ -64,10 +64,10 @@ class Dispatcher:
                     continue
                 self._notes.add(work.group, pieces[0].origins[-1])
                 if pieces[0].measured < work.chunk.generations:
-                    self._submit(work._replace(chunk=work.chunk.continuing(pieces)), advance)
+                    self._submit(work._replace(chunk=work.chunk.continuing(pieces)), bar)
                 finished.append((work.chunk, pieces))
             try:
-                self._fill_workers(advance)  # first, so that no worker waits for the disk
+                self._fill_workers(bar)  # first, so that no worker waits for the disk
             finally:
                 for chunk, pieces in finished:
                     self._save(chunk, pieces)
@@ -75,16 +75,25 @@ class Dispatcher:
                 self._results.add(p for chunk, pieces in finished for p in pieces if p.measured == chunk.generations)
         return all_fitted
 
-    def _fill_workers(self, advance: Callable[[float], None]) -> None:
+    def _fill_workers(self, bar: Bar) -> None:
         workers = fitted(self._pool.capacity(), self._schedule.plan).workers
         while len(self._running) < workers and (work := self._schedule.take(self._running.values())):
-            self._submit(work, advance)
+            self._submit(work, bar)
+        needed = {self._schedule.compilation_of[work.group] for work in self._running.values()}
+        if needed and needed.isdisjoint(self._compiled):
+            bar.wait(self._pool.before_progress)
         for chunk in self._schedule.coming():
             self._pool.expect(chunk)
 
-    def _submit(self, work: Work, advance: Callable[[float], None]) -> None:
+    def _submit(self, work: Work, bar: Bar) -> None:
         operations = work.group.footprint.operations * work.chunk.size
-        self._running[self._pool.submit(work.chunk, lambda generations: advance(generations * operations))] = work
+        compilation = self._schedule.compilation_of[work.group]
+
+        def on_progress(progress: Progress) -> None:
+            self._compiled.add(compilation)
+            bar.advance(progress.generations * operations, progress.fitness)
+
+        self._running[self._pool.submit(work.chunk, on_progress)] = work
 
     def _shrink(self, work: Work, error: MemoryError) -> None:
         if work.chunk.width == 1:
@@ -93,7 +102,7 @@ class Dispatcher:
         self._reporter.warn(f"the device ran out of memory; going on in chunks of {size}")
 
     def _save(self, chunk: Chunk, pieces: list[Piece]) -> None:
-        self._schedule.plan.shelf.save(pieces, self._scratch, [order.begun for order in chunk.orders if order.begun])
+        self._schedule.plan.shelf.save(pieces, self._scratch, chunk.begun)
 
     def _save_running(self) -> None:
         done, _ = concurrent.futures.wait(self._running, self._pool.wind_down())

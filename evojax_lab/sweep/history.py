@@ -13,16 +13,26 @@ class History:
     def __init__(self, begun: Sequence[Piece], replicates: int, every: int, generations: int) -> None:
         self._every, self._last = every, generations - 1
         self.spent = np.concatenate([piece.spent for piece in begun]) if begun else np.zeros(replicates)
+        self.latest: tuple[int, dict[str, np.ndarray]] | None = None  # the generation and metrics of the newest record
         self._parts = []
         if begun and (records := -(-begun[0].generation // every)):
             self._parts.append(
                 {name: np.concatenate([p.metrics[name][:, :records] for p in begun]) for name in begun[0].metrics}
             )
 
-    def add(self, first: int, metrics: dict[str, np.ndarray]) -> None:
-        """Each has a column for each generation from `first` on."""
-        numbers = first + np.arange(next(iter(metrics.values())).shape[1])
+    def records_from(self, first: int) -> np.ndarray:
+        """Return the numbers of the recorded generations, from this one to the end of the run."""
+        return np.append(np.arange(first + -first % self._every, self._last, self._every), self._last)
+
+    def add(self, numbers: np.ndarray, metrics: dict[str, np.ndarray]) -> None:
+        """Take in the generations with these numbers, for which each metric has a column.
+
+        They follow those that came before. Only generations that are not recorded, and spend nothing, may be left out.
+        """
         recorded = (numbers % self._every == 0) | (numbers == self._last)
+        if recorded.any():
+            column = np.flatnonzero(recorded)[-1]
+            self.latest = int(numbers[column]), {name: values[:, column] for name, values in metrics.items()}
         self._parts.append({name: values[:, recorded] for name, values in metrics.items()})
         if self._every > 1 and (each := metrics.get("evaluations")) is not None and each.ndim == 2:
             # Each record has a sum of its own, so that a NaN or an infinity spoils no later one.

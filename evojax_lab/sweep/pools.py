@@ -4,7 +4,7 @@ import concurrent.futures
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import jax
 
@@ -13,16 +13,20 @@ from evojax_lab.sweep import host
 from evojax_lab.sweep.chunks import Chunk, compile_ahead, evolve
 from evojax_lab.sweep.devices import Capacity, local_capacity
 from evojax_lab.sweep.pairing import EnvironmentCache
+from evojax_lab.sweep.progress import COMPILING, Progress
 
 _GRACE_SECONDS = 7.0  # within the 10 that container runtimes allow, and Slurm's 30
 _MOST_COMPILERS = 16
+Result = TypeVar("Result")
 
 
 class Pool(Protocol):
+    before_progress: str  # what a progress bar says while no running chunk has reported any
+
     def capacity(self) -> Capacity:
         """What the pool offers now."""
 
-    def submit(self, chunk: Chunk, on_progress: Callable[[int], None]) -> Future[list[Piece]]:
+    def submit(self, chunk: Chunk, on_progress: Callable[[Progress], None]) -> Future[list[Piece]]:
         """Evolve a chunk. `on_progress` is told of its generations as they are done."""
 
     def expect(self, chunk: Chunk) -> None:
@@ -43,6 +47,8 @@ class _Worker(NamedTuple):
 class LocalPool:
     """A thread for each accelerator, or for each core: XLA runs a CPU loop on one thread."""
 
+    before_progress = COMPILING
+
     def __init__(self) -> None:
         self._capacity = local_capacity()
         self._threads = concurrent.futures.ThreadPoolExecutor(self._capacity.workers)
@@ -55,17 +61,27 @@ class LocalPool:
     def capacity(self) -> Capacity:
         return self._capacity
 
-    def submit(self, chunk: Chunk, on_progress: Callable[[int], None]) -> Future[list[Piece]]:
-        def carry_on(generations: int) -> bool:
-            on_progress(generations)
+    def submit(self, chunk: Chunk, on_progress: Callable[[Progress], None]) -> Future[list[Piece]]:
+        def carry_on(progress: Progress) -> bool:
+            on_progress(progress)
             return not self._stopping.is_set()
 
-        def on_idle_worker() -> list[Piece]:
+        return self._start(
+            lambda worker: evolve(chunk, worker.device, carry_on, worker.environments),
+            is_preferred=lambda worker: worker.environments.holds(chunk.pairing),
+        )
+
+    def start(self, function: Callable[[Any], Result]) -> Future[Result]:
+        """Call `function(device)` on a worker's thread, as soon as one is idle."""
+        return self._start(lambda worker: function(worker.device), is_preferred=lambda worker: True)
+
+    def _start(self, function: Callable[[_Worker], Result], is_preferred: Callable[[_Worker], bool]) -> Future[Result]:
+        def on_idle_worker() -> Result:
             with self._choosing:
-                worker = max(self._idle, key=lambda idle: idle.environments.holds(chunk.pairing))
+                worker = max(self._idle, key=is_preferred)
                 self._idle.remove(worker)
             try:
-                return evolve(chunk, worker.device, carry_on, worker.environments)
+                return function(worker)
             finally:
                 self._idle.append(worker)
 

@@ -16,7 +16,9 @@ from evojax_lab.evolution.metrics import Metrics
 from evojax_lab.evolution.runnable import Arrays, Batching, Runnable
 from evojax_lab.kernels.compiler_options import WIDEST_VECTORS, accepted
 from evojax_lab.kernels.once import shared_between_threads
+from evojax_lab.sweep.mapping import in_any_replicate, map_at_once, map_in_turns
 from evojax_lab.sweep.metric_rows import MetricRows, Rows
+from evojax_lab.sweep.stops import Stop
 
 # Loops are still vectorised, and a user's `jax.random` draws compile five times as fast.
 _ONCE_ON_A_CPU = WIDEST_VECTORS | {"xla_backend_optimization_level": 1}
@@ -38,7 +40,13 @@ class Batch(NamedTuple):
     stage: ArrayLike
     replicates: ArrayLike
     live: ArrayLike
-    thinning: tuple[ArrayLike, ArrayLike] | None  # `record_every` and the last generation, unless all are recorded
+    thinning: tuple[ArrayLike, ArrayLike] | None  # `record_every` and the last generation, unless all are measured
+    stop: Stop | None = None
+
+    def with_rows(self, rows: ArrayLike, live: ArrayLike) -> "Batch":
+        """Return the batch that has these of its rows, of which the first `live` are no padding."""
+        rates, replicates = jax.tree.map(lambda values: values[rows], (self.rates, self.replicates))
+        return self._replace(rates=rates, replicates=replicates, live=live)
 
     def model(self, rates: Runnable) -> Runnable:
         return eqx.combine(rates, self.counts)
@@ -49,8 +57,18 @@ class Block(NamedTuple):
 
     carried: Any  # after them
     stored: Arrays  # the same, as a folder keeps it
-    measured: Arrays  # as it was before the last of them
+    measured: Arrays  # as it was before the last of them, or before the one in which the replicate stopped
     metrics: Metrics  # [replicate, generation of the block, ...]
+
+
+class _StoppingLoop(NamedTuple):
+    """What the loop over one replicate's generations carries, under a stop rule."""
+
+    offset: Array  # of the next generation in the block
+    is_running: Array
+    before: Any  # the state that the replicate lived last while it was running
+    after: Any
+    rows: Rows
 
 
 class Programs:
@@ -63,13 +81,15 @@ class Programs:
     def __init__(self, platform: str, block: int, together: int = 1, batching: Batching = _ANY_BATCH) -> None:
         self.block = block  # the most generations in one call
         self.seconds_per_generation: dict[object, float] = {}  # of one replicate, as last measured with some counts
-        self._map: Callable[..., Any] = _all_at_once
+        self._map: Callable[..., Any] = map_at_once
+        self.turn_size = 0  # the replicates that the device takes at a time, or 0 if it takes the whole batch
         once = often = dict[str, int]()
         if platform == "cpu" or batching.fixed:
-            self._map = functools.partial(_in_turn, batching.fixed or together, batching.always_vmapped)
+            self.turn_size = batching.fixed or together
+            self._map = functools.partial(map_in_turns, self.turn_size, batching.always_vmapped)
             once, often = map(accepted, (_ONCE_ON_A_CPU, WIDEST_VECTORS) if platform == "cpu" else [_NO_AUTOTUNING] * 2)
         # A user's code draws genomes and environments off lanes, where it may round by the size of the batch.
-        self._map_start = functools.partial(_in_turn, 1, False) if batching.always_vmapped else self._map
+        self._map_start = functools.partial(map_in_turns, 1, False) if batching.always_vmapped else self._map
         self.restore = jax.jit(self._restore, compiler_options=once)
         starts = {"start": self._start, "draw": self._draw, "populate": self._populate}
         self._jitted = {name: jax.jit(program, compiler_options=once) for name, program in starts.items()}
@@ -111,7 +131,11 @@ class Programs:
         )
 
     def _advance(self, batch: Batch, fixed: Any, carried: Any, first: Array, count: Array) -> Block:
-        """Run generations `first` to `first + count - 1`. On a GPU, each iteration of this loop waits for the host."""
+        """Run generations `first` to `first + count - 1`. On a GPU, each iteration of this loop waits for the host.
+
+        Under a stop rule, the replicates that are side by side end early once all of them have stopped. What follows a
+        replicate's stop in its metrics, and what it then carries, mean nothing.
+        """
 
         def advance(rates: Runnable, replicate: Array, fixed: Any, carried: Any) -> Block:
             model = batch.model(rates)
@@ -126,13 +150,33 @@ class Programs:
                 after, metrics = step(loop[1], first + offset)
                 return loop[1], after, history.with_row(loop[2], metrics, offset)
 
+            def unless_stopped(loop: _StoppingLoop) -> _StoppingLoop:
+                assert batch.stop is not None
+                after, metrics = step(loop.after, first + loop.offset)
+                before = jax.tree.map(functools.partial(jax.lax.select, loop.is_running), loop.after, loop.before)
+                is_running = loop.is_running & ~batch.stop.is_reached(metrics)
+                rows = history.with_row(loop.rows, metrics, loop.offset)
+                return _StoppingLoop(loop.offset + 1, is_running, before, after, rows)
+
             history = MetricRows(step.eval_shape(carried, first)[1], self.block)
-            before, after, rows = jax.lax.fori_loop(
-                jnp.int32(0), count, generation, (carried, carried, history.empty())
-            )
+            start = carried, carried, history.empty()
+            if batch.stop is None:
+                before, after, rows = jax.lax.fori_loop(jnp.int32(0), count, generation, start)
+            else:
+                *_, before, after, rows = jax.lax.while_loop(
+                    lambda loop: (loop.offset < count) & in_any_replicate(loop.is_running),
+                    unless_stopped,
+                    _StoppingLoop(jnp.int32(0), jnp.bool(True), *start),
+                )
             return Block(after, model.stored(after), model.stored(before), history.by_name(rows))
 
         return self._map(advance, batch.live, batch.rates, batch.replicates, fixed, carried)
+
+
+@jax.jit
+def keep_rows(batch: Batch, state: Any, rows: Array, live: Array) -> tuple[Batch, Any]:
+    """Return a batch and its state with only these rows, in this order. The first `live` of them are no padding."""
+    return batch.with_rows(rows, live), jax.tree.map(lambda values: values[rows], state)
 
 
 def programs_for(model: Runnable, platform: str, generations: int, together: int) -> Programs:
@@ -140,6 +184,11 @@ def programs_for(model: Runnable, platform: str, generations: int, together: int
     batching = model.batching(platform)
     together = batching.fixed or together
     return _programs(jax.tree.structure(model), platform, block_length(generations), together, batching)
+
+
+def compiler_options(platform: str) -> dict[str, int]:
+    """Return the options for a program in which agents live, if it is to round as a run's programs do."""
+    return accepted(WIDEST_VECTORS if platform == "cpu" else _NO_AUTOTUNING)
 
 
 def block_length(generations: int) -> int:
@@ -154,35 +203,3 @@ def _programs(structure: object, platform: str, block: int, together: int, batch
 
 def shapes_on(sharding: jax.sharding.Sharding, arrays: Any) -> Any:
     return jax.tree.map(lambda a: jax.ShapeDtypeStruct(a.shape, a.dtype, sharding=sharding), arrays)
-
-
-def _all_at_once(function: Callable[..., Any], live: ArrayLike, *args: Any) -> Any:
-    return jax.vmap(function)(*args)
-
-
-def _in_turn(size: int, always_vmapped: bool, function: Callable[..., Any], live: ArrayLike, *args: Any) -> Any:
-    """Map a function over the first `live` rows of its arguments, `size` rows at a time.
-
-    A last turn that would pass the end of the batch starts earlier, and repeats some work. A batch that is narrower
-    than one turn is filled with copies of its last row.
-    """
-    width = len(jax.tree.leaves(args)[0])
-    if width < size:
-        filled = jax.tree.map(lambda rows: rows[np.minimum(np.arange(size), width - 1)], args)
-        return jax.tree.map(lambda rows: rows[:width], _in_turn(size, always_vmapped, function, live, *filled))
-
-    @jax.jit
-    def turn(*rows: Any) -> Any:
-        if size > 1 or always_vmapped:
-            return jax.vmap(function)(*rows)
-        return jax.tree.map(lambda one: one[None], function(*jax.tree.map(lambda one: one[0], rows)))
-
-    def rows(number: Any) -> Any:
-        return jax.tree.map(lambda many: jax.lax.dynamic_slice_in_dim(many, number * size, size), args)
-
-    def with_turn(number: Array, outputs: Any) -> Any:
-        update = functools.partial(jax.lax.dynamic_update_slice_in_dim, start_index=number * size, axis=0)
-        return jax.tree.map(update, outputs, turn(*rows(number)))
-
-    outputs = jax.tree.map(lambda like: jnp.zeros((width, *like.shape[1:]), like.dtype), turn.eval_shape(*rows(0)))
-    return jax.lax.fori_loop(jnp.int32(0), (jnp.asarray(live) + size - 1) // size, with_turn, outputs)

@@ -57,7 +57,7 @@ class Schedule:
         for group, size in self.sizes.items():
             sharing[structures[group], size.width, size.together, group in self._pairings].append(group)
         self.compilations = list(sharing.values())  # the groups that each one serves
-        self._compilation_of = {group: number for number, groups in enumerate(self.compilations) for group in groups}
+        self.compilation_of = {group: number for number, groups in enumerate(self.compilations) for group in groups}
         self._reached = self._announced = 0
         self.restart()
 
@@ -94,7 +94,7 @@ class Schedule:
                 return None
             series = min(self._open, key=lambda series: busy[series])
             if found := next(series, None):
-                self._reached = max(self._reached, self._compilation_of[found[0]])
+                self._reached = max(self._reached, self.compilation_of[found[0]])
                 return Work(*found, series)
             self._open.remove(series)
 
@@ -159,8 +159,9 @@ class Schedule:
         width = max(size.width, sum(len(order.replicates) for order in orders))
         sizes = study.generations, width, CHECKPOINT_SECONDS, study.record_every
         code, stage = self._code.get(group, {}), self.plan.contents.stage
-        pairing = self._pairings.get(group)
-        return Chunk(tuple(orders), study.seed, *sizes, code=code, together=size.together, stage=stage, pairing=pairing)
+        return Chunk(
+            tuple(orders), study.seed, *sizes, code, size.together, stage, self._pairings.get(group), group.stop
+        )
 
     def _chunks(self, group: Group, unfinished: Iterable[Unfinished]) -> Iterator[Chunk]:
         """Pack some of what a group lacks into chunks."""
@@ -198,7 +199,7 @@ class Schedule:
 
 def _fitting(piece: Piece, model: Runnable, folder: Path) -> Piece:
     """Code that was accepted in place of other code may keep another state."""
-    stored, wanted = {path: rows.shape[1:] for path, rows in piece.state.items()}, _stored_shapes(ByStructure(model))
+    stored, wanted = {path: rows.shape[1:] for path, rows in piece.state.items()}, stored_shapes(ByStructure(model))
     if stored != wanted:
         raise InputError(
             f"{folder} holds states of the form {stored}, and the code now has {wanted}; use another folder"
@@ -207,5 +208,6 @@ def _fitting(piece: Piece, model: Runnable, folder: Path) -> Piece:
 
 
 @functools.lru_cache(256)
-def _stored_shapes(key: ByStructure) -> dict[str, Any]:
+def stored_shapes(key: ByStructure) -> dict[str, Any]:
+    """Return, by path, the shape of each array that a folder stores of one of this model's replicates."""
     return {path: array.shape for path, array in key.model.stored_shapes().items()}
