@@ -33,7 +33,7 @@ class BiasedGuessing(Learner):
 
     @property
     def evaluations(self) -> int:
-        return max(int(self.running("guesses")), 1)
+        return max(int(self.guesses), 1)
 
     def idle_settings(self) -> dict[str, str]:
         return self._idle_unless(self.guesses, "guesses", "initial_strength", "cost", "lamarckian")
@@ -68,14 +68,14 @@ class BiasedGuessing(Learner):
 
             return genomes.ones ^ drawn_words(goes_against, len(strengths), n).reshape(genomes.ones.shape)
 
-        guesses = self.running("guesses")
+        guesses = self.guesses
         first = branch(guesses > 0, lambda: guess(0), lambda: genomes.ones)
         return best_of(guesses, first, guess, landscape, environment)
 
     def _left_open(self, genomes: Packed, n: int) -> Float32[Array, "..."]:
         # In whole numbers, so that the order of the sum does not matter.
         weakness = ((1 - _strengths(genomes)) * 2.0**18).astype(jnp.int32).sum(axis=-1, dtype=jnp.int32)
-        return jnp.where(self.running("guesses") > 0, weakness.astype(jnp.float32) * (2.0**-18 / n), 0)
+        return jnp.where(self.guesses > 0, weakness.astype(jnp.float32) * (2.0**-18 / n), 0)
 
 
 def _strengths(genomes: Packed) -> Array:

@@ -1,8 +1,6 @@
 """What the choice of a fused kernel needs to know of guessing: one agent's life, and short lives for a trial."""
 
-import dataclasses
 import functools
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -29,11 +27,11 @@ def traced_life(learner: Learner, landscape: Landscape) -> lanes.TracedLife:
     return lanes.trace_life(functools.partial(learner.life, key, landscape, table), (genomes, genomes.ones))[0]
 
 
-def trial(learner: Any, landscape: Landscape, form: lanes.Form) -> Guesses:
+def trial(learner: Learner, landscape: Landscape, form: lanes.Form) -> Guesses:
     """Let two replicates guess on random tables. Each leaf of the result has a row for each agent."""
-    short = dataclasses.replace(learner, guesses=_TRIAL_GUESSES, traced=None)
-    if learner.traced:  # the kernel then has a loop of unknown length
-        short = short.standing_in(short.stand_ins("gpu"))
+    short = Guessing(guesses=_TRIAL_GUESSES)
+    if learner.is_traced("guesses"):  # the kernel then has a loop of unknown length
+        short = short.with_traced(short.traceable("gpu"))
 
     def replicate(learner: Learner, key: PRNGKeyArray) -> Guesses:
         genomes, table = _random_replicate(landscape, key)

@@ -10,7 +10,7 @@ from jaxtyping import Array, Int8, PRNGKeyArray, UInt32
 
 from evojax_lab.bits.genomes import PLASTIC, Packed, is_binary
 from evojax_lab.bits.landscape import Landscape
-from evojax_lab.bits.learner import Guesses, Learner, best_of
+from evojax_lab.bits.learner import MOST_GUESSES, Guesses, Learner, best_of
 from evojax_lab.bits.needle import Needle
 from evojax_lab.errors import InputError
 from evojax_lab.kernels import draws, lanes
@@ -24,7 +24,7 @@ from evojax_lab.parts.settings import Rate, count, rate
 
 def guess_count() -> Any:
     """Declare `learner.guesses`."""
-    return count(10, "stated", "Guesses in a lifetime; with 0 there is no learning, and no ?", low=0, high=10**6)
+    return count(10, "stated", "Guesses in a lifetime; with 0 there is no learning, and no ?", low=0, high=MOST_GUESSES)
 
 
 def _places(genomes: Packed) -> Array:
@@ -49,11 +49,11 @@ class _CountedGuesses(_AlleleLearner):
 
     @property
     def uses_plastic(self) -> Any:
-        return self.running("guesses") > 0
+        return self.guesses > 0
 
     @property
     def evaluations(self) -> int:
-        return max(int(self.running("guesses")), 1)
+        return max(int(self.guesses), 1)
 
     def _blind(self, key: PRNGKeyArray, genomes: Packed, places: Array, number: int | UInt32[Array, ""]) -> Array:
         """Make the guess with this number. `places` says which word of its stream each word of the genomes takes."""
@@ -79,7 +79,7 @@ class Guessing(_CountedGuesses):
         self, key: PRNGKeyArray, genomes: Packed, landscape: Landscape, environment: Any, form: lanes.Form
     ) -> Guesses:
         places = _places(genomes)
-        if isinstance(landscape, Needle) and self.guesses:
+        if isinstance(landscape, Needle) and self.greatest("guesses"):
             first = self._first(key, genomes, places)
             fitness, phenotypes = landscape.search(key, genomes, first, self.guesses)
             innate = landscape.packed_fitness(environment, first)
@@ -98,7 +98,7 @@ class Guessing(_CountedGuesses):
         in_kernel: bool = True,
     ) -> Guesses:
         """Make every guess of one agent, in a fused kernel, or else of any array of agents."""
-        first, guesses = self._first(key, genomes, places), self.running("guesses")
+        first, guesses = self._first(key, genomes, places), self.guesses
         return best_of(
             guesses,
             first,
@@ -124,7 +124,7 @@ class HillClimbing(_CountedGuesses):
             return best ^ nth_one(genomes.plastic, computed_once(draws.below(word, choices)))
 
         first = self._first(key, genomes, _places(genomes))
-        return best_of(self.running("guesses"), first, neighbour, landscape, environment)
+        return best_of(self.guesses, first, neighbour, landscape, environment)
 
 
 class OwnLearner(OwnPart, _AlleleLearner):

@@ -15,8 +15,10 @@ from evojax_lab.kernels.hints import computed_once
 from evojax_lab.kernels.jitted import jitted
 from evojax_lab.kernels.lanes import Form
 from evojax_lab.parts.part import Part
-from evojax_lab.parts.settings import Rate, Value, flag, rate
+from evojax_lab.parts.settings import Rate, flag, rate
+from evojax_lab.parts.tracing import EITHER, Domain
 
+MOST_GUESSES = 10**6
 _GUESSES_PER_LAUNCH = 16
 
 
@@ -55,8 +57,8 @@ class Learner(Part):
         filled = self.uses_plastic | (count_ones(genomes.plastic) == 0)
         return guesses._replace(fitness=jnp.where(filled, fitness, jnp.nan))
 
-    def stand_ins(self, platform: str) -> dict[str, Value]:
-        return {"learner.lamarckian": False, "learner.guesses": 1}
+    def traceable(self, platform: str) -> dict[str, Domain]:
+        return {"learner.lamarckian": EITHER, "learner.guesses": range(MOST_GUESSES + 1)}
 
     def price(self, genomes: Packed, n: int) -> Float32[Array, "..."]:
         """The fitness that learning costs each agent."""

@@ -61,7 +61,7 @@ def measure(landscape: Landscape, learner: Learner, generation: Generation, reco
         "correct": lambda: ratio(ones, alleles),
         "incorrect": lambda: ratio(alleles - ones - plastic, alleles),
         "strength": lambda: (
-            jnp.where(learner.running("guesses") > 0, finite_mean(jax.vmap(finite_mean, 1)(genomes.strengths)), absent)
+            jnp.where(learner.guesses > 0, finite_mean(jax.vmap(finite_mean, 1)(genomes.strengths)), absent)
             if isinstance(learner, BiasedGuessing)
             else absent
         ),

@@ -48,7 +48,8 @@ from evojax_lab.kernels.jitted import jitted
 from evojax_lab.kernels.reductions import MOST_TERMS
 from evojax_lab.parts.own import widened
 from evojax_lab.parts.part import slot
-from evojax_lab.parts.settings import Value, count
+from evojax_lab.parts.settings import count
+from evojax_lab.parts.tracing import Domain
 
 _MOST_ALLELES = 2**30  # in a population, so that no count or random stream overflows
 _COSTLY_BYTES = 2**20  # a smaller landscape is drawn in less time than sharing it would take
@@ -123,19 +124,19 @@ class Bits(FusableModel):
         unchanging = {} if self.landscape.is_drawn else {"change.every": "landscape.kind"}
         return super().idle_settings() | unchanging
 
-    def stand_ins(self, platform: str) -> dict[str, Value]:
-        stand_ins = super().stand_ins(platform)
+    def traceable(self, platform: str) -> dict[str, Domain]:
+        traceable = super().traceable(platform)
         if self._skips_guesses:  # whose number decides how many coins are drawn
-            del stand_ins["learner.guesses"]
+            del traceable["learner.guesses"]
         # A user's metric can see the wiring's shape, and a search for the optimum goes by it.
         if any(not isinstance(metric, str) for metric in self.metrics) or (
             "optimum_distance" in self.metrics and self.landscape.n > LARGEST_TABULATED_N
         ):
-            stand_ins.pop("landscape.k", None)
-        return stand_ins
+            traceable.pop("landscape.k", None)
+        return traceable
 
     def costly_environment(self) -> Hashable | None:
-        if self.change.every or not isinstance(self.landscape, NK) or self.landscape.costs()[0] < _COSTLY_BYTES:
+        if self.change.ever_happens or not isinstance(self.landscape, NK) or self.landscape.costs()[0] < _COSTLY_BYTES:
             return None
         return *self.landscape.settings().items(), "optimum_distance" in self.metrics
 
@@ -165,7 +166,7 @@ class Bits(FusableModel):
         biased = isinstance(self.learner, BiasedGuessing)
         guessing = 1000 if self._skips_guesses else self.learner.evaluations * (evaluation + 80 * (n if biased else 1))
         alleles = self.population * n
-        working = landscape_bytes * (2 if self.change.every else 1) + 48 * alleles + 400 * self.population
+        working = landscape_bytes * (2 if self.change.ever_happens else 1) + 48 * alleles + 400 * self.population
         return Footprint(
             alleles * (8 if biased else 1), working, self.population * (guessing + 125 * n), self.population
         )
@@ -185,7 +186,7 @@ class Bits(FusableModel):
         return lives.evaluations if isinstance(self.learner, OwnLearner) else lives.evaluations[0]
 
     def _heritable(self, packed: Packed, lives: Guesses) -> Packed:
-        acquired = self.learner.chose("lamarckian")
+        acquired = self.learner.lamarckian
         return packed._replace(
             ones=jnp.where(acquired, lives.phenotypes, packed.ones), plastic=jnp.where(acquired, 0, packed.plastic)
         )

@@ -12,7 +12,8 @@ from evojax_lab.kernels.bitsets import drawn_words, loci_from, to_bits
 from evojax_lab.kernels.hints import branch, computed_once
 from evojax_lab.parts import settings
 from evojax_lab.parts.part import Part
-from evojax_lab.parts.settings import Rate, Value
+from evojax_lab.parts.settings import Rate
+from evojax_lab.parts.tracing import Domain
 
 
 class AlleleMutation(Part):
@@ -45,12 +46,12 @@ class AlleleMutation(Part):
         n = genomes.shape[-1]
         return unpack(self.on_packed(key, pack(genomes, n), n, with_plastic), n).astype(genomes.dtype)
 
-    def stand_ins(self, platform: str) -> dict[str, Value]:
-        return {"mutation.per": "genome"}
+    def traceable(self, platform: str) -> dict[str, Domain]:
+        return {"mutation.per": ("genome", "locus")}
 
     def on_packed(self, key: PRNGKeyArray, genomes: Packed, n: int, with_plastic: ArrayLike) -> Packed:
         ways = (functools.partial(way, key, len(genomes.ones), n) for way in (self._one_locus, self._each_locus))
-        mutated = computed_once(branch(self.chose("per", "genome"), *ways))
+        mutated = computed_once(branch(self.per == "genome", *ways))
         heads = draws.stored_words(key, mutated.shape, row=1)
         if genomes.strengths is not None:
             redrawn = draws.unit(draws.stored_words(key, genomes.strengths.shape, row=2))

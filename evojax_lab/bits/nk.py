@@ -17,7 +17,8 @@ from evojax_lab.kernels.division import ratio
 from evojax_lab.kernels.draws import substreams
 from evojax_lab.kernels.hints import computed_once
 from evojax_lab.kernels.jitted import jitted
-from evojax_lab.parts.settings import Value, choice, count, flag
+from evojax_lab.parts.settings import choice, count, flag
+from evojax_lab.parts.tracing import Domain
 
 LARGEST_TABULATED_N = 24
 _LARGEST_ENUMERATED_N = 30
@@ -66,6 +67,11 @@ class NK(Landscape):
                 f'k below {LARGEST_TABULATED_N}, and for any n with "adjacent" wiring and k up to {_LARGEST_RING_K}'
             )
 
+    @property
+    def max_k(self) -> int:
+        """The k that sets the shapes of arrays. It is `k` itself, unless a run traces that to serve a sweep."""
+        return self.greatest("k")
+
     def draw(self, key: PRNGKeyArray) -> NKTable:
         wiring_key, entry_key = substreams(key, 2)
         loci, seed = self._wire(wiring_key), jax.random.key_data(entry_key)[:2]
@@ -76,7 +82,7 @@ class NK(Landscape):
         elif totals is not None:
             greatest = totals.max()
         elif self._is_narrow_ring:
-            greatest = nk_maximum.around_the_ring(self.n, self.k, entries)
+            greatest = nk_maximum.around_the_ring(self.n, self.max_k, entries)
         else:
             greatest = nk_maximum.by_enumeration(loci, entries)
         maximum = ratio(greatest, self.n << self._entry_bits) if self.normalise else jnp.float32(jnp.nan)
@@ -92,7 +98,7 @@ class NK(Landscape):
         if environment.fitness is not None:
             return to_bits(jax.lax.argmax(environment.fitness, 0, jnp.uint32)[None], self.n)
         if self._is_narrow_ring:
-            return nk_maximum.optimum_around_the_ring(self.n, self.k, entries).astype(jnp.int8)
+            return nk_maximum.optimum_around_the_ring(self.n, self.max_k, entries).astype(jnp.int8)
         return to_bits(nk_maximum.optimum_by_enumeration(environment.loci, entries)[None], self.n)
 
     def with_optimum(self, environment: NKTable) -> NKTable:
@@ -101,12 +107,12 @@ class NK(Landscape):
     def idle_settings(self) -> dict[str, str]:
         return self._idle_unless(self.k, "k", "wiring")
 
-    def stand_ins(self, platform: str) -> dict[str, Value]:
+    def traceable(self, platform: str) -> dict[str, Domain]:
         if self.n <= LARGEST_TABULATED_N:
-            return {"landscape.k": self.n - 1, "landscape.wiring": "random"}
+            return {"landscape.k": range(self.n), "landscape.wiring": ("random", "adjacent")}
         # A few inputs too many cost little beside a lookup, but would slow a search for the maximum.
         rounded = max(-(-self.k // _K_STEP), 1) * _K_STEP
-        return {} if self.normalise or not _tables_fit(self.n, rounded) else {"landscape.k": rounded}
+        return {} if self.normalise or not _tables_fit(self.n, rounded) else {"landscape.k": range(rounded + 1)}
 
     def packed_fitness(
         self, environment: NKTable, strings: UInt32[Array, "*agents words"]
@@ -119,7 +125,7 @@ class NK(Landscape):
         locus = jax.lax.broadcasted_iota(jnp.uint32, alleles.shape, 0)
         index = _indices(alleles, environment.loci[:, :WORD])
         # An index of more than a word is hashed down to one, a word at a time.
-        for first in range(WORD, self.k + 1, WORD):
+        for first in range(WORD, self.max_k + 1, WORD):
             index = _word(environment.seed, locus + first * self.n, index)
             index ^= _indices(alleles, environment.loci[:, first : first + WORD])
         entries = _word(environment.seed, locus, index) >> (WORD - self._entry_bits)
@@ -133,42 +139,43 @@ class NK(Landscape):
     def costs(self) -> tuple[int, int]:
         if self.n <= LARGEST_TABULATED_N:
             return 16 * 2**self.n, 20
-        search = 0 if not self.normalise else 24 * 4**self.k if self._is_narrow_ring else 2**26
-        tables, entry = (24 * (self.n << self.k), 15) if self._keeps_tables else (0, 100)
-        return search + 16 * self.n**2 + tables, self.n * (entry + 2 * self.k)
+        search = 0 if not self.normalise else 24 * 4**self.max_k if self._is_narrow_ring else 2**26
+        tables, entry = (24 * (self.n << self.max_k), 15) if self._keeps_tables else (0, 100)
+        return search + 16 * self.n**2 + tables, self.n * (entry + 2 * self.max_k)
 
     @property
     def _keeps_tables(self) -> bool:
-        return self.n > LARGEST_TABULATED_N and _tables_fit(self.n, self.k)
+        return self.n > LARGEST_TABULATED_N and _tables_fit(self.n, self.max_k)
 
     @property
     def _is_narrow_ring(self) -> bool:
-        return self.k == 0 or (self.wiring == "adjacent" and self.k <= _LARGEST_RING_K)
+        is_ring = not self.is_traced("wiring") and self.wiring == "adjacent"
+        return self.max_k == 0 or (is_ring and self.max_k <= _LARGEST_RING_K)
 
     @property
     def _is_enumerable(self) -> bool:
-        return self.n <= _LARGEST_ENUMERATED_N and self.k < LARGEST_TABULATED_N
+        return self.n <= _LARGEST_ENUMERATED_N and self.max_k < LARGEST_TABULATED_N
 
     @property
     def _entry_bits(self) -> int:
         return 24 - (self.n - 1).bit_length()
 
     def _entries(self, seed: UInt32[Array, " words"]) -> nk_totals.Entries:
-        read = (jnp.uint32(2) << jnp.minimum(self.running("k"), WORD - 1).astype(jnp.uint32)) - 1
+        read = (jnp.uint32(2) << jnp.minimum(self.k, WORD - 1).astype(jnp.uint32)) - 1
         return jax.tree_util.Partial(functools.partial(_entry, self._entry_bits), seed, read)
 
     def _tables(self, seed: UInt32[Array, " words"]) -> UInt32[Array, "n entries"]:
-        loci, indices = jnp.arange(self.n, dtype=jnp.uint32), jnp.arange(2 << self.k, dtype=jnp.uint32)
+        loci, indices = jnp.arange(self.n, dtype=jnp.uint32), jnp.arange(2 << self.max_k, dtype=jnp.uint32)
         return self._entries(seed)(loci[:, None], indices[None])
 
     def _wire(self, key: PRNGKeyArray) -> Int32[Array, "n inputs"]:
-        """Where a larger k stands in, the inputs past the true one are n, which is no locus."""
+        """Draw the loci that each locus reads. Those past `k`, up to `max_k`, are n, which is no locus."""
         own = jnp.arange(self.n, dtype=jnp.int32)[:, None]
         ring = jnp.broadcast_to(jnp.arange(1, self.n, dtype=jnp.int32), (self.n, self.n - 1))
         shuffled = jax.lax.sort((draws.words(key, ring.shape), ring), num_keys=1)[1]
-        steps = computed_once(jnp.where(self.chose("wiring", "random"), shuffled, ring)[:, : self.k])
+        steps = computed_once(jnp.where(self.wiring == "random", shuffled, ring)[:, : self.max_k])
         loci = jax.lax.rem(own + jnp.pad(steps, ((0, 0), (1, 0))), np.int32(self.n))
-        return jnp.where(jax.lax.broadcasted_iota(jnp.int32, loci.shape, 1) <= self.running("k"), loci, self.n)
+        return jnp.where(jax.lax.broadcasted_iota(jnp.int32, loci.shape, 1) <= self.k, loci, self.n)
 
 
 def _tables_fit(n: int, k: int) -> bool:

@@ -40,7 +40,7 @@ def tabulate(
         if table_bits < 2:
             return by_every_row()
         by_tables = functools.partial(_by_tables, entries, low, high, of_rest, table_bits)
-        # Where a larger k stands in, only the wiring tells how many loci are read.
+        # Where k is traced, only the wiring tells how many loci are read.
         reads = (worth[:, :bits] > 0).sum(axis=1, dtype=jnp.int32)
         return branch(table_bits < inputs and anywhere(reads.max() > table_bits), by_every_row, by_tables)
 

@@ -7,7 +7,10 @@ from jaxtyping import Array, Int32, PRNGKeyArray, UInt32
 
 from evojax_lab.kernels.draws import as_key
 from evojax_lab.parts.part import Part
-from evojax_lab.parts.settings import Value, count
+from evojax_lab.parts.settings import count
+from evojax_lab.parts.tracing import Domain
+
+_LONGEST_INTERVAL = 10**7
 
 
 class Periodic(Part):
@@ -15,12 +18,20 @@ class Periodic(Part):
 
     kind: ClassVar[str] = "periodic"
     prefix: ClassVar[str] = "change."
-    every: int = count(0, "our control", "Generations between fresh environments; 0 is never", low=0, high=10**7)
+    every: int = count(
+        0, "our control", "Generations between fresh environments; 0 is never", low=0, high=_LONGEST_INTERVAL
+    )
 
-    def stand_ins(self, platform: str) -> dict[str, Value]:
-        return {"change.every": 1} if self.every else {}  # an environment that never changes is not carried
+    @property
+    def ever_happens(self) -> bool:
+        """Whether the environment changes at all. This is static, even where `every` is traced."""
+        return self.greatest("every") > 0
+
+    def traceable(self, platform: str) -> dict[str, Domain]:
+        # An environment that never changes is not carried through the loop, which is another program.
+        return {"change.every": range(1, _LONGEST_INTERVAL + 1)} if self.every else {}
 
     def key_at(self, seed: UInt32[Array, " words"], generation: Int32[Array, ""]) -> PRNGKeyArray:
         """The key of this generation's environment. The first is the same whatever the interval."""
-        epoch = (generation // self.running("every") if self.every else jnp.int32(0)).astype(jnp.uint32)
+        epoch = (generation // self.every if self.ever_happens else jnp.int32(0)).astype(jnp.uint32)
         return as_key(seed[:2].at[1].add(epoch))

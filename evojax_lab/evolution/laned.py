@@ -38,7 +38,9 @@ class LanedModel(FusableModel):
             if not self.probes():
                 return Batching(fixed=None if form == "tiles" else 1)
             # Small populations share tiles only if all of the user's arithmetic in a generation is on those lanes.
-            is_all_life = _LIFE_SLOTS.issuperset(self.probes()) and not (self.change.every and "task" in self.probes())
+            is_all_life = _LIFE_SLOTS.issuperset(self.probes()) and not (
+                self.change.ever_happens and "task" in self.probes()
+            )
             if form == "tiles" and is_all_life and self.choice("cpu").joins_replicates:
                 return Batching(fixed=None, always_vmapped=True)
             return Batching(fixed=1)

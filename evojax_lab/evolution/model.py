@@ -42,7 +42,7 @@ from evojax_lab.kernels.jitted import jitted
 from evojax_lab.kernels.reductions import finite_max, finite_mean_as_float32, fittest
 from evojax_lab.parts.own import Code, fixed_keys, scrambled, short_name
 from evojax_lab.parts.part import OwnPart, Part
-from evojax_lab.parts.settings import Value
+from evojax_lab.parts.tracing import Domain
 
 
 class State(NamedTuple):
@@ -120,18 +120,18 @@ class Model(Runnable):
         state = self.init(key, generation)
         state = state._replace(genomes=self.pack(state.genomes))
         # An environment that is not carried is not copied.
-        return (None, state) if self.change.every else (state.environment, state._replace(environment=None))
+        return (None, state) if self.change.ever_happens else (state.environment, state._replace(environment=None))
 
     def advance(
         self, key: PRNGKeyArray, fixed: Any, carried: State, generation: Array, measuring: Array | None
     ) -> tuple[State, Metrics]:
         # The generation is not taken from the state, so that `vmap` knows it to be the same for all.
-        environment = carried.environment if self.change.every else fixed
+        environment = carried.environment if self.change.ever_happens else fixed
         state, metrics, spent = self._step_packed(
             key, carried._replace(environment=environment, generation=generation), measuring, self._may_diverge
         )
         metrics["evaluations"] = evaluations.tally(spent, self.population)
-        return state if self.change.every else state._replace(environment=None), metrics
+        return state if self.change.ever_happens else state._replace(environment=None), metrics
 
     def total_evaluations(self, recorded: np.ndarray) -> np.ndarray:
         return evaluations.total_on_host(recorded, self.population)
@@ -151,13 +151,13 @@ class Model(Runnable):
         return super().idle_settings() | dict.fromkeys(genetic, "search.kind")
 
     def generic(self, platform: str) -> Any:
-        """A metric that reads `generation.model` must find the cell's own counts there, so none is stood in for."""
+        """A metric that reads `generation.model` must find the cell's own counts there, so none is traced."""
         has_user_metric = any(isinstance(metric, Code) for metric in self.metrics)
         return self if has_user_metric and _metrics_read_model(ByStructure(self)) else super().generic(platform)
 
-    def stand_ins(self, platform: str) -> dict[str, Value]:
-        elite = {"selection.elite": self.structure.most_elite(self.population)} if self.selection.elite else {}
-        return super().stand_ins(platform) | elite
+    def traceable(self, platform: str) -> dict[str, Domain]:
+        elite = range(1, self.structure.most_elite(self.population) + 1)
+        return super().traceable(platform) | ({"selection.elite": elite} if self.selection.max_elite else {})
 
     def check_start(self, path: str, rows: np.ndarray) -> None:
         if not np.isfinite(rows).all():
@@ -300,9 +300,9 @@ class Model(Runnable):
             metrics = jax.lax.cond(measuring, record, lambda: blank)
 
         following, environment = state.generation + 1, state.environment
-        if self.change.every:
+        if self.change.ever_happens:
             environment = jax.lax.cond(
-                following % self.change.running("every") == 0,
+                following % self.change.every == 0,
                 lambda: self._environment_at(state.environment_seed, following),
                 lambda: state.environment,
             )

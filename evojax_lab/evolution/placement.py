@@ -13,7 +13,7 @@ import numpy as np
 
 from evojax_lab.errors import InputError
 from evojax_lab.evolution.model import Model
-from evojax_lab.evolution.runnable import Footprint
+from evojax_lab.evolution.runnable import ByStructure, Footprint
 from evojax_lab.kernels import lanes
 from evojax_lab.kernels.digest import hash_of
 from evojax_lab.kernels.lanes import trial
@@ -122,9 +122,12 @@ class FusableModel(Model):
         return None
 
     @property
-    def _structure(self) -> Any:
-        """The key under which facts about the lives are cached. Neither the kernel nor the form changes those."""
-        return jax.tree.structure(self._running_as("auto", None))
+    def _structure(self) -> ByStructure:
+        """The key under which facts about the lives are cached. Neither the kernel nor the form changes those.
+
+        It holds a copy of the model whose traced settings have the values that a trial takes.
+        """
+        return ByStructure(jax.tree.map(_for_trial, self._running_as("auto", None)))
 
     def _running_as(self, kernel: str, form: lanes.Form | None) -> Self:
         """Return a copy with this kernel and form. Its settings are not checked again, which is slow for many cells."""
@@ -158,11 +161,11 @@ def placed(model: Any, device: Any, awaits_trial: bool = True) -> Placed:
 
 
 @shared_between_threads
-def life_of(structure: Any) -> lanes.TracedLife:
+def life_of(structure: ByStructure) -> lanes.TracedLife:
     """Trace the life of the models that have this `_structure`."""
     found: list[lanes.TracedLife] = []
     with jax.core.eval_context():
-        jax.eval_shape(lambda model: found.append(model.traced_life()), _for_trial(structure))
+        jax.eval_shape(lambda model: found.append(model.traced_life()), structure.model)
     return found[0]
 
 
@@ -172,22 +175,19 @@ def _default_gpu() -> Any:
     return chosen if getattr(chosen, "platform", "cpu") != "cpu" else jax.local_devices()[0]
 
 
-def _for_trial(structure: Any) -> FusableModel:
-    def leaf(path: Any, rate: float) -> np.ndarray:
-        return np.asarray(rate, np.int32 if jax.tree_util.GetAttrKey("traced") in path else np.float32)
-
-    return jax.tree.map_with_path(leaf, jax.tree.unflatten(structure, [_TRIAL_RATE] * structure.num_leaves))
+def _for_trial(leaf: Any) -> np.ndarray:
+    return np.asarray(_TRIAL_RATE, np.float32) if eqx.is_inexact_array_like(leaf) else np.zeros((), leaf.dtype)
 
 
 @shared_between_threads
-def _chosen(structure: Any, platform: str, agents: int) -> lanes.Choice:
+def _chosen(structure: ByStructure, platform: str, agents: int) -> lanes.Choice:
     with jax.core.eval_context():
         return lanes.choose(functools.partial(life_of, structure), platform, agents)
 
 
 @shared_between_threads
-def _failure_of_trial(structure: Any, device: Any) -> str | None:
-    model = _for_trial(structure)
+def _failure_of_trial(structure: ByStructure, device: Any) -> str | None:
+    model = structure.model
     # A metric may have a kernel of its own, in which the life runs with learning off.
     identity = hash_of([life_of(structure).jaxpr, list(model.recorded)])
     return trial.failure(model.trial, device, identity=identity)

@@ -111,7 +111,7 @@ class Runnable(Part):
 
     def generic(self, platform: str) -> Self:
         """The same model, in a structure that it shares with as many others as can share a compilation."""
-        return self.standing_in(self.stand_ins(platform))
+        return self.with_traced(self.traceable(platform))
 
     def batching(self, platform: str) -> Batching:
         """Return how replicates may be batched on this platform. By default a CPU takes them one at a time."""

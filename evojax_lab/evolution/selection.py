@@ -17,7 +17,8 @@ from evojax_lab.kernels.reductions import MOST_TERMS, finite_or_lowest, lowest, 
 from evojax_lab.parts.dtypes import counts_as_floats
 from evojax_lab.parts.own import check_not_truncated, fixed_keys, scrambled, shaped
 from evojax_lab.parts.part import OwnPart, Part, slot
-from evojax_lab.parts.settings import Rate, Status, Value, count, rate
+from evojax_lab.parts.settings import Rate, Status, count, rate
+from evojax_lab.parts.tracing import Domain
 
 _SHORT_WHEEL = 32  # agents, up to which comparing with every edge is faster than bisection
 
@@ -32,6 +33,11 @@ class Selection(Part):
     prefix: ClassVar[str] = "selection."
     mating: ClassVar[Mating] = "shuffled"  # how the parents that it selects are paired for crossover
     elite: int = count(0, "our control", "The best genomes, this many, pass on unchanged", low=0, high=MOST_TERMS)
+
+    @property
+    def max_elite(self) -> int:
+        """How many of the best are ranked. It is `elite` itself, unless a run traces that to serve a sweep."""
+        return self.greatest("elite")
 
     def draws_for_each_parent(self) -> int:
         """For planning memory."""
@@ -65,7 +71,7 @@ class Selection(Part):
 
         entrants, scores = branch(may_diverge and anywhere(~finite.all()), with_substitutes, lambda: (agents, fitness))
         chosen = computed_once(self(draws.substream(key, 0), scores, parents))
-        elite = best_first(draws.substream(key, 2), finite_or_lowest(fitness))[: self.elite]
+        elite = best_first(draws.substream(key, 2), finite_or_lowest(fitness))[: self.max_elite]
         return (computed_once(entrants[chosen]), entrants[elite]) if may_diverge else (chosen, elite)
 
 
@@ -138,14 +144,14 @@ class Truncation(Selection):
         self, key: PRNGKeyArray, fitness: Real[Array, " population"], parents: int
     ) -> Int32[Array, " parents"]:
         self.check_candidates(len(fitness), "population")
-        keep = self.running("keep") if self.keep else max(1, len(fitness) // 5)
+        keep = max(1, len(fitness) // 5) if self.keep is None else self.keep
         return best_first(key, fitness)[jnp.arange(parents, dtype=jnp.int32) % keep]
 
-    def stand_ins(self, platform: str) -> dict[str, Value]:
-        return {"selection.keep": 1} if self.keep else {}
+    def traceable(self, platform: str) -> dict[str, Domain]:
+        return {} if self.keep is None else {"selection.keep": range(1, MOST_TERMS + 1)}
 
     def check_candidates(self, candidates: int, name: str) -> None:
-        if self.keep is not None and self.keep > candidates:
+        if self.keep is not None and not self.is_traced("keep") and self.keep > candidates:
             raise InputError(f"selection.keep = {self.keep}: must be from 1 to {name} = {candidates}")
 
 
@@ -155,11 +161,16 @@ class Tournament(Contest):
     kind: ClassVar[str] = "tournament"
     size: int = count(2, "assumed", "Tournament: agents in each", low=1, high=1024)
 
-    def draws_for_each_parent(self) -> int:
-        return self.size
+    @property
+    def max_size(self) -> int:
+        """How many rivals are drawn. It is `size` itself, unless a run traces that to serve a sweep."""
+        return self.greatest("size")
 
-    def stand_ins(self, platform: str) -> dict[str, Value]:
-        return {"selection.size": max(4, 1 << (self.size - 1).bit_length())}
+    def draws_for_each_parent(self) -> int:
+        return self.max_size
+
+    def traceable(self, platform: str) -> dict[str, Domain]:
+        return {"selection.size": range(1, max(4, 1 << (self.size - 1).bit_length()) + 1)}
 
     def winners(
         self,
@@ -169,8 +180,8 @@ class Tournament(Contest):
         candidates: int,
         place_of: Callable[[Array], Array],
     ) -> Int32[Array, " parents"]:
-        rivals = place_of(draws.below(draws.words(key, (self.size, parents)), candidates))
-        present = jnp.arange(self.size, dtype=jnp.int32)[:, None] < self.running("size")
+        rivals = place_of(draws.below(draws.words(key, (self.max_size, parents)), candidates))
+        present = jnp.arange(self.max_size, dtype=jnp.int32)[:, None] < self.size
         winners = jnp.where(present, fitness[rivals], lowest(fitness.dtype)).argmax(axis=0)
         return jnp.take_along_axis(rivals, winners[None], axis=0)[0]
 

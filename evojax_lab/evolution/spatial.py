@@ -55,7 +55,7 @@ class Spatial(Structure):
         else:
             breeders = by_whole_pools()
         breeders = computed_once(breeders)
-        return Parents(breeders, breeders, self._elite(elite_key, selection, fitness) if selection.elite else None)
+        return Parents(breeders, breeders, self._elite(elite_key, selection, fitness) if selection.max_elite else None)
 
     @abc.abstractmethod
     def _sources(self, key: PRNGKeyArray, population: int, parents_each: int) -> Int32[Array, " couples"]:
@@ -154,7 +154,7 @@ class Islands(Spatial):
         self, key: PRNGKeyArray, selection: Selection, fitness: Real[Array, " population"]
     ) -> Int32[Array, " population"]:
         def of_island(key: PRNGKeyArray, places: Array) -> Array:
-            best = places[best_first(key, finite_or_lowest(fitness[places]))[: selection.elite]]
+            best = places[best_first(key, finite_or_lowest(fitness[places]))[: selection.max_elite]]
             return in_first_places(selection, jnp.where(jnp.isfinite(fitness[best]), best, NOBODY), len(places))
 
         return jax.vmap(of_island)(substreams(key, self.islands), self.pools(len(fitness))).ravel()
@@ -269,7 +269,7 @@ class Lattice(Spatial):
     ) -> Int32[Array, " population"]:
         places = jnp.arange(len(fitness), dtype=jnp.int32)
         ranks = places.at[best_first(key, finite_or_lowest(fitness))].set(places, unique_indices=True)
-        return jnp.where((ranks < selection.running("elite")) & jnp.isfinite(fitness), places, NOBODY)
+        return jnp.where((ranks < selection.elite) & jnp.isfinite(fitness), places, NOBODY)
 
 
 def structure_slot() -> Any:

@@ -70,7 +70,7 @@ class Structure(Part):
 
     def check_selection(self, selection: Selection, population: int) -> None:
         """Raise an `InputError` if the rule asks for more agents than a pool has."""
-        if selection.elite > (most := self.most_elite(population)):
+        if selection.max_elite > (most := self.most_elite(population)):
             below = "population" if most == population - 1 else self.pool_name
             raise InputError(f"selection.elite = {selection.elite}: must be from 0 to {most}, below {below}")
         selection.check_candidates(self.pool_size(population), self.pool_name)
@@ -126,10 +126,12 @@ class Mixed(Structure):
         parents = population + population % 2 if in_couples else population
         selected, best = selection.choose(keys[0], fitness, parents, may_diverge)
         breeders = as_couples(selection.mating, keys[1], selected) if in_couples else selected
-        return Parents(selected, breeders, in_first_places(selection, best, population) if selection.elite else None)
+        return Parents(
+            selected, breeders, in_first_places(selection, best, population) if selection.max_elite else None
+        )
 
 
 def in_first_places(selection: Selection, best: Int32[Array, " best"], places: int) -> Int32[Array, " places"]:
     """Return `Parents.elite` for so many places, of which the best agents take the first."""
-    is_kept = jnp.arange(len(best), dtype=jnp.int32) < selection.running("elite")
+    is_kept = jnp.arange(len(best), dtype=jnp.int32) < selection.elite
     return jnp.pad(jnp.where(is_kept, best, NOBODY), (0, places - len(best)), constant_values=NOBODY)

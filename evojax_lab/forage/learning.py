@@ -14,6 +14,7 @@ from evojax_lab.kernels.jitted import jitted
 from evojax_lab.parts import settings
 from evojax_lab.parts.part import OwnPart, Part
 from evojax_lab.parts.settings import Rate
+from evojax_lab.parts.tracing import EITHER, Domain
 
 _TASK_OUTPUTS = {"none": 0, "predict": 2, "xor": 1}
 
@@ -39,9 +40,14 @@ class Learner(Part):
         others = (name.removeprefix(self.prefix) for name in self.settings() if name != "learner.task")
         return self._idle_unless(self.outputs, "task", "kind", *others)
 
-    def stand_ins(self, platform: str) -> dict[str, settings.Value]:
-        # On a card, an animat that forgets has a thread for each world.
-        return {"learner.lamarckian": False} | ({"learner.forget": False} if platform == "cpu" else {})
+    def traceable(self, platform: str) -> dict[str, Domain]:
+        # On a GPU, an animat that is known to forget can live its lives side by side.
+        return {"learner.lamarckian": EITHER} | ({"learner.forget": EITHER} if platform == "cpu" else {})
+
+    @property
+    def always_forgets(self) -> bool:
+        """Whether the program is compiled only for animats that forget. Unlike `forget`, this is static."""
+        return not self.is_traced("forget") and self.forget
 
     def fresh_memory(self, weights: Any) -> Any:
         """What the rule carries from step to step, for one animat at birth."""

@@ -95,7 +95,7 @@ class Lifetime(eqx.Module):
 
     @property
     def lives_are_independent(self) -> bool:
-        return self.learner.forget or not self.learns
+        return self.learner.always_forgets or not self.learns
 
     def born(self, genome: Float32[Array, "genes *animats"]) -> Mind:
         weights = self.network.weights(genome, self.learner.outputs)
@@ -142,7 +142,7 @@ class Lifetime(eqx.Module):
 
         def next_life(mind: Mind, life: tuple[Array, Array, Array]) -> tuple[Mind, Any]:
             world, start, seed = life
-            afresh = self.lives_are_independent or self.learner.chose("forget")
+            afresh = self.lives_are_independent or self.learner.forget
             return live(branch(afresh, lambda: born, lambda: mind), Lives(worlds[world], start, seed))
 
         world_of_life = jnp.arange(len(starts), dtype=jnp.uint32) // (len(starts) // len(worlds))

@@ -154,7 +154,7 @@ class Forage(LanedModel):
 
     def _footprint(self) -> Footprint:
         lives, food = self.population * self.lives, self.world.food
-        per_life = 4 * (3 * food + self.genes // 2 + 30 + 3 * self.genes * self.learner.forget)
+        per_life = 4 * (3 * food + self.genes // 2 + 30 + 3 * self.genes * self.learner.always_forgets)
         traces = 8 * self.moves * (food + 10) * any(metric.dims == ("angle",) for metric in self.recorded.values())
         worlds = 16 * self.world.count * self.world.side**2
         per_move = 20 * food + 100 + (8 if self.learner.outputs else 4) * self.genes
@@ -176,7 +176,7 @@ class Forage(LanedModel):
         return jnp.int32(self.lives)
 
     def _heritable(self, packed: Array, lives: Foraging) -> Array:
-        return jnp.where(self.learner.chose("lamarckian"), lives.learned, packed)
+        return jnp.where(self.learner.lamarckian, lives.learned, packed)
 
     def _measure(self, generation: Generation) -> Metrics:
         return measure(self, generation, self.recorded)

@@ -16,6 +16,7 @@ from evojax_lab.kernels.jitted import jitted
 from evojax_lab.kernels.reductions import first_where
 from evojax_lab.parts import settings
 from evojax_lab.parts.part import Part
+from evojax_lab.parts.tracing import Domain
 
 HALT, RIGHT, LEFT, ADVANCE = range(4)  # the two motor bits, first and second
 _FARTHEST = 2**31 - 1  # loses every minimum
@@ -101,7 +102,7 @@ class World(Part):
     @jitted
     def sense(self, scene: Scene) -> Senses:
         """The angle and distance of the nearest food, which must lie within 16,383 cells."""
-        code = OffsetCode(self.reach, flip=self.chose("tie", "greatest_angle"))
+        code = OffsetCode(self.reach, flip=self.tie == "greatest_angle")
         x, y, facing = scene.x[None], scene.y[None], _facing(scene.heading[None])
         food_x, food_y = (_per_animat(scene.food[:, axis], scene.x) for axis in (0, 1))
         to_east, to_north = self._offset(food_x - x), self._offset(food_y - y)
@@ -121,8 +122,8 @@ class World(Part):
             sensed = jnp.where(nearest, codes, _FARTHEST).min(axis=0)
         return code.decode(jnp.where(sensed == _FARTHEST, code.of_no_food, sensed), self.side)
 
-    def stand_ins(self, platform: str) -> dict[str, settings.Value]:
-        return {} if self.tie == "first" else {"world.tie": "greatest_angle"}
+    def traceable(self, platform: str) -> dict[str, Domain]:
+        return {} if self.tie == "first" else {"world.tie": ("greatest_angle", "smallest_angle")}
 
     def for_lives_of(self, moves: int) -> "World":
         """This world for lives no longer than this, in which sensing may take less work."""

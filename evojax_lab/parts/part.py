@@ -13,6 +13,7 @@ import numpy as np
 from evojax_lab.errors import InputError
 from evojax_lab.parts.own import Code
 from evojax_lab.parts.settings import LARGEST_FLOAT32, Rate, Setting, Status, Value, as_it_runs
+from evojax_lab.parts.tracing import Domain, as_leaf, as_plain, with_fields
 
 
 class Part(eqx.Module):
@@ -20,11 +21,13 @@ class Part(eqx.Module):
 
     kind: ClassVar[str]
     prefix: ClassVar[str]  # of its settings' dotted names
-    traced: dict[str, Any] | None = eqx.field(default=None, kw_only=True, repr=False)  # see `standing_in`
+    # The counts, flags and choices that are traced in this copy of the part, each with the values that it may have.
+    domains: tuple[tuple[str, Domain], ...] = eqx.field(default=(), static=True, kw_only=True, repr=False)
 
     def __post_init__(self) -> None:
         for name, setting in self._field_settings().items():
-            object.__setattr__(self, name, _as_field(setting, self.prefix + name, getattr(self, name)))
+            if not self.is_traced(name):
+                object.__setattr__(self, name, _as_field(setting, self.prefix + name, getattr(self, name)))
         for name, slot in self.slots().items():
             object.__setattr__(self, name, slot.filled(getattr(self, name)))
 
@@ -58,7 +61,10 @@ class Part(eqx.Module):
 
     def settings(self) -> dict[str, Any]:
         """Every value, by dotted name."""
-        values = {self.prefix + name: _as_value(getattr(self, name)) for name in self._field_settings()}
+        values = {
+            self.prefix + name: (as_plain if self.is_traced(name) else _as_value)(getattr(self, name))
+            for name in self._field_settings()
+        }
         for name in self.slots():
             values |= {f"{name}.kind": getattr(self, name).kind, **getattr(self, name).settings()}
         return values
@@ -67,28 +73,30 @@ class Part(eqx.Module):
         """The settings that have no effect, each with the one that idles it. Of a rate, only being 0 may matter."""
         return {idle: by for name in self.slots() for idle, by in getattr(self, name).idle_settings().items()}
 
-    def stand_ins(self, platform: str) -> dict[str, Value]:
-        """For each count or switch that need not be compiled in, the value that gives its program's shapes."""
-        return {n: value for name in self.slots() for n, value in getattr(self, name).stand_ins(platform).items()}
+    def traceable(self, platform: str) -> dict[str, Domain]:
+        """Return the counts, flags and choices that need not be compiled in on this platform, by dotted name.
 
-    def standing_in(self, stand_ins: Mapping[str, Value]) -> Self:
-        """With these values in its fields and the true ones as leaves, which only `running` and `chose` give."""
-        fields = {
-            name: stand_ins[dotted] for name in self._field_settings() if (dotted := self.prefix + name) in stand_ins
-        }
-        parts = {name: getattr(self, name).standing_in(stand_ins) for name in self.slots()}
-        traced = {name: np.asarray(self.running(name), np.int32) for name in fields}
-        return dataclasses.replace(self, **fields, **parts, traced=traced or None) if fields or parts else self
+        Each has the values that one program can serve, which include its own. See `parts.tracing`.
+        """
+        return {n: domain for name in self.slots() for n, domain in getattr(self, name).traceable(platform).items()}
 
-    def running(self, name: str) -> Any:
-        """A count, a flag or the number of a choice: a Python integer, or a traced one where a field stands in."""
-        value, choices = getattr(self, name), self._field_settings()[name].choices
-        return (self.traced or {}).get(name, choices.index(value) if choices else int(value or 0))
+    def with_traced(self, traceable: Mapping[str, Domain]) -> Self:
+        """Return a copy in which these settings, of the part or of those in its slots, are pytree leaves."""
+        fields = {name: getattr(self, name).with_traced(traceable) for name in self.slots()}
+        names = [
+            name for name in self._field_settings() if self.prefix + name in traceable and not self.is_traced(name)
+        ]
+        domains = tuple((name, traceable[self.prefix + name]) for name in names)
+        fields |= {name: as_leaf(getattr(self, name), domain) for name, domain in domains}
+        return with_fields(self, frozenset(names), domains=self.domains + domains, **fields) if fields else self
 
-    def chose(self, name: str, choice: str | bool = True) -> Any:
-        """Whether a choice or a flag has this value: a Python bool, or a traced one."""
-        choices = self._field_settings()[name].choices
-        return self.running(name) == (choices.index(str(choice)) if choices else int(choice))
+    def is_traced(self, name: str) -> bool:
+        """Return whether the field of a count, a flag or a choice holds an array in this copy of the part."""
+        return name in dict(self.domains)
+
+    def greatest(self, name: str) -> int:
+        """Return the greatest value that a count may have in this copy of the part. Unlike the count, it is static."""
+        return int(dict(self.domains)[name][-1]) if self.is_traced(name) else getattr(self, name)
 
     def faults_in_use(self, model: Any) -> list[str]:
         """What is wrong with it that only running it shows."""

@@ -42,7 +42,7 @@ def test_every_string_of_a_batch_of_tables_matches_the_sum_of_its_entries(k, way
     if "GPU" in way:
         monkeypatch.setattr(jax.lax, "platform_dependent", lambda *args, cpu, default: default(*args))
     landscape, strings = NK(n=16, k=k), np.arange(2**16)
-    compiled = landscape.standing_in(landscape.stand_ins("gpu")) if "traced" in way else landscape
+    compiled = landscape.with_traced(landscape.traceable("gpu")) if "traced" in way else landscape
     tables = jax.jit(jax.vmap(lambda landscape, key: landscape.draw(key), (None, 0)))(compiled, keys(2))
     tables = tables._replace(loci=tables.loci[..., : k + 1])
     monkeypatch.undo()

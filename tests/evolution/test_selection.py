@@ -83,7 +83,7 @@ def test_ranking_is_the_same_when_a_caller_closes_over_its_key_or_fitness(popula
     np.testing.assert_array_equal(jax.jit(jax.vmap(lambda k: rule(k, fitness, parents)))(key[None])[0], expected)
 
 
-def test_under_vmap_stand_ins_are_sought_only_if_some_replicate_needs_them():
+def test_under_vmap_substitutes_are_sought_only_if_some_replicate_needs_them():
     fitness, rule = jnp.arange(12.0).reshape(2, 6).at[1, 5].set(jnp.nan), Ranking()
     choose = jax.vmap(lambda fitness: rule.choose(KEY, fitness, 50)[0])
     np.testing.assert_array_equal(choose(fitness), [rule.choose(KEY, row, 50)[0] for row in fitness])

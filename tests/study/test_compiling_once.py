@@ -71,6 +71,16 @@ def test_a_cards_way_of_guessing_gives_the_same_results(monkeypatch):
     jax.clear_caches()
 
 
+def test_a_traced_count_is_in_its_own_field_so_that_a_python_branch_on_it_fails():
+    model = SMALL_BITS.model({"mutation.rate": 0.5}).generic("cpu")
+    assert (model.landscape.k, model.landscape.max_k, model.learner.guesses) == (3, 9, 4)
+    assert model.settings() == SMALL_BITS.model({"mutation.rate": 0.5}).settings()
+    flags = [lambda model: model.landscape.k, lambda model: model.learner.lamarckian]
+    for flag in (*flags, lambda model: model.mutation.per == "locus"):
+        with pytest.raises(jax.errors.TracerBoolConversionError):
+            jax.eval_shape(lambda model, flag=flag: 1 if flag(model) else 0, model)
+
+
 def test_twenty_values_of_k_by_four_of_guesses_take_one_set_of_programs():
     sweep = {"landscape.k": range(20), "learner.guesses": [0, 1, 10, 30]}
     with compilations() as seen:

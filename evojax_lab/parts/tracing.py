@@ -1,0 +1,72 @@
+"""Counts, flags and choices as traced values, so that one compiled program serves a sweep over them.
+
+In a model that a user builds, such a setting is a static field that holds a Python value. A run compiles a copy in
+which the same field holds an array. Code that reads the field works for both, as long as it uses `jnp.where` or
+`lax.cond`. A Python `if` on it, or a shape that is made from it, raises as it does for any traced value.
+"""
+
+import copy
+import dataclasses
+import functools
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import equinox as eqx
+import numpy as np
+from jaxtyping import ArrayLike
+
+# The values of a setting that one program serves: a range of counts, both flags, or some of a choice's names.
+Domain: TypeAlias = range | tuple[bool, ...] | tuple[str, ...]
+EITHER: Domain = (False, True)
+
+
+class TracedChoice(eqx.Module):
+    """One of several names, as the traced index of that name.
+
+    Comparing it with one of those names gives a traced boolean. With any other name it gives Python's False, since the
+    program will never meet that choice.
+    """
+
+    index: ArrayLike
+    names: Sequence[str] = eqx.field(static=True)
+
+    def __eq__(self, name: object) -> Any:
+        return self.index == self.names.index(name) if name in self.names else False
+
+    def __ne__(self, name: object) -> Any:
+        return self.index != self.names.index(name) if name in self.names else True
+
+
+def as_leaf(value: Any, domain: Domain) -> Any:
+    """Return a setting's Python value as its field holds it when it is traced."""
+    if isinstance(value, str):
+        return TracedChoice(np.asarray(domain.index(value), np.int32), tuple(map(str, domain)))  # type: ignore[arg-type]
+    return np.asarray(value, bool if isinstance(value, bool) else np.int32)
+
+
+def as_plain(field: Any) -> bool | int | str:
+    """The inverse of `as_leaf`, outside any trace."""
+    return field.names[int(field.index)] if isinstance(field, TracedChoice) else np.asarray(field).item()
+
+
+def with_fields(module: Any, traced: frozenset[str], **fields: Any) -> Any:
+    """Return a copy of a module with these fields changed, and with those that are named in `traced` as pytree leaves.
+
+    The copy is not validated again.
+    """
+    changed = copy.copy(module)
+    object.__setattr__(changed, "__class__", _with_dynamic_fields(type(module), traced))
+    for name, value in fields.items():
+        object.__setattr__(changed, name, value)
+    return changed
+
+
+@functools.cache
+def _with_dynamic_fields(cls: Any, names: frozenset[str]) -> Any:
+    """Equinox decides for a whole class which fields are static, so other leaves take a subclass."""
+    if not names:
+        return cls
+    settings = {field.name: field.metadata["setting"] for field in dataclasses.fields(cls) if field.name in names}
+    fields = {name: eqx.field(kw_only=True, metadata={"setting": setting}) for name, setting in settings.items()}
+    namespace = {"__annotations__": dict.fromkeys(fields, Any), "__module__": cls.__module__, "__doc__": cls.__doc__}
+    return type(cls)(cls.__name__, (cls,), namespace | fields)
