@@ -176,7 +176,8 @@ def _default_gpu() -> Any:
 
 
 def _for_trial(leaf: Any) -> np.ndarray:
-    return np.asarray(_TRIAL_RATE, np.float32) if eqx.is_inexact_array_like(leaf) else np.zeros((), leaf.dtype)
+    dtype = jax.dtypes.result_type(leaf)
+    return np.asarray(_TRIAL_RATE, np.float32) if dtype.kind == "f" else np.zeros((), dtype)
 
 
 @shared_between_threads
