@@ -92,6 +92,10 @@ def retest(
     variables = _scores_of_cells(run, given, test, reporter)
     if diverged := int(np.count_nonzero(variables["diverged"])):
         reporter.warn(f"{diverged:,} replicates had lives with NaN or infinite fitness; see the metric diverged")
+    if test.of_champions and (lost := int(np.isnan(variables[FITNESS_IN_RUN]).sum())):
+        reporter.warn(
+            f"{lost:,} replicates have no champion, since no agent had a finite fitness; their scores are NaN"
+        )
     how = {"environments": environments, "agents": agents, "seed": seed, "settings": given}
     return _as_dataset(run, variables, json.dumps(how, default=_as_plain))
 
@@ -155,11 +159,11 @@ def _tested(job: _Job, test: _Test, carry_on: Callable[[int], bool], device: jax
 
     `carry_on` is told how many trials were just done, and returns whether anyone still waits for the result.
     """
-    count, populations, metrics, champions = len(job.replicates), job.cell.fitted(job.populations), {}, None
+    count, populations = len(job.replicates), job.cell.fitted(job.populations)
+    champions = in_run = None
     if test.of_champions:
         last_generation = LastGeneration(job.cell.evolved, device)
-        champions, fitness = last_generation.champions(job.populations, count, test.run_seed, test.run_stage)
-        metrics[FITNESS_IN_RUN] = np.where(np.isfinite(fitness), fitness, np.nan)
+        champions, in_run = last_generation.champions(job.populations, count, test.run_seed, test.run_stage)
     alone = champions is not None and not lives_in_company(job.cell.tested)
     if champions is not None and alone:
         populations = populations.only(np.resize(champions, len(populations.replicates)))
@@ -171,7 +175,13 @@ def _tested(job: _Job, test: _Test, carry_on: Callable[[int], bool], device: jax
         scores.add(rows, lives if champions is None or alone else lives.of_agents(champions[rows]))
         if not carry_on(len(rows)):
             break
-    return scores.metrics() | metrics
+    if in_run is None:
+        return scores.metrics()
+    # Where no agent had a finite fitness there is no champion, and the agent that lived in its place does not count.
+    found = scores.metrics() | {FITNESS_IN_RUN: in_run.astype(np.float64)}
+    for name in found.keys() - {"diverged", "evaluations"}:
+        found[name][~np.isfinite(in_run)] = np.nan
+    return found
 
 
 def _enter(

@@ -21,7 +21,7 @@ GUESSES = "learner.guesses"
 @pytest.fixture
 def reported(tmp_path, monkeypatch):
     """Gives the report and its page. Each picture is only its figure's name, since drawing is slow."""
-    monkeypatch.setattr(PageWriter, "_picture", lambda _, drawing: Picture(drawing.name, *[Image("data:,", 1, 1)] * 2))
+    monkeypatch.setattr(PageWriter, "picture", lambda _, drawing: Picture(drawing.name, *[Image("data:,", 1, 1)] * 2))
 
     def reported(results, folder="mine", **options):
         (tmp_path / folder).mkdir(exist_ok=True)

@@ -147,12 +147,16 @@ def test_a_champion_keeps_its_teachers_unless_the_settings_take_them(folder_of):
 def test_lives_that_diverge_are_counted_and_left_out(folder_of, capsys):
     study = lab.load(SMALL_TASK, settings={"task.kind": Unlucky, "task.pace": 0.5})
     folder = folder_of(study)
-    homes = np.array([home[0] for home, _ in held_out(study, study.model(), 0, 20)])
-    tested = lab.retest(folder, environments=20, quiet=True).isel(replicate=0, generation=0)
-    assert float(tested.fitness_mean) == pytest.approx(homes[homes <= 0.5].mean())
-    assert tested.diverged == (homes > 0.5).sum() > 0
-    assert "had lives with NaN or infinite fitness" in capsys.readouterr().err
-    [lost, *_] = np.flatnonzero(lab.open_results(folder).fitness_best[:, -1].isnull())
+    is_lost = lab.open_results(folder).fitness_best[:, -1].isnull().values
+    lost, sound = int(is_lost.argmax()), int(is_lost.argmin())
+    homes = np.array([home[0] for home, _ in held_out(study, study.model(), sound, 20)])
+    tested = lab.retest(folder, environments=20, quiet=True).isel(generation=0)
+    assert float(tested.fitness_mean[sound]) == pytest.approx(homes[homes <= 0.5].mean())
+    assert tested.diverged[sound] == (homes > 0.5).sum() > 0
+    np.testing.assert_array_equal(tested.fitness_mean.isnull(), is_lost)
+    warnings = capsys.readouterr().err
+    assert "had lives with NaN or infinite fitness" in warnings
+    assert f"{is_lost.sum()} replicates have no champion" in warnings
     with pytest.raises(lab.InputError, match="has no champion"):
         lab.champion(folder, replicate=lost)
 
