@@ -87,8 +87,10 @@ def study_of_record(record: StudyRecord, code: Mapping[str, Code]) -> Study:
     )
     unrecorded = _unrecorded(study, record)
     study = study.changed({name: value for name, value in as_before(study.declared).items() if name in unrecorded})
+    # A record lists the defaults too. Kept as given values, they would override those of a part that is chosen later.
+    given = {name: value for name, value in study.settings.items() if value != study.declared[name].default}
     # The run accepted these axes, so none is refused now for having no effect.
-    return dataclasses.replace(study, inherited=frozenset(study.sweep))
+    return dataclasses.replace(study, settings=given, inherited=frozenset(study.sweep))
 
 
 def _unrecorded(study: Study, record: StudyRecord) -> set[str]:

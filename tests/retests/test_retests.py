@@ -233,6 +233,17 @@ def test_a_task_that_was_given_as_an_object_is_not_loaded_as_its_class(folder_of
     assert lab.champion(folder_of(study), study=study).shape == (3,)
 
 
+def test_a_folders_study_takes_changes_as_the_original_does(folder_of):
+    def flip(key, genome, rate=0.25):
+        return genome
+
+    study = lab.load(
+        "bits", settings={"population": 2, "landscape.n": 4, "landscape.k": 0}, replicates=1, generations=1
+    )
+    original, loaded = (lab.load(source, settings={"mutation.kind": flip}) for source in (study, folder_of(study)))
+    assert loaded.resolved() == original.resolved()
+
+
 def test_the_command_prints_scores_and_writes_them(cli, folder_of, tmp_path):
     folder = shutil.copytree(folder_of(SMALL_BITS), tmp_path / "run")
     printed = cli("retest", folder, "--environments", 3, "--against", "mutation.rate=0.02", "--csv", "held-out.csv")
