@@ -205,11 +205,11 @@ def test_an_unfinished_folder_and_a_model_of_ones_own_are_refused(tmp_path):
 
 def test_edited_code_is_refused_unless_it_is_accepted(folder_of, monkeypatch):
     folder = folder_of(SMALL_TASK)
-    monkeypatch.setattr(Homing, "live", lambda self, key, genome, home: lab.Outcome(7.0, genome))
+    monkeypatch.setattr(Homing, "live", lambda self, key, genome, home: lab.Outcome(7 + home[0], genome))
     for call in (functools.partial(lab.champion, folder, {"task.pace": 0.5}), functools.partial(lab.retest, folder)):
         with pytest.raises(lab.InputError, match=r"Homing computes something else.*accept_code=True$"):
             call()
-    assert (lab.retest(folder, environments=1, accept_code=True, quiet=True).fitness_mean == 7).all()
+    assert (lab.retest(folder, environments=1, accept_code=True, quiet=True).fitness_mean >= 7).all()
 
 
 def test_code_that_cannot_be_imported_comes_with_its_study(folder_of):
