@@ -147,12 +147,16 @@ def test_a_champion_keeps_its_teachers_unless_the_settings_take_them(folder_of):
 def test_lives_that_diverge_are_counted_and_left_out(folder_of, capsys):
     study = lab.load(SMALL_TASK, settings={"task.kind": Unlucky, "task.pace": 0.5})
     folder = folder_of(study)
-    homes = np.array([home[0] for home, _ in held_out(study, study.model(), 0, 20)])
-    tested = lab.retest(folder, environments=20, quiet=True).isel(replicate=0, generation=0)
-    assert float(tested.fitness_mean) == pytest.approx(homes[homes <= 0.5].mean())
-    assert tested.diverged == (homes > 0.5).sum() > 0
-    assert "had lives with NaN or infinite fitness" in capsys.readouterr().err
-    [lost, *_] = np.flatnonzero(lab.open_results(folder).fitness_best[:, -1].isnull())
+    is_lost = lab.open_results(folder).fitness_best[:, -1].isnull().values
+    lost, sound = int(is_lost.argmax()), int(is_lost.argmin())
+    homes = np.array([home[0] for home, _ in held_out(study, study.model(), sound, 20)])
+    tested = lab.retest(folder, environments=20, quiet=True).isel(generation=0)
+    assert float(tested.fitness_mean[sound]) == pytest.approx(homes[homes <= 0.5].mean())
+    assert tested.diverged[sound] == (homes > 0.5).sum() > 0
+    np.testing.assert_array_equal(tested.fitness_mean.isnull(), is_lost)
+    warnings = capsys.readouterr().err
+    assert "had lives with NaN or infinite fitness" in warnings
+    assert f"{is_lost.sum()} replicates have no champion" in warnings
     with pytest.raises(lab.InputError, match="has no champion"):
         lab.champion(folder, replicate=lost)
 
@@ -201,11 +205,11 @@ def test_an_unfinished_folder_and_a_model_of_ones_own_are_refused(tmp_path):
 
 def test_edited_code_is_refused_unless_it_is_accepted(folder_of, monkeypatch):
     folder = folder_of(SMALL_TASK)
-    monkeypatch.setattr(Homing, "live", lambda self, key, genome, home: lab.Outcome(7.0, genome))
+    monkeypatch.setattr(Homing, "live", lambda self, key, genome, home: lab.Outcome(7 + home[0], genome))
     for call in (functools.partial(lab.champion, folder, {"task.pace": 0.5}), functools.partial(lab.retest, folder)):
         with pytest.raises(lab.InputError, match=r"Homing computes something else.*accept_code=True$"):
             call()
-    assert (lab.retest(folder, environments=1, accept_code=True, quiet=True).fitness_mean == 7).all()
+    assert (lab.retest(folder, environments=1, accept_code=True, quiet=True).fitness_mean >= 7).all()
 
 
 def test_code_that_cannot_be_imported_comes_with_its_study(folder_of):
@@ -227,6 +231,17 @@ def test_a_task_that_was_given_as_an_object_is_not_loaded_as_its_class(folder_of
     with pytest.raises(lab.InputError, match="computes something else"):
         lab.champion(folder_of(study))
     assert lab.champion(folder_of(study), study=study).shape == (3,)
+
+
+def test_a_folders_study_takes_changes_as_the_original_does(folder_of):
+    def flip(key, genome, rate=0.25):
+        return genome
+
+    study = lab.load(
+        "bits", settings={"population": 2, "landscape.n": 4, "landscape.k": 0}, replicates=1, generations=1
+    )
+    original, loaded = (lab.load(source, settings={"mutation.kind": flip}) for source in (study, folder_of(study)))
+    assert loaded.resolved() == original.resolved()
 
 
 def test_the_command_prints_scores_and_writes_them(cli, folder_of, tmp_path):
