@@ -46,7 +46,7 @@ def as_leaf(value: Any, domain: Domain) -> Any:
 
 def as_plain(field: Any) -> bool | int | str:
     """The inverse of `as_leaf`, outside any trace."""
-    return field.names[int(field.index)] if isinstance(field, TracedChoice) else np.asarray(field).item()
+    return field.names[np.asarray(field.index).item()] if isinstance(field, TracedChoice) else np.asarray(field).item()
 
 
 def with_fields(module: Any, traced: frozenset[str], **fields: Any) -> Any:
@@ -55,7 +55,7 @@ def with_fields(module: Any, traced: frozenset[str], **fields: Any) -> Any:
     The copy is not validated again.
     """
     changed = copy.copy(module)
-    object.__setattr__(changed, "__class__", _with_dynamic_fields(type(module), traced))
+    object.__setattr__(changed, "__class__", _with_dynamic_fields(module.__class__, traced))
     for name, value in fields.items():
         object.__setattr__(changed, name, value)
     return changed
