@@ -9,11 +9,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, PRNGKeyArray
 
-from evojax_lab.bits import Bits
 from evojax_lab.evolution import Model, State, init_key, step_key
 from evojax_lab.evolution.placement import placed, with_kernel
 from evojax_lab.evolution.runnable import ByStructure
-from evojax_lab.forage import Forage
 from evojax_lab.kernels import lanes
 from evojax_lab.kernels.cost import cost_of, size_in_bytes
 from evojax_lab.kernels.draws import substream
@@ -21,7 +19,7 @@ from evojax_lab.kernels.once import shared_between_threads
 from evojax_lab.kernels.reductions import fittest
 from evojax_lab.retests.scores import Lives
 from evojax_lab.retests.stored_run import Populations
-from evojax_lab.store.genomes import genomes_from
+from evojax_lab.store.genomes import genomes_from, is_of_genomes
 from evojax_lab.sweep.mapping import map_in_turns
 from evojax_lab.sweep.programs import PROGRAMS_KEPT, compiler_options, shapes_on
 from evojax_lab.task import Task
@@ -103,6 +101,8 @@ class HeldOutLives:
 
     def __init__(self, model: Model, device: jax.Device, alone: bool) -> None:
         self._model, self._device = _on_device(model, device), device
+        if alone and getattr(self._model, "form", None) in ("small blocks", "large blocks"):
+            self._model = with_kernel(self._model, "auto", "vmap")  # or each agent would be padded to a whole block
         self._program, self._shape = _held_out_program(ByStructure(self._model), device.platform, alone)
         self.trials_in_a_call = self._shape[0] * self._shape[1]
 
@@ -148,13 +148,13 @@ def _held_out_program(key: ByStructure, platform: str, alone: bool) -> tuple[_Pr
     The trials in a step depend on the model alone, so a life rounds alike however many others are tested.
     """
     model, limits = key.model, _ON_A_CPU if platform == "cpu" else _ON_AN_ACCELERATOR
-    trial: Callable[..., Lives] = _agent_trial if alone else _population_trial
     stored = model.stored_shapes()
     if alone:
-        stored = {path: jax.ShapeDtypeStruct((1, *rows.shape[1:]), rows.dtype) for path, rows in stored.items()}
+        genomes = {path: rows for path, rows in stored.items() if is_of_genomes(path)}
+        stored = {path: jax.ShapeDtypeStruct((1, *rows.shape[1:]), rows.dtype) for path, rows in genomes.items()}
     example = Populations(np.zeros((), np.uint32), np.zeros((), np.int32), stored), jax.random.key(0), jax.random.key(0)
     plain = with_kernel(model, "vmap")  # which is the quickest to trace, and has no padding to count
-    cost, outcome = cost_of(trial, plain, *example), jax.eval_shape(trial, plain, *example)
+    cost, outcome = cost_of(_trial, plain, *example), jax.eval_shape(_trial, plain, *example)
     if alone:
         together = max(1, min(limits.agents, limits.working_bytes // max(cost.working_bytes, 1)))
     else:
@@ -169,8 +169,8 @@ def _held_out_program(key: ByStructure, platform: str, alone: bool) -> tuple[_Pr
             if isinstance(model, Task) and alone and platform == "cpu" and model.kernel != "vmap":
                 return _task_trials_on_lanes(model, *arguments)
             if together > 1:
-                return jax.vmap(functools.partial(trial, model))(*arguments)
-            lives = trial(model, *jax.tree.map(lambda values: values[0], arguments))
+                return jax.vmap(functools.partial(_trial, model))(*arguments)
+            lives = _trial(model, *jax.tree.map(lambda values: values[0], arguments))
             return jax.tree.map(lambda values: values[None], lives)
 
         return map_in_turns(1, False, step, steps, rows, numbers)
@@ -195,26 +195,17 @@ def _state_of(model: Model, population: Populations, environment: Any) -> State:
     return state._replace(environment=environment, generation=jnp.asarray(population.generations))
 
 
-def _population_trial(
-    model: Model, population: Populations, environment_key: PRNGKeyArray, life_key: PRNGKeyArray
-) -> Lives:
-    """Let one replicate's population live in a fresh environment, with its teachers and in its groups."""
+def _trial(model: Model, population: Populations, environment_key: PRNGKeyArray, life_key: PRNGKeyArray) -> Lives:
+    """Let one replicate's population live in a fresh environment, with any teachers and in any groups.
+
+    It may be a population of one. Under `vmap`, such populations share lanes.
+    """
     state = _state_of(model, population, model._draw_environment(environment_key))
     return _as_lives(model, model._live(life_key, state))
 
 
-def _agent_trial(
-    model: Bits | Forage | Task, agent: Populations, environment_key: PRNGKeyArray, life_key: PRNGKeyArray
-) -> Lives:
-    """Let a population of one live in a fresh environment. Under `vmap`, such populations share lanes."""
-    if model.form in ("small blocks", "large blocks"):
-        model = with_kernel(model, "auto", "vmap")  # or the one agent would be padded to a whole block
-    environment = model._draw_environment(environment_key)
-    return _as_lives(model, model.evaluate(life_key, genomes_from(model, agent.arrays), environment))
-
-
 def _task_trials_on_lanes(model: Task, agents: Populations, environment_keys: Array, life_keys: Array) -> Lives:
-    """Give what `_agent_trial` does under `vmap`, but with each environment drawn on its agent's lane.
+    """Give what `_trial` does for populations of one under `vmap`, but with each environment drawn on its agent's lane.
 
     That is another program than the run's, in which agents shared an environment, so its form is chosen anew.
     """
@@ -223,7 +214,7 @@ def _task_trials_on_lanes(model: Task, agents: Populations, environment_keys: Ar
         return model.task.live(key, genes, model.task.environment(environment_key))._replace(learned=None)
 
     genes = jax.tree.map(lambda rows: rows[:, 0], genomes_from(model, agents.arrays))
-    first_agents_keys = jax.vmap(lambda key: substream(substream(key, 0), 0))(life_keys)  # as `evaluate` derives it
+    first_agents_keys = jax.vmap(lambda key: substream(substream(key, 0), 0))(life_keys)  # as the model derives it
     arguments = genes, environment_keys, first_agents_keys
     form = lanes.choose(lambda: lanes.trace_life(life, arguments)[0], "cpu", len(life_keys)).form
     return jax.tree.map(lambda values: values[:, None], _as_lives(model, lanes.mapped(life, form)(*arguments)))
