@@ -205,9 +205,8 @@ class Model(Runnable):
         """The subclass's, with selection, the search's state and a user's code added."""
         own, rivals = self._footprint(), self.population * self.selection.draws_for_each_parent()
         if not isinstance(self.structure, Mixed):  # a rule may see each pool written out, and select twice as many
-            rivals = 2 * rivals + 3 * self.structure.pool_count(self.population) * self.structure.pool_size(
-                self.population
-            )
+            members = self.structure.pool_count(self.population) * self.structure.pool_size(self.population)
+            rivals = 2 * rivals + 3 * members
         stored, working = own.stored_bytes, own.working_bytes + 12 * rivals
         if self.probes():
             working = max(working, traced_cost(ByStructure(self)).working_bytes)

@@ -128,7 +128,6 @@ class Islands(Spatial):
         may_diverge: bool,
     ) -> Int32[Array, "parents_each couples"]:
         sources = sources.reshape(self.islands, 1, -1)
-
         shape = parents_each, sources.shape[-1]
 
         def select(key: PRNGKeyArray, mating_key: PRNGKeyArray, scores: Array) -> tuple[Array, Array]:

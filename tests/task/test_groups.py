@@ -13,7 +13,8 @@ from evojax_lab.kernels.lanes.mapping import without_fallback
 from evojax_lab.task import Culture, Groups
 from tests import own_models
 from tests.evolution.test_structure import steps_apart
-from tests.support import assert_share, keys, slow_except
+from tests.support import assert_share, interpreted, keys, slow_except
+from tests.task.test_fused import two_generations
 
 pytestmark = pytest.mark.usefixtures("lenient")
 FIRST, SECOND = keys(2)
@@ -154,3 +155,17 @@ def test_what_cannot_live_together_is_refused(settings, message):
 def test_groups_are_not_swept_for_agents_that_live_alone():
     with pytest.raises(lab.InputError, match=r"group\.size is swept, but has no effect.*task\.kind"):
         lab.load("task", settings={"task.kind": own_models.Sphere}, sweep={"group.size": [2, 4]})
+
+
+@pytest.mark.slow
+@interpreted
+def test_groups_have_a_fused_kernel_that_evolves_as_plain_vmap_does():
+    settings = {"task.kind": own_models.Meeting, "population": 12, "group.size": 3, "group.rounds": 2}
+    model = lab.load("task", settings=settings | {"culture.teachers": 2}).model()
+    assert model.choice("gpu").form == "threads"
+    assert "mosaic_gpu" in two_generations("threads", model)[0].lower(lowering_platforms=("cuda",)).as_text()
+    fused, plain = (
+        traced.lower().compile()(*arguments)
+        for traced, arguments in (two_generations(form, model) for form in ("interpreted", "vmap"))
+    )
+    jax.tree.map(lambda ours, theirs: np.testing.assert_allclose(ours, theirs, rtol=1e-4), fused, plain)
