@@ -19,8 +19,6 @@ from evojax_lab.parts.own import check_not_truncated, fixed_keys, scrambled, sha
 from evojax_lab.parts.part import OwnPart, Part, slot
 from evojax_lab.parts.settings import Rate, Status, Value, count, rate
 
-_SHORT_WHEEL = 32  # agents, up to which comparing with every edge is faster than bisection
-
 
 class Selection(Part):
     """A selection rule.
@@ -194,8 +192,7 @@ class Proportional(Selection):
         shares = shares_of_total(weights.astype(jnp.float32))
         edges = jnp.cumsum(jnp.where(shares.any(), shares, 1).astype(jnp.uint32))
         spins = draws.scaled(draws.words(key, (parents,)), edges[-1])
-        method = "compare_all" if len(edges) <= _SHORT_WHEEL else "scan"
-        return jnp.searchsorted(edges, spins, side="right", method=method).astype(jnp.int32)
+        return jnp.searchsorted(edges, spins, side="right").astype(jnp.int32)
 
 
 class OwnSelection(OwnPart, Selection):
