@@ -110,8 +110,12 @@ class FusableModel(Model):
         """Return `run(form)`, in the form that a run would take for so many agents on JAX's default device."""
         if self.form:
             return run(self.form)
-        on_cpu = self.portable_form("cpu", agents)
-        return lanes.on_this_device(run, on_cpu, lambda: self.placed(_default_gpu()).model.form)
+
+        def on_gpu() -> lanes.Form:
+            may_fuse = self.kernel in ("auto", "fused")
+            return self.placed(_default_gpu()).model.form if may_fuse else self.portable_form("gpu")
+
+        return lanes.on_this_device(run, self.portable_form("cpu", agents), on_gpu)
 
     def footprint(self) -> Footprint:
         """Return what a replicate needs under `vmap`, so that it is the same for every form."""

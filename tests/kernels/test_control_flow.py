@@ -107,7 +107,7 @@ def test_loops_of_no_iterations_and_empty_carries(form):
         nothing = lax.scan(lambda x, row: (x + row, x), x[0], x[:0])
         return nothing, lax.scan(lambda c, row: ((c[0] * 2, c[1] + row), c[0]), (x[:0], x[0]), x)
 
-    assert_as_plain_jax(life, form, jnp.arange(3.0 * AGENTS).reshape(-1, 3), opaque=["scan"])
+    assert_as_plain_jax(life, form, jnp.arange(3.0 * AGENTS).reshape(-1, 3))
 
 
 @jax.jit

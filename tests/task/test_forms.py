@@ -131,8 +131,8 @@ def test_a_gpu_compiles_a_life_off_lanes_for_one_width_and_without_autotuning(mo
     for replicates in (1, 3, 5000):
         batch = chunks.Chunk.of(model, replicates, 2).batch(like=model)
         on_gpu = programs.Programs("gpu", 32, replicates, model.batching("gpu"))
-        state = on_gpu.start.eval_shape(batch, 0)
-        lowered = on_gpu.advance.lower(batch, *state, jnp.int32(0), jnp.int32(1)).as_text()
+        state = on_gpu._jitted["start"].eval_shape(batch, 0)
+        lowered = on_gpu._jitted["advance"].lower(batch, *state, jnp.int32(0), jnp.int32(1)).as_text()
         widths.add(tuple(line.rpartition(" : ")[2] for line in lowered.splitlines() if "dot_general" in line))
     assert len(widths) == 1
     assert f"tensor<{model.batching('gpu').fixed}x10x3x3xf32>" in str(widths)

@@ -47,9 +47,11 @@ def read_cond(reader: "Reader", inputs: list[Value], params: dict[str, Any]) -> 
 def read_scan(reader: "Reader", inputs: list[Value], params: dict[str, Any]) -> list[Value]:
     """Read a `scan`, which is also what a `fori_loop` of known length is."""
     jaxpr, length, (fixed, carried) = params["jaxpr"], params["length"], scan_arity(params)
-    if not length:
-        raise NotOnLanesError("it has a loop of no iterations")
     constants, carry, scanned = inputs[:fixed], inputs[fixed : fixed + carried], inputs[fixed + carried :]
+    if not length:  # as in the control arm of a study that sweeps the steps of learning
+        return carry + [
+            reader.builder.constant(np.zeros((0, *row.shape), row.dtype)) for row in jaxpr.out_avals[carried:]
+        ]
     changed = dataflow.changed_places(jaxpr, fixed, carried)
     varying = dataflow.varying_in_scan(params, [value.varies for value in inputs])
     numbers = reader.traced(_counting, [], length=length)
