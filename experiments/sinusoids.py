@@ -91,6 +91,9 @@ def main(out: str = "runs/sinusoids", **changes: Any) -> None:
         lab.compare(results, "fitness_median", {"arm": "darwin"}, window=late),
     ):
         print(table.attrs["measure"], table.to_string(index=False), sep="\n")
+    tested = lab.retest(out, environments=200)  # each replicate's champion, on waves that evolution never saw
+    print(lab.summary(tested, ["fitness_in_run", "fitness_mean"], text=True).to_string(index=False))
+    print(lab.compare(tested, "fitness_mean", {"arm": "darwin"}).to_string(index=False))
 
 
 if __name__ == "__main__":

@@ -29,7 +29,7 @@ RUNS = {
     "repair": ({"settings": FORAGE, "metrics": SMALL_FORAGE.metrics}, "evolved at rate 0: children gain"),
     "cart_pole": ({"settings": {"task.steps": 20}}, "control_reached"),
     "hebbian_forager": ({"settings": {"task.moves": 10}}, "task.plasticity"),
-    "sinusoids": ({"settings": {"task.hidden": 4, "population": 8}}, "lamarck"),
+    "sinusoids": ({"settings": {"task.hidden": 4, "population": 8}}, "fitness_in_run"),
     "diversity_in_space": (
         {"settings": {"population": 64, "landscape.n": 10, "landscape.k": 3}, "sweep": TWO_ARMS},
         "pairwise_distance at generation 2",

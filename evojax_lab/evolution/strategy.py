@@ -124,7 +124,8 @@ class Strategy(OwnPart, Search):
         check_floats(genomes, f'search.kind = "{self.code.name}" moves floats; use search.kind = "genetic"')
         genes, population = split_keys(genomes)[0], _population(genomes)
         genome = jax.tree.map(lambda rows: np.zeros(rows.shape[1:], common_float(genes)), genes)
-        keywords = {name: value for name, value in self.arguments.items() if name in self.code.defaults}
+        of_factory = self.code.defaults | self.code.compound_defaults
+        keywords = {name: value for name, value in self.arguments.items() if name in of_factory}
         try:
             algorithm, params = _built(self.code, population, genome, keywords)
         except AssertionError as error:  # which is how evosax refuses

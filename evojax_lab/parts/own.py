@@ -16,6 +16,7 @@ import numpy as np
 
 from evojax_lab.errors import InputError
 from evojax_lab.kernels.draws import as_key, unit
+from evojax_lab.parts.compound import compound_defaults
 from evojax_lab.parts.dtypes import is_key
 from evojax_lab.parts.evosax_names import EVOSAX_PREFIX, evosax_algorithm
 
@@ -60,6 +61,11 @@ class Code:
             return {}
         plain = {p.name: p.default.item() if isinstance(p.default, np.generic) else p.default for p in parameters}
         return {name: default for name, default in plain.items() if type(default) in (bool, int, float, str)}
+
+    @functools.cached_property
+    def compound_defaults(self) -> dict[str, Any]:
+        """The parameters whose default is a tuple, or has fields as a dataclass does."""
+        return compound_defaults(self.target)
 
 
 def name_of(target: Any) -> str:

@@ -11,6 +11,7 @@ import jax
 import numpy as np
 
 from evojax_lab.errors import InputError
+from evojax_lab.parts.compound import as_keywords, compound_settings
 from evojax_lab.parts.own import Code
 from evojax_lab.parts.settings import LARGEST_FLOAT32, Rate, Setting, Status, Value, as_it_runs
 from evojax_lab.parts.tracing import Domain, as_leaf, as_plain, with_fields
@@ -130,6 +131,9 @@ class OwnPart(Part):
             limit = LARGEST_FLOAT32 if isinstance(default, float) else 2**31 - 1
             setting = Setting(type(default), default, "your own", meaning, -limit, limit, traced=traced)
             parameters[cls.prefix + name.lower()] = name, setting
+        for path, setting in compound_settings(code.compound_defaults, f"A parameter of {code.name}").items():
+            if path.lower() not in (*cls._field_settings(), "kind"):
+                parameters.setdefault(cls.prefix + path.lower(), (path, setting))
         return parameters
 
     @classmethod
@@ -145,12 +149,13 @@ class OwnPart(Part):
         return cls.from_settings(values, code=code, sizes=tuple(sizes.items()), rates=rates, **fields)
 
     def settings(self) -> dict[str, Any]:
-        arguments = {self.prefix + name.lower(): _as_value(value) for name, value in self.arguments.items()}
-        return super().settings() | arguments
+        values = dict(self.sizes) | self.rates
+        return super().settings() | {self.prefix + name.lower(): _as_value(value) for name, value in values.items()}
 
     @property
     def arguments(self) -> dict[str, Any]:
-        return dict(self.sizes) | self.rates
+        """The keywords with which the code is called."""
+        return as_keywords(self.code.compound_defaults, dict(self.sizes) | self.rates)
 
     @property
     def instance(self) -> Any:

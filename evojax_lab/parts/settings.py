@@ -14,7 +14,7 @@ from jaxtyping import ArrayLike
 
 from evojax_lab.errors import InputError
 
-Value: TypeAlias = bool | int | float | str | None
+Value: TypeAlias = bool | int | float | str | tuple[bool | int | float | str, ...] | None
 Status: TypeAlias = Literal["stated", "inferred", "assumed", "our control", "your own"]
 # Given as a number and kept as a float32 array leaf, so that a new value does not recompile.
 Rate: TypeAlias = ArrayLike
@@ -105,6 +105,8 @@ def whole_number(name: str, value: object, low: int, high: int) -> Any:
 
 def spell(value: object) -> str:
     """A value as a study file writes it."""
+    if isinstance(value, tuple):
+        return f"[{', '.join(map(spell, value))}]"
     return json.dumps(value, ensure_ascii=False) if isinstance(value, bool | str) else str(value)
 
 

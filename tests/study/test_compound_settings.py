@@ -1,0 +1,116 @@
+"""Tuples, and the fields of a nested dataclass, as settings."""
+
+import dataclasses
+import math
+from typing import NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import pytest
+
+import evojax_lab as lab
+from evojax_lab.parts.own import Code
+from evojax_lab.store.folder import Folder
+from evojax_lab.study.show import as_toml
+from evojax_lab.sweep.plan import Plan
+from tests.support import assert_same_results
+
+
+class Wind(NamedTuple):
+    gusts: int = 1
+
+
+@dataclasses.dataclass(frozen=True)
+class Physics:
+    gravity: float = 10
+    limit: float = math.inf
+    wind: Wind = Wind()  # noqa: RUF009
+
+
+class Falling(eqx.Module):
+    hidden: tuple[int, ...] = (2, 2)
+    params: Physics = eqx.field(default_factory=Physics)
+
+    def genome(self, key):
+        return jax.random.uniform(key, (sum(self.hidden),), jnp.float32)
+
+    def live(self, key, genome, environment):
+        pull = (
+            self.params.gravity if self.params.gravity < self.params.limit else 0
+        )  # which a traced float would refuse
+        return len(genome) + 100 * pull + 10_000 * self.params.wind.gusts
+
+
+class Wider(Falling):
+    hidden: tuple[int, ...] = (5,)
+
+
+FALLING = lab.load("task", settings={"task.kind": Falling, "population": 2}, replicates=1, generations=1)
+
+
+def test_they_are_swept_stored_and_found_again(tmp_path):
+    settings, sweep = {"task.params.gravity": 1.5, "task.params.wind.gusts": 2}, {"task.hidden": [[2, 2], (3,)]}
+    results = lab.run(FALLING, settings=settings, sweep=sweep, out=tmp_path, quiet=True)
+    assert results["task.hidden"].values.tolist() == ["[2, 2]", "[3]"]
+    assert results.fitness_mean.values.ravel().tolist() == [20_154, 20_153]
+    assert lab.compare(results, "fitness_mean", {"task.hidden": (2, 2)})["difference"].tolist() == [-1]
+    assert lab.final_population(tmp_path, {"task.hidden": [3]}).shape == (2, 3)
+    assert lab.load(tmp_path).sweep == {"task.hidden": ((2, 2), (3,))}
+
+
+def test_files_and_flags_give_them(cli, tmp_path):
+    study = lab.load(FALLING, settings={"task.hidden": [4, 1]}, sweep={"task.params.gravity": [1.0, 2.5]})
+    (tmp_path / "mine.toml").write_text(as_toml(study))
+    assert lab.load("mine.toml").model({"task.params.gravity": 2.5}).task.instance == Falling((4, 1), Physics(2.5))
+    assert "hidden = [7, 8] " in cli("show", "mine.toml", "--set", "task.hidden=[7,", "8]")
+    assert "task.hidden = [[7, 8], [9]]" in cli("show", "mine.toml", "--sweep", "task.hidden=[7,8],[9]")
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"task.hidden": 40}, "task.hidden = 40: must be a list, of which each item is a whole number"),
+        ({"task.hidden": [40, 0.5]}, r"task\.hidden\[1\] = 0\.5: must be a whole number"),
+        ({"task.params.gravty": 1}, r"did you mean task\.params\.gravity"),
+        ({"task.params.limit": 1}, "unknown setting"),
+    ],
+)
+def test_bad_values_are_refused(settings, message):
+    with pytest.raises(lab.InputError, match=message):
+        lab.load(FALLING, settings=settings)
+
+
+def test_at_their_defaults_cells_keep_the_names_that_they_had_without_them(tmp_path, monkeypatch):
+    def names():
+        return Plan(lab.load(FALLING, sweep={"task.kind": [Falling, Wider]}), Folder(tmp_path)).contents.cells
+
+    now = names()
+    monkeypatch.setattr(Code, "compound_defaults", {})
+    assert names() == now
+
+
+def test_an_edited_default_is_not_mixed_with_stored_results(tmp_path, monkeypatch):
+    def ones(key, string, weights=(1, 2)):
+        return string[: len(weights)].sum()
+
+    study = lab.load("bits", settings={"landscape.kind": ones, "population": 2}, replicates=1, generations=1)
+    stored = lab.run(study, out=tmp_path, quiet=True).load()
+    monkeypatch.setattr(ones, "__defaults__", ((1, 2, 3),))
+    with pytest.raises(lab.InputError, match="computes something else"):
+        lab.run(study, out=tmp_path)
+    assert_same_results(lab.open_results(tmp_path), stored)
+
+
+@pytest.mark.slow
+def test_gymnaxs_parameters_are_settings(lenient):
+    cart_pole = pytest.importorskip("gymnax.environments.classic_control.cartpole")
+
+    class Pole(Falling):
+        params: cart_pole.EnvParams = cart_pole.EnvParams()
+
+        def live(self, key, genome, environment):
+            return self.params.gravity
+
+    model = lab.load(FALLING, settings={"task.kind": Pole, "task.params.gravity": 1.6}).model()
+    assert model.task.instance.params == cart_pole.EnvParams(gravity=1.6)
