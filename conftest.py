@@ -11,10 +11,10 @@ typechecked = beartype.beartype(conf=beartype.BeartypeConf(is_pep484_tower=True)
 _KERNELS = [
     "bits",
     "forage",
-    "kernels.bitsets",
-    "kernels.draws",
+    "numerics.bitsets",
+    "numerics.draws",
     "evolution.model",
-    "kernels.reductions",
+    "numerics.reductions",
     "evolution.selection",
 ]
 jaxtyping.install_import_hook([f"evojax_lab.{name}" for name in _KERNELS], "conftest.typechecked")

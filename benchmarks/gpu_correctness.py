@@ -16,8 +16,8 @@ from benchmarks.gpu_speed import Outcome
 from benchmarks.workloads import model_of, study_of
 from evojax_lab.evolution import Model
 from evojax_lab.evolution.placement import with_kernel
-from evojax_lab.kernels.division import ratio
-from evojax_lab.kernels.lanes import Form, mapped, trial
+from evojax_lab.lanes import Form, mapped, trial
+from evojax_lab.numerics.division import ratio
 from evojax_lab.store.pieces import Piece
 from evojax_lab.sweep.chunks import Chunk, evolve
 from tests.reference import agreement, bits, forage

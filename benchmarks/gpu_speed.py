@@ -25,7 +25,7 @@ from benchmarks.racing import Contender, race
 from benchmarks.workloads import model_of
 from evojax_lab.bench.workloads import work_per_generation
 from evojax_lab.evolution import Model
-from evojax_lab.kernels.lanes.threads import BLOCK
+from evojax_lab.lanes.threads import BLOCK
 from evojax_lab.sweep.chunks import Chunk, compile_ahead
 from evojax_lab.sweep.timing import time_chunk
 

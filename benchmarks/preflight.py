@@ -30,14 +30,14 @@ from benchmarks.workloads import ALL_WORKLOADS, model_of
 from evojax_lab.bench.workloads import WORKLOADS
 from evojax_lab.evolution import Model
 from evojax_lab.evolution.placement import FusableModel, with_kernel
-from evojax_lab.kernels.lanes.mapping import without_fallback
+from evojax_lab.lanes.mapping import without_fallback
 from evojax_lab.papers import MAIN
 from evojax_lab.store.folder import Folder
 from evojax_lab.study.files import load
-from evojax_lab.sweep.adoption import Adoption
 from evojax_lab.sweep.chunks import Chunk
 from evojax_lab.sweep.devices import Capacity
 from evojax_lab.sweep.execution import planned
+from evojax_lab.sweep.folder_check import FolderCheck
 from evojax_lab.sweep.plan import Shard
 from evojax_lab.sweep.programs import programs_for, shapes_on
 from evojax_lab.sweep.schedule import Schedule
@@ -155,8 +155,11 @@ def time_reproduce(device: Any) -> None:
     for name in (name for paper in MAIN for name in paper.studies):
         with tempfile.TemporaryDirectory() as folder:
             plan = planned(load(name), Folder(folder))
-            adoption, capacity = Adoption(plan, Shard(), "auto", accept_code=False), Capacity("", "gpu", 1, 60 * 2**30)
-            chunks += Schedule(plan, Shard(), capacity, None, adoption).coming()
+            folder_check, capacity = (
+                FolderCheck(plan, Shard(), "auto", accept_code=False),
+                Capacity("", "gpu", 1, 60 * 2**30),
+            )
+            chunks += Schedule(plan, Shard(), capacity, None, folder_check).coming()
     timed("programs", programs)
     timed("trials", trials)
 

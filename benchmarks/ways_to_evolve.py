@@ -87,7 +87,7 @@ def compiled(evolve: Callable[[Any], Any], widest: bool) -> Any:
     """Compile a loop. If `widest`, it gets the option for 512-bit vectors that docs/api.md advises a caller to give."""
     import jax
 
-    from evojax_lab.kernels.compiler_options import WIDEST_VECTORS, accepted
+    from evojax_lab.numerics.compiler_options import WIDEST_VECTORS, accepted
 
     options = accepted(WIDEST_VECTORS) if widest and jax.default_backend() == "cpu" else {}
     return jax.jit(evolve, compiler_options=options).lower(0).compile()

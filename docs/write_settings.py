@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from evojax_lab.models import MODELS
-from evojax_lab.parts.settings import spell
+from evojax_lab.settings.declarations import spell
 
 PAGE = Path(__file__).with_name("settings.md")
 INTRODUCTION = """# Settings and metrics

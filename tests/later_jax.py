@@ -3,7 +3,7 @@
 import jax
 import pytest
 
-from evojax_lab.kernels.lanes import reading
+from evojax_lab.lanes import reading
 
 
 class _Changed:

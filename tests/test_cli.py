@@ -49,7 +49,7 @@ def test_show_explains_every_setting(cli):
     "sweep",
     [
         ["mutation.rate=0.02,0.5"],
-        ["Mutation.Rate = .02, 5e-1"],
+        ["Mutation.TracedFloat = .02, 5e-1"],
         ["mutation.rate=[0.02,", "0.5]"],
         ["mutation.rate=0.02:0.5:.48"],
     ],
@@ -155,7 +155,7 @@ def test_a_report_prints_its_effects_and_stands_alone(cli, tmp_path, bits_result
 
 def test_a_long_export_or_report_shows_its_progress(cli, capsys, monkeypatch):
     lab.run(SMALL_BITS, out="run", quiet=True)
-    monkeypatch.setattr("evojax_lab.sweep.progress._LOG_SECONDS", 0)
+    monkeypatch.setattr("evojax_lab.progress._LOG_SECONDS", 0)
     monkeypatch.setattr("evojax_lab.store.export._ROWS_AT_A_TIME", 9 * 12)
     for words in (["export", "run", "--csv", "table.csv"], ["report", "run"]):
         app(words, standalone_mode=False)

@@ -7,10 +7,11 @@ from tests.support import ROOT
 
 # Each may import those before it. The models may not import each other.
 LAYERS = [
-    *("errors", "kernels", "parts", "evolution", "version", "bits", "forage", "task", "models"),
-    *("study", "store", "sweep", "analysis", "retests", "replays", "papers", "bench", "cli"),
+    *("errors", "version", "progress", "numerics", "lanes", "usercode", "settings", "evolution"),
+    *("bits", "forage", "task", "models", "study", "store", "sweep", "analysis", "reports"),
+    *("retests", "replays", "papers", "bench", "cli"),
 ]
-KNOW_NO_MODEL = ("forage", "task", "study", "store", "sweep", "analysis")
+KNOW_NO_MODEL = ("forage", "task", "study", "store", "sweep", "analysis", "reports")
 
 
 def imported(source, package):

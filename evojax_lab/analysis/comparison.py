@@ -12,7 +12,7 @@ from evojax_lab.analysis.claims import Verdict, verdict_on
 from evojax_lab.analysis.measures import measured
 from evojax_lab.analysis.samples import SLAB, along_arms, axes_of, history_of, labels_of, plain
 from evojax_lab.errors import InputError
-from evojax_lab.parts.settings import Setting
+from evojax_lab.settings.declarations import Setting
 from evojax_lab.study.given import Named, flattened
 from evojax_lab.study.record import ARM, place_of
 

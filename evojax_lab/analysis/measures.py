@@ -7,7 +7,7 @@ import xarray as xr
 
 from evojax_lab.analysis.samples import history_of, in_slabs, study_of
 from evojax_lab.errors import InputError
-from evojax_lab.parts.settings import LARGEST_FLOAT32, Setting, whole_number
+from evojax_lab.settings.declarations import LARGEST_FLOAT32, Setting, whole_number
 from evojax_lab.study.stopping import STOPPED_AT
 
 _NUMBER = Setting(float, None, "assumed", "", -LARGEST_FLOAT32)

@@ -9,7 +9,7 @@ import numpy as np
 import xarray as xr
 
 from evojax_lab.errors import InputError, unknown
-from evojax_lab.parts.settings import spell
+from evojax_lab.settings.declarations import spell
 from evojax_lab.study.record import ARM, StudyRecord
 from evojax_lab.study.stopping import STOPPED_AT
 

@@ -23,7 +23,7 @@ from evojax_lab.analysis.samples import (
     study_of,
 )
 from evojax_lab.errors import InputError, unknown
-from evojax_lab.parts.settings import spell, whole_number
+from evojax_lab.settings.declarations import spell, whole_number
 from evojax_lab.study.given import Named, flattened, is_list
 from evojax_lab.study.record import place_of
 

@@ -9,11 +9,11 @@ from evojax_lab.bench.workloads import WORKLOADS, work_per_generation
 from evojax_lab.errors import unknown
 from evojax_lab.evolution.laned import LanedModel
 from evojax_lab.evolution.placement import KERNEL, placed, with_kernel
-from evojax_lab.parts.settings import Setting
+from evojax_lab.progress import Reporter
+from evojax_lab.settings.declarations import Setting
 from evojax_lab.study.files import load
 from evojax_lab.sweep.chunks import Chunk
 from evojax_lab.sweep.devices import local_capacity, origin
-from evojax_lab.sweep.progress import Reporter
 from evojax_lab.sweep.timing import time_chunk
 
 _BATCH = Setting(int, 1, "assumed", "", 1, 2**20)

@@ -9,11 +9,11 @@ from evojax_lab.bits.genomes import Packed, pack_biases, unpack_biases
 from evojax_lab.bits.guessing import guess_count
 from evojax_lab.bits.landscape import Landscape
 from evojax_lab.bits.learner import Guesses, Learner, best_of
-from evojax_lab.kernels import draws
-from evojax_lab.kernels.bitsets import drawn_words
-from evojax_lab.kernels.hints import branch, computed_once
-from evojax_lab.kernels.lanes import Form
-from evojax_lab.parts.settings import Rate, rate
+from evojax_lab.lanes import Form
+from evojax_lab.numerics import draws
+from evojax_lab.numerics.bitsets import drawn_words
+from evojax_lab.numerics.hints import branch, computed_once
+from evojax_lab.settings.declarations import TracedFloat, traced_float
 
 
 class BiasedGuessing(Learner):
@@ -25,7 +25,7 @@ class BiasedGuessing(Learner):
 
     kind: ClassVar[str] = "bias"
     guesses: int = guess_count()
-    initial_strength: Rate = rate(1.0, "assumed", "Bias: strengths start as U(0, this)", high=1)
+    initial_strength: TracedFloat = traced_float(1.0, "assumed", "Bias: strengths start as U(0, this)", high=1)
 
     @property
     def uses_plastic(self) -> bool:
@@ -35,8 +35,8 @@ class BiasedGuessing(Learner):
     def evaluations(self) -> int:
         return max(int(self.guesses), 1)
 
-    def idle_settings(self) -> dict[str, str]:
-        return self._idle_unless(self.guesses, "guesses", "initial_strength", "cost", "lamarckian")
+    def inactive_settings(self) -> dict[str, str]:
+        return self._inactive_unless(self.guesses, "guesses", "initial_strength", "cost", "lamarckian")
 
     def draw_genomes(self, key: PRNGKeyArray, population: int, n: int) -> Float32[Array, "population 2 n"]:
         coins, strengths = draws.stored_words(key, (2, population, n))

@@ -6,14 +6,15 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, PRNGKeyArray
 
+from evojax_lab import lanes
 from evojax_lab.bits.genomes import Packed
 from evojax_lab.bits.guessing import Guessing
 from evojax_lab.bits.landscape import Landscape
 from evojax_lab.bits.learner import Guesses, Learner
 from evojax_lab.bits.nk import LARGEST_TABULATED_N, NK, NKTable
-from evojax_lab.kernels import draws, lanes
-from evojax_lab.kernels.bitsets import to_bits
-from evojax_lab.kernels.lanes.program import NotOnLanesError
+from evojax_lab.lanes.program import NotOnLanesError
+from evojax_lab.numerics import draws
+from evojax_lab.numerics.bitsets import to_bits
 
 _TRIAL_AGENTS, _TRIAL_GUESSES = 127, 9  # in each of two replicates, so that a block of threads holds some of both
 

@@ -6,9 +6,9 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float32, Int8, UInt32
 
 from evojax_lab.evolution.crossover import exchanged
-from evojax_lab.kernels.bitsets import placed_bits, to_bits, to_words
-from evojax_lab.kernels.hints import computed_once
-from evojax_lab.kernels.reductions import in_one_pass
+from evojax_lab.numerics.bitsets import placed_bits, to_bits, to_words
+from evojax_lab.numerics.hints import computed_once
+from evojax_lab.numerics.reductions import in_one_pass
 
 PLASTIC = 2  # the ? allele
 

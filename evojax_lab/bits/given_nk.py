@@ -13,18 +13,18 @@ from jaxtyping import Array, ArrayLike, Float32, PRNGKeyArray
 from evojax_lab.bits import nk_totals
 from evojax_lab.bits.elimination import optimum_of
 from evojax_lab.bits.genomes import is_binary
-from evojax_lab.bits.landscape import OwnLandscape
+from evojax_lab.bits.landscape import UserLandscape
 from evojax_lab.bits.nk import LARGEST_TABULATED_N
 from evojax_lab.errors import InputError
-from evojax_lab.kernels.bitsets import to_words
-from evojax_lab.kernels.division import ratio
-from evojax_lab.parts.own import Code
-from evojax_lab.parts.settings import Setting
+from evojax_lab.numerics.bitsets import to_words
+from evojax_lab.numerics.division import ratio
+from evojax_lab.settings.declarations import Setting
+from evojax_lab.usercode.naming import Code
 
 _STATED_DIGITS = 1e-6  # the relative error allowed of a maximum that was printed
 
 
-class _GivenLandscape(OwnLandscape):
+class _GivenLandscape(UserLandscape):
     """Fits a `GivenNK` into the slot. Up to n = 24 its environment is every string's fitness, as NK's is."""
 
     is_drawn: ClassVar[bool] = False

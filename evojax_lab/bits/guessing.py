@@ -8,18 +8,20 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Int8, PRNGKeyArray, UInt32
 
+from evojax_lab import lanes
 from evojax_lab.bits.genomes import PLASTIC, Packed, is_binary
 from evojax_lab.bits.landscape import Landscape
 from evojax_lab.bits.learner import MOST_GUESSES, Guesses, Learner, best_of
 from evojax_lab.bits.needle import Needle
 from evojax_lab.errors import InputError
-from evojax_lab.kernels import draws, lanes
-from evojax_lab.kernels.bitsets import count_ones, nth_one, to_words
-from evojax_lab.kernels.draws import substreams
-from evojax_lab.kernels.hints import cheap_branch, computed_once
-from evojax_lab.parts.own import fixed_keys, scrambled, shaped, widened
-from evojax_lab.parts.part import OwnPart
-from evojax_lab.parts.settings import Rate, count, rate
+from evojax_lab.numerics import draws
+from evojax_lab.numerics.bitsets import count_ones, nth_one, to_words
+from evojax_lab.numerics.draws import substreams
+from evojax_lab.numerics.hints import cheap_branch, computed_once
+from evojax_lab.settings.declarations import TracedFloat, count, traced_float
+from evojax_lab.settings.part import UserPart
+from evojax_lab.usercode.probes import fixed_keys, scrambled
+from evojax_lab.usercode.values import shaped, widened
 
 
 def guess_count() -> Any:
@@ -33,10 +35,10 @@ def _places(genomes: Packed) -> Array:
 
 
 class _AlleleLearner(Learner):
-    initial_plastic: Rate = rate(0.5, "stated", "Initial chance of ?; 0 and 1 share the rest", high=1)
+    initial_plastic: TracedFloat = traced_float(0.5, "stated", "Initial chance of ?; 0 and 1 share the rest", high=1)
 
-    def idle_settings(self) -> dict[str, str]:
-        return self._idle_unless(self.uses_plastic, "guesses", "initial_plastic", "cost", "lamarckian")
+    def inactive_settings(self) -> dict[str, str]:
+        return self._inactive_unless(self.uses_plastic, "guesses", "initial_plastic", "cost", "lamarckian")
 
     def draw_genomes(self, key: PRNGKeyArray, population: int, n: int) -> Int8[Array, "population n"]:
         coins, chances = draws.stored_words(key, (2, population, n))
@@ -127,7 +129,7 @@ class HillClimbing(_CountedGuesses):
         return best_of(self.guesses, first, neighbour, landscape, environment)
 
 
-class OwnLearner(OwnPart, _AlleleLearner):
+class UserLearner(UserPart, _AlleleLearner):
     """A user's `learn(key, genome, fitness) -> (phenotype, evaluations)`, where `fitness(strings)` scores strings."""
 
     @property

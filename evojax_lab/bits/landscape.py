@@ -10,13 +10,14 @@ from jaxtyping import Array, ArrayLike, Float32, PRNGKeyArray, UInt32
 
 from evojax_lab.bits.genomes import is_binary
 from evojax_lab.errors import InputError
-from evojax_lab.kernels.bitsets import to_bits, to_words
-from evojax_lab.kernels.cost import size_in_bytes
-from evojax_lab.kernels.draws import as_key
-from evojax_lab.kernels.jitted import jitted
-from evojax_lab.parts.own import fixed_keys, scrambled, shaped, widened
-from evojax_lab.parts.part import OwnPart, Part
-from evojax_lab.parts.settings import count
+from evojax_lab.numerics.bitsets import to_bits, to_words
+from evojax_lab.numerics.cost import size_in_bytes
+from evojax_lab.numerics.draws import as_key
+from evojax_lab.numerics.jitted import jitted
+from evojax_lab.settings.declarations import count
+from evojax_lab.settings.part import Part, UserPart
+from evojax_lab.usercode.probes import fixed_keys, scrambled
+from evojax_lab.usercode.values import shaped, widened
 
 
 class Landscape(Part):
@@ -62,7 +63,7 @@ class Landscape(Part):
         """Roughly: the bytes of one drawn landscape at its peak, and the operations of one evaluation."""
 
 
-class OwnLandscape(OwnPart, Landscape):
+class UserLandscape(UserPart, Landscape):
     """A user's `fitness(key, string)`, given the replicate's key, or what its `init(key, n)` made of it."""
 
     def draw(self, key: PRNGKeyArray) -> Any:

@@ -10,13 +10,13 @@ from jaxtyping import Array, ArrayLike, Float32, Int32, PRNGKeyArray, UInt32
 
 from evojax_lab.bits.genomes import PLASTIC, Packed, pack_alleles, unpack_alleles
 from evojax_lab.bits.landscape import Landscape
-from evojax_lab.kernels.bitsets import count_ones, to_bits
-from evojax_lab.kernels.hints import computed_once
-from evojax_lab.kernels.jitted import jitted
-from evojax_lab.kernels.lanes import Form
-from evojax_lab.parts.part import Part
-from evojax_lab.parts.settings import Rate, flag, rate
-from evojax_lab.parts.tracing import EITHER, Domain
+from evojax_lab.lanes import Form
+from evojax_lab.numerics.bitsets import count_ones, to_bits
+from evojax_lab.numerics.hints import computed_once
+from evojax_lab.numerics.jitted import jitted
+from evojax_lab.settings.declarations import TracedFloat, flag, traced_float
+from evojax_lab.settings.part import Part
+from evojax_lab.settings.tracing import EITHER, Domain
 
 MOST_GUESSES = 10**6
 _GUESSES_PER_LAUNCH = 16
@@ -35,7 +35,9 @@ class Learner(Part):
     """A way of searching, within a lifetime, near what a genome fixes. It also decides the genome's form."""
 
     prefix: ClassVar[str] = "learner."
-    cost: Rate = rate(0.0, "our control", "Fitness lost if every locus is left to learning; fewer cost in proportion")
+    cost: TracedFloat = traced_float(
+        0.0, "our control", "Fitness lost if every locus is left to learning; fewer cost in proportion"
+    )
     lamarckian: bool = flag(
         False, "our control", "Children inherit the best guess in place of what was left to learning"
     )

@@ -10,10 +10,10 @@ from evojax_lab.bits.bias import BiasedGuessing
 from evojax_lab.bits.landscape import Landscape
 from evojax_lab.bits.learner import Learner
 from evojax_lab.evolution.metrics import COMMON_METRICS, Generation, Metric, Metrics
-from evojax_lab.kernels.bitsets import WORD, count_ones, to_words
-from evojax_lab.kernels.division import ratio
-from evojax_lab.kernels.grouping import like_with_like, unlike_the_last
-from evojax_lab.kernels.reductions import finite_deviation, finite_mean, in_one_pass
+from evojax_lab.numerics.bitsets import WORD, count_ones, to_words
+from evojax_lab.numerics.division import ratio
+from evojax_lab.numerics.grouping import like_with_like, unlike_the_last
+from evojax_lab.numerics.reductions import finite_deviation, finite_mean, in_one_pass
 
 _ON_REQUEST = {
     "correct": "Share of 1 alleles",

@@ -9,11 +9,12 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, PRNGKeyArray
 
+from evojax_lab import lanes
 from evojax_lab.bits import fused
 from evojax_lab.bits.bias import BiasedGuessing
 from evojax_lab.bits.genomes import Packed, crossed
-from evojax_lab.bits.guessing import Guessing, HillClimbing, OwnLearner
-from evojax_lab.bits.landscape import Landscape, OwnLandscape
+from evojax_lab.bits.guessing import Guessing, HillClimbing, UserLearner
+from evojax_lab.bits.landscape import Landscape, UserLandscape
 from evojax_lab.bits.learner import Guesses, Learner
 from evojax_lab.bits.metrics import METRICS, measure
 from evojax_lab.bits.mutation import AlleleMutation
@@ -26,13 +27,13 @@ from evojax_lab.evolution.crossover import (
     Crossover,
     NoCrossover,
     OnePointCrossover,
-    OwnCrossover,
     UniformCrossover,
+    UserCrossover,
 )
 from evojax_lab.evolution.genetic import GeneticSearch
 from evojax_lab.evolution.metrics import Generation, Metric, Metrics
 from evojax_lab.evolution.model import State
-from evojax_lab.evolution.mutation import OwnMutation
+from evojax_lab.evolution.mutation import UserMutation
 from evojax_lab.evolution.placement import FusableModel
 from evojax_lab.evolution.runnable import Footprint
 from evojax_lab.evolution.selection import (
@@ -42,14 +43,13 @@ from evojax_lab.evolution.selection import (
 )
 from evojax_lab.evolution.spatial import structure_slot
 from evojax_lab.evolution.structure import Structure
-from evojax_lab.kernels import lanes
-from evojax_lab.kernels.bitsets import to_bits
-from evojax_lab.kernels.jitted import jitted
-from evojax_lab.kernels.reductions import MOST_TERMS
-from evojax_lab.parts.own import widened
-from evojax_lab.parts.part import slot
-from evojax_lab.parts.settings import count
-from evojax_lab.parts.tracing import Domain
+from evojax_lab.numerics.bitsets import to_bits
+from evojax_lab.numerics.jitted import jitted
+from evojax_lab.numerics.reductions import MOST_TERMS
+from evojax_lab.settings.declarations import count
+from evojax_lab.settings.part import slot
+from evojax_lab.settings.tracing import Domain
+from evojax_lab.usercode.values import widened
 
 _MOST_ALLELES = 2**30  # in a population, so that no count or random stream overflows
 _COSTLY_BYTES = 2**20  # a smaller landscape is drawn in less time than sharing it would take
@@ -72,10 +72,10 @@ class Bits(FusableModel):
     known_metrics: ClassVar[Mapping[str, Metric]] = METRICS
 
     population: int = count(1000, "stated", "Agents in a generation", low=2, high=MOST_TERMS)
-    landscape: Landscape = slot(NK, Needle, own=OwnLandscape, status="stated", meaning="The fitness landscape")
+    landscape: Landscape = slot(NK, Needle, adapter=UserLandscape, status="stated", meaning="The fitness landscape")
     change: Periodic = slot(Periodic, status="our control", meaning="When the landscape changes")
     learner: Learner = slot(
-        Guessing, HillClimbing, BiasedGuessing, own=OwnLearner, status="stated", meaning="How an agent learns"
+        Guessing, HillClimbing, BiasedGuessing, adapter=UserLearner, status="stated", meaning="How an agent learns"
     )
     # Alleles are no real numbers, so no evolution strategy applies.
     search: GeneticSearch = eqx.field(default_factory=GeneticSearch, init=False, repr=False, static=True)
@@ -85,12 +85,12 @@ class Bits(FusableModel):
         OnePointCrossover,
         UniformCrossover,
         NoCrossover,
-        own=OwnCrossover,
+        adapter=UserCrossover,
         status="stated",
         meaning="How a pair is crossed",
     )
-    mutation: AlleleMutation | OwnMutation = slot(
-        AlleleMutation, own=OwnMutation, status="assumed", meaning="How a child mutates"
+    mutation: AlleleMutation | UserMutation = slot(
+        AlleleMutation, adapter=UserMutation, status="assumed", meaning="How a child mutates"
     )
 
     def __check_init__(self) -> None:
@@ -120,9 +120,9 @@ class Bits(FusableModel):
         n = self.landscape.n
         return {"locus": range(n), "gene": range(n * (1 + isinstance(self.learner, BiasedGuessing)))}
 
-    def idle_settings(self) -> dict[str, str]:
+    def inactive_settings(self) -> dict[str, str]:
         unchanging = {} if self.landscape.is_drawn else {"change.every": "landscape.kind"}
-        return super().idle_settings() | unchanging
+        return super().inactive_settings() | unchanging
 
     def traceable(self, platform: str) -> dict[str, Domain]:
         traceable = super().traceable(platform)
@@ -183,7 +183,7 @@ class Bits(FusableModel):
         return self.in_chosen_form(learn, len(packed.genomes.ones))
 
     def _evaluations(self, lives: Guesses) -> Array:
-        return lives.evaluations if isinstance(self.learner, OwnLearner) else lives.evaluations[0]
+        return lives.evaluations if isinstance(self.learner, UserLearner) else lives.evaluations[0]
 
     def _heritable(self, packed: Packed, lives: Guesses) -> Packed:
         acquired = self.learner.lamarckian

@@ -7,13 +7,13 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, PRNGKeyArray, UInt32
 
 from evojax_lab.bits.genomes import Packed, pack_alleles, pack_biases, unpack_alleles, unpack_biases
-from evojax_lab.kernels import draws
-from evojax_lab.kernels.bitsets import drawn_words, loci_from, to_bits
-from evojax_lab.kernels.hints import branch, computed_once
-from evojax_lab.parts import settings
-from evojax_lab.parts.part import Part
-from evojax_lab.parts.settings import Rate
-from evojax_lab.parts.tracing import Domain
+from evojax_lab.numerics import draws
+from evojax_lab.numerics.bitsets import drawn_words, loci_from, to_bits
+from evojax_lab.numerics.hints import branch, computed_once
+from evojax_lab.settings import declarations
+from evojax_lab.settings.declarations import TracedFloat
+from evojax_lab.settings.part import Part
+from evojax_lab.settings.tracing import Domain
 
 
 class AlleleMutation(Part):
@@ -24,13 +24,13 @@ class AlleleMutation(Part):
 
     kind: ClassVar[str] = "allele"
     prefix: ClassVar[str] = "mutation."
-    rate: Rate = settings.rate(0.02, "stated", "Chance of a mutation", high=1)
-    per: str = settings.choice(
+    rate: TracedFloat = declarations.traced_float(0.02, "stated", "Chance of a mutation", high=1)
+    per: str = declarations.choice(
         ("genome", "locus"), "inferred", "The rate applies to one random locus of a child, or to each locus"
     )
 
-    def idle_settings(self) -> dict[str, str]:
-        return self._idle_unless(self.rate, "rate", "per")
+    def inactive_settings(self) -> dict[str, str]:
+        return self._inactive_unless(self.rate, "rate", "per")
 
     def __call__(self, key: PRNGKeyArray, genomes: ArrayLike, with_plastic: bool = True) -> Array:
         """Mutate a population among 0 and 1, and also ? if `with_plastic`.

@@ -8,8 +8,8 @@ from jaxtyping import Array, Float32, Int32, PRNGKeyArray, UInt32
 
 from evojax_lab.bits.genomes import Packed
 from evojax_lab.bits.landscape import Landscape
-from evojax_lab.kernels import draws
-from evojax_lab.kernels.bitsets import all_loci, count_ones
+from evojax_lab.numerics import draws
+from evojax_lab.numerics.bitsets import all_loci, count_ones
 
 _HEIGHT = 20
 

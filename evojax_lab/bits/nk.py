@@ -11,14 +11,14 @@ from jaxtyping import Array, Float32, Int32, PRNGKeyArray, UInt32
 from evojax_lab.bits import nk_maximum, nk_totals
 from evojax_lab.bits.landscape import Landscape
 from evojax_lab.errors import InputError
-from evojax_lab.kernels import draws
-from evojax_lab.kernels.bitsets import WORD, to_bits
-from evojax_lab.kernels.division import ratio
-from evojax_lab.kernels.draws import substreams
-from evojax_lab.kernels.hints import computed_once
-from evojax_lab.kernels.jitted import jitted
-from evojax_lab.parts.settings import choice, count, flag
-from evojax_lab.parts.tracing import Domain
+from evojax_lab.numerics import draws
+from evojax_lab.numerics.bitsets import WORD, to_bits
+from evojax_lab.numerics.division import ratio
+from evojax_lab.numerics.draws import substreams
+from evojax_lab.numerics.hints import computed_once
+from evojax_lab.numerics.jitted import jitted
+from evojax_lab.settings.declarations import choice, count, flag
+from evojax_lab.settings.tracing import Domain
 
 LARGEST_TABULATED_N = 24
 _LARGEST_ENUMERATED_N = 30
@@ -104,8 +104,8 @@ class NK(Landscape):
     def with_optimum(self, environment: NKTable) -> NKTable:
         return environment._replace(optimum=self.optimum(environment))
 
-    def idle_settings(self) -> dict[str, str]:
-        return self._idle_unless(self.k, "k", "wiring")
+    def inactive_settings(self) -> dict[str, str]:
+        return self._inactive_unless(self.k, "k", "wiring")
 
     def traceable(self, platform: str) -> dict[str, Domain]:
         if self.n <= LARGEST_TABULATED_N:

@@ -5,7 +5,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Int32, UInt32
 
 from evojax_lab.bits.nk_totals import Entries, tabulate
-from evojax_lab.kernels.hints import computed_once
+from evojax_lab.numerics.hints import computed_once
 
 _BLOCK_BITS = 22
 

@@ -12,11 +12,11 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Int32, UInt32
 
-from evojax_lab.kernels.bitsets import to_words
-from evojax_lab.kernels.hints import anywhere, behind_barrier, branch, computed_once
+from evojax_lab.numerics.bitsets import to_words
+from evojax_lab.numerics.hints import anywhere, behind_barrier, branch, computed_once
 
 Entries: TypeAlias = jax.tree_util.Partial  # from a locus, and indices into its table, to the entries there
-Grid: TypeAlias = UInt32[Array, "rows columns"]
+Totals: TypeAlias = UInt32[Array, "rows columns"]
 
 _COLUMN_BITS = 7
 _ROWS_PER_TURN = 16
@@ -34,7 +34,7 @@ def tabulate(
     of_rest = _subset_sums(remaining, jnp.full(1, rest, jnp.uint32))
     columns = _subset_sums(low) | of_rest
 
-    def on_gpu() -> Grid:
+    def on_gpu() -> Totals:
         by_every_row = functools.partial(_by_every_row, entries, high, columns)
         table_bits = min(inputs, bits - _TABLE_BITS_FEWER)
         if table_bits < 2:
@@ -47,7 +47,7 @@ def tabulate(
     return jax.lax.platform_dependent(cpu=lambda: _by_distinct_rows(entries, high, columns), default=on_gpu).ravel()
 
 
-def _by_tables(entries: Entries, low: Array, high: Array, of_rest: Array, table_bits: int) -> Grid:
+def _by_tables(entries: Entries, low: Array, high: Array, of_rest: Array, table_bits: int) -> Totals:
     """Draw each locus's table once, and add up lookups. No locus may read more than `table_bits` of the bits.
 
     A table is stored in the order of the strings, not of the wiring, so that neighbouring threads read neighbours.
@@ -62,24 +62,24 @@ def _by_tables(entries: Entries, low: Array, high: Array, of_rest: Array, table_
     return functools.reduce(jnp.add, found)
 
 
-def _by_every_row(entries: Entries, high: UInt32[Array, "n bits"], columns: UInt32[Array, "n columns"]) -> Grid:
-    def add_locus(totals: Grid, locus: Array, rows: Array, columns: Array) -> Grid:
+def _by_every_row(entries: Entries, high: UInt32[Array, "n bits"], columns: UInt32[Array, "n columns"]) -> Totals:
+    def add_locus(totals: Totals, locus: Array, rows: Array, columns: Array) -> Totals:
         return totals + entries(locus, rows[:, None] | columns[None, :])
 
     return _over_loci(add_locus, _empty_grid(high, columns), _subset_sums(high), columns)
 
 
 @jax.custom_batching.sequential_vmap  # a batched loop of varying length would copy the grid at every turn
-def _by_distinct_rows(entries: Entries, high: UInt32[Array, "n bits"], columns: UInt32[Array, "n columns"]) -> Grid:
+def _by_distinct_rows(entries: Entries, high: UInt32[Array, "n bits"], columns: UInt32[Array, "n columns"]) -> Totals:
     """Rows that differ only in bits that a locus does not read are alike, and a CPU copies faster than it draws."""
     like, distinct = _subset_sums(jnp.concatenate(_without_unread(high))).reshape(2, len(high), -1)
     counts = 1 << (high > 0).sum(axis=1, dtype=jnp.int32)
     size = min(_ROWS_PER_TURN, distinct.shape[1])
 
     def add_locus(
-        grids: tuple[Grid, Grid], locus: Array, like: Array, rows: Array, columns: Array, count: Array
+        grids: tuple[Totals, Totals], locus: Array, like: Array, rows: Array, columns: Array, count: Array
     ) -> Any:
-        def with_block(block: Array, grid: Grid) -> Grid:
+        def with_block(block: Array, grid: Totals) -> Totals:
             some = jax.lax.dynamic_slice_in_dim(rows, block * size, size)
             values = computed_once(entries(locus, some[:, None] | columns[None, :]))
             return jax.lax.dynamic_update_slice_in_dim(grid, values, block * size, axis=0)
@@ -115,7 +115,7 @@ def _subset_sums(worth: UInt32[Array, "n bits"], subsets: Array | None = None) -
     return (worth[:, :, None] * bits[None]).sum(axis=1, dtype=jnp.uint32)
 
 
-def _empty_grid(high: Array, columns: Array) -> Grid:
+def _empty_grid(high: Array, columns: Array) -> Totals:
     return jnp.zeros((1 << high.shape[1], columns.shape[1]), jnp.uint32)
 
 

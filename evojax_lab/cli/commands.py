@@ -78,11 +78,11 @@ def run(
 ) -> None:
     """Run a study. Repeat the command to resume it, or to add replicates, generations, cells or metrics."""
     configure_jax()
+    from evojax_lab.progress import Reporter
     from evojax_lab.store.folder import Folder
     from evojax_lab.sweep.cluster import connected
     from evojax_lab.sweep.estimate import estimate
     from evojax_lab.sweep.execution import Options, execute
-    from evojax_lab.sweep.progress import Reporter
 
     loaded = _load(study, settings, sweep, start_from, replicates=replicates, generations=generations, seed=seed)
     out = (out or Path("runs", loaded.name)).expanduser()
@@ -130,9 +130,9 @@ def export(
     out: Results, csv: Annotated[Path, typer.Option(metavar="FILE", help="The file to write.")], quiet: Quiet = False
 ) -> None:
     """Write the results as CSV: a row for each cell, replicate and generation."""
+    from evojax_lab.progress import Reporter
     from evojax_lab.store.export import export_csv
     from evojax_lab.store.results import open_results
-    from evojax_lab.sweep.progress import Reporter
 
     with open_results(out) as results, Reporter(quiet).bar(1) as bar:
         export_csv(results, csv.expanduser(), bar.advance)

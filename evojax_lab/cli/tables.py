@@ -10,8 +10,8 @@ from rich.text import Text
 if TYPE_CHECKING:
     import pandas as pd
 
-    from evojax_lab.analysis.page import Report
-    from evojax_lab.analysis.verdicts import Grid
+    from evojax_lab.reports.page import Report
+    from evojax_lab.reports.verdicts import VerdictGrid
 
 _COLOURS = {"holds": "green", "fails": "red", "unresolved": "yellow"}
 
@@ -78,7 +78,7 @@ def print_report(report: "Report") -> None:
     console.print(repr(report))
 
 
-def _print_grid(console: Console, grid: "Grid") -> None:
+def _print_grid(console: Console, grid: "VerdictGrid") -> None:
     widths = [2 + max(len(str(outcome)) for outcome in column) for column in zip(*grid.rows.values(), strict=True)]
     for letter, reading in grid.readings.items():
         if reading:

@@ -5,10 +5,10 @@ from typing import ClassVar
 import jax.numpy as jnp
 from jaxtyping import Array, Int32, PRNGKeyArray, UInt32
 
-from evojax_lab.kernels.draws import as_key
-from evojax_lab.parts.part import Part
-from evojax_lab.parts.settings import count
-from evojax_lab.parts.tracing import Domain
+from evojax_lab.numerics.draws import as_key
+from evojax_lab.settings.declarations import count
+from evojax_lab.settings.part import Part
+from evojax_lab.settings.tracing import Domain
 
 _LONGEST_INTERVAL = 10**7
 

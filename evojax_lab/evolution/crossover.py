@@ -10,12 +10,13 @@ import numpy as np
 from jaxtyping import Array, Bool, PRNGKeyArray, UInt32
 
 from evojax_lab.evolution.genes import split_keys
-from evojax_lab.kernels import draws
-from evojax_lab.kernels.bitsets import all_loci, loci_from, to_bits
-from evojax_lab.parts import settings
-from evojax_lab.parts.own import fixed_keys, for_users, shaped_like
-from evojax_lab.parts.part import OwnPart, Part
-from evojax_lab.parts.settings import Rate
+from evojax_lab.numerics import draws
+from evojax_lab.numerics.bitsets import all_loci, loci_from, to_bits
+from evojax_lab.settings import declarations
+from evojax_lab.settings.declarations import TracedFloat
+from evojax_lab.settings.part import Part, UserPart
+from evojax_lab.usercode.probes import fixed_keys
+from evojax_lab.usercode.values import for_users, shaped_like
 
 
 class Crossover(Part):
@@ -27,10 +28,10 @@ class Crossover(Part):
     """
 
     prefix: ClassVar[str] = "crossover."
-    rate: Rate = settings.rate(0.6, "stated", "Chance that a pair is crossed", high=1)
+    rate: TracedFloat = declarations.traced_float(0.6, "stated", "Chance that a pair is crossed", high=1)
 
-    def idle_settings(self) -> dict[str, str]:
-        return self._idle_unless(self.rate, "rate", "kind")
+    def inactive_settings(self) -> dict[str, str]:
+        return self._inactive_unless(self.rate, "rate", "kind")
 
     def __call__(self, key: PRNGKeyArray, parents: Any) -> Array:
         """The children of an array of parents, with the loci on its last axis. An odd one out stays as it is."""
@@ -90,7 +91,7 @@ class NoCrossover(Part):
     prefix: ClassVar[str] = "crossover."
 
 
-class OwnCrossover(OwnPart):
+class UserCrossover(UserPart):
     """A user's `cross(key, first, second)`, which gives two children, or one and is then called for each."""
 
     prefix: ClassVar[str] = "crossover."
@@ -120,7 +121,7 @@ class OwnCrossover(OwnPart):
         return self(fixed_keys(1)[0], model.example_genomes(8), model.genome_rest)
 
 
-AnyCrossover: TypeAlias = Crossover | NoCrossover | OwnCrossover
+AnyCrossover: TypeAlias = Crossover | NoCrossover | UserCrossover
 
 
 def exchanged(parents: Array, swaps: Bool[Array, "pairs n"]) -> Array:

@@ -5,8 +5,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float32, Int32, Real
 
-from evojax_lab.kernels.division import ratio
-from evojax_lab.kernels.reductions import DIGIT_BITS, FixedPointSum, fixed_point_sum
+from evojax_lab.numerics.division import ratio
+from evojax_lab.numerics.reductions import DIGIT_BITS, FixedPointSum, fixed_point_sum
 
 
 def tally(evaluations: Real[Array, "*population"], population: int) -> Int32[Array, "5"]:

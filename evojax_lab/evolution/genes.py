@@ -9,10 +9,10 @@ import numpy as np
 from jaxtyping import Array, DTypeLike, Float
 
 from evojax_lab.errors import InputError
-from evojax_lab.kernels.hints import computed_once
-from evojax_lab.kernels.reductions import finite_deviation, finite_mean
-from evojax_lab.parts.dtypes import is_key
-from evojax_lab.parts.own import genome_path
+from evojax_lab.numerics.draws import is_key
+from evojax_lab.numerics.hints import computed_once
+from evojax_lab.numerics.reductions import finite_deviation, finite_mean
+from evojax_lab.usercode.values import genome_path
 
 _CACHED_NUMBERS = 2**18  # float32 numbers that a core's second-level cache holds
 _BLOCK_GENES = 128

@@ -7,12 +7,12 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Int32, PRNGKeyArray, PyTree
 
-from evojax_lab.evolution.crossover import NoCrossover, OwnCrossover
-from evojax_lab.evolution.mutation import OwnMutation
+from evojax_lab.evolution.crossover import NoCrossover, UserCrossover
+from evojax_lab.evolution.mutation import UserMutation
 from evojax_lab.evolution.search import Evaluated, Offspring, Search, Searched
 from evojax_lab.evolution.structure import NOBODY, Parents
-from evojax_lab.kernels.draws import substreams
-from evojax_lab.kernels.hints import computed_once
+from evojax_lab.numerics.draws import substreams
+from evojax_lab.numerics.hints import computed_once
 
 GENETIC_SLOTS = ("structure", "selection", "crossover", "mutation")  # which no other search uses
 
@@ -50,14 +50,14 @@ class GeneticSearch(Search):
 
 def _crossed(model: Searched, key: PRNGKeyArray, couples: PyTree) -> PyTree:
     """Cross the first half of some packed genomes with the second. A user's crossover is given them unpacked."""
-    if isinstance(model.crossover, OwnCrossover):
+    if isinstance(model.crossover, UserCrossover):
         return model.pack(model.crossover(key, model.unpack(computed_once(couples)), model.genome_rest))
     return model.cross_packed(key, couples)
 
 
 def _mutated(model: Searched, key: PRNGKeyArray, children: PyTree) -> PyTree:
     """Mutate a population of packed genomes. A user's mutation is given them unpacked."""
-    if isinstance(model.mutation, OwnMutation):
+    if isinstance(model.mutation, UserMutation):
         return model.pack(model.mutation(key, model.unpack(children), model.genome_rest))
     return model.mutate_packed(key, children)
 

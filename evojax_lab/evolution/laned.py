@@ -5,10 +5,10 @@ from typing import Any
 
 import jax
 
+from evojax_lab import lanes
 from evojax_lab.evolution.placement import FusableModel, life_of
 from evojax_lab.evolution.runnable import Batching
-from evojax_lab.kernels import lanes
-from evojax_lab.kernels.cost import cost_of, size_in_bytes
+from evojax_lab.numerics.cost import cost_of, size_in_bytes
 
 _LIFE_SLOTS = frozenset({"task", "network", "learner"})  # where a user's code is part of a life
 # A GPU's fixed batch. So many bytes take about as long to go through as a launch takes, and stay in its cache.
@@ -16,7 +16,7 @@ _BATCH_BYTES, _MOST_AGENTS_IN_A_BATCH = 2**24, 2**16
 
 
 class LanedModel(FusableModel):
-    """A model whose lives can run in any of the forms of `kernels.lanes`."""
+    """A model whose lives can run in any of the forms of `lanes`."""
 
     def portable_form(self, platform: str, agents: int | None = None) -> lanes.Form:
         """Return the form that lives take on this platform unless they are fused, by default for one population."""

@@ -6,8 +6,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Int32, PRNGKeyArray
 
-from evojax_lab.kernels import draws
-from evojax_lab.kernels.hints import computed_once
+from evojax_lab.numerics import draws
+from evojax_lab.numerics.hints import computed_once
 
 # Crossover takes *couples*: an array whose first half is crossed with its second, row by row. Each row gives a child.
 # "halves" takes the selected parents as they come, which suits a rule that draws each one independently.

@@ -8,8 +8,9 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float32, Int32, PRNGKeyArray, Real
 
 from evojax_lab.errors import InputError, unknown
-from evojax_lab.parts.dtypes import is_key
-from evojax_lab.parts.own import Code, shaped, short_name
+from evojax_lab.numerics.draws import is_key
+from evojax_lab.usercode.naming import Code, short_name
+from evojax_lab.usercode.values import shaped
 
 Metrics: TypeAlias = dict[str, Real[Array, "..."]]  # float32, but for the evaluations that `advance` gives
 

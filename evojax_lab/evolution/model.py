@@ -14,35 +14,29 @@ from jaxtyping import Array, ArrayLike, Int32, PRNGKeyArray, UInt32
 
 from evojax_lab.errors import InputError
 from evojax_lab.evolution import evaluations
+from evojax_lab.evolution.breeding_checks import BREEDING_SLOTS, bad_values
+from evojax_lab.evolution.caching import ByStructure, traced_cost
 from evojax_lab.evolution.change import Periodic
 from evojax_lab.evolution.crossover import AnyCrossover, Crossover
 from evojax_lab.evolution.genes import as_rows
 from evojax_lab.evolution.genetic import GENETIC_SLOTS
 from evojax_lab.evolution.metrics import Generation, Metric, Metrics, as_metric, choose_metrics, finite_median
-from evojax_lab.evolution.runnable import (
-    Arrays,
-    ByStructure,
-    Footprint,
-    Probe,
-    Runnable,
-    by_path,
-    from_paths,
-    identified,
-    traced_cost,
-)
+from evojax_lab.evolution.runnable import Footprint, Runnable
 from evojax_lab.evolution.search import Evaluated, Search
 from evojax_lab.evolution.selection import Selection
 from evojax_lab.evolution.strategy import Strategy
 from evojax_lab.evolution.structure import Mixed, Parents, Structure
-from evojax_lab.kernels import draws
-from evojax_lab.kernels.cost import size_in_bytes
-from evojax_lab.kernels.draws import substreams
-from evojax_lab.kernels.hints import computed_once
-from evojax_lab.kernels.jitted import jitted
-from evojax_lab.kernels.reductions import finite_max, finite_mean_as_float32, fittest
-from evojax_lab.parts.own import Code, fixed_keys, scrambled, short_name
-from evojax_lab.parts.part import OwnPart, Part
-from evojax_lab.parts.tracing import Domain
+from evojax_lab.numerics import draws
+from evojax_lab.numerics.cost import size_in_bytes
+from evojax_lab.numerics.draws import substreams
+from evojax_lab.numerics.hints import computed_once
+from evojax_lab.numerics.jitted import jitted
+from evojax_lab.numerics.paths import Arrays, by_path, from_paths
+from evojax_lab.numerics.reductions import finite_max, finite_mean_as_float32, fittest
+from evojax_lab.settings.part import Part, UserPart
+from evojax_lab.settings.tracing import Domain
+from evojax_lab.usercode.naming import Code, short_name
+from evojax_lab.usercode.probes import Probe, fixed_keys, identified, scrambled
 
 
 class State(NamedTuple):
@@ -144,11 +138,11 @@ class Model(Runnable):
         kept = from_paths(self._checkpointed(carried), arrays)
         return carried._replace(**kept | {"genomes": self.pack(kept["genomes"])})
 
-    def idle_settings(self) -> dict[str, str]:
+    def inactive_settings(self) -> dict[str, str]:
         if not isinstance(self.search, Strategy):
-            return super().idle_settings()
+            return super().inactive_settings()
         genetic = (name for name in self.declared() if name.partition(".")[0] in GENETIC_SLOTS)
-        return super().idle_settings() | dict.fromkeys(genetic, "search.kind")
+        return super().inactive_settings() | dict.fromkeys(genetic, "search.kind")
 
     def generic(self, platform: str) -> Any:
         """A metric that reads `generation.model` must find the cell's own counts there, so none is traced."""
@@ -163,6 +157,9 @@ class Model(Runnable):
         if not np.isfinite(rows).all():
             raise InputError(f"{path} holds {rows[~np.isfinite(rows)][0]}: every gene must be finite")
 
+    def breeding_problems(self) -> list[str]:
+        return list(bad_values(self)) if BREEDING_SLOTS & self.probes().keys() else []
+
     def probes(self) -> dict[str, Probe]:
         def of_part(name: str, model: Model) -> Any:
             return getattr(model, name).probe(model)
@@ -170,7 +167,7 @@ class Model(Runnable):
         def of_metric(code: Code, model: Model) -> Any:
             return _own_metric(code, model._example_generation()._replace(model=model))
 
-        parts = {name: part for name in self.slots() if isinstance(part := getattr(self, name), OwnPart)}
+        parts = {name: part for name in self.slots() if isinstance(part := getattr(self, name), UserPart)}
         return {name: Probe(part.code, functools.partial(of_part, name)) for name, part in parts.items()} | {
             code.name: Probe(code, functools.partial(of_metric, code))
             for code in self.metrics

@@ -9,11 +9,12 @@ from jaxtyping import Array, Float, Int32, PRNGKeyArray, UInt32
 
 from evojax_lab.errors import InputError
 from evojax_lab.evolution.genes import common_float
-from evojax_lab.kernels import draws
-from evojax_lab.kernels.draws import substreams
-from evojax_lab.parts.own import fixed_keys, for_users, shaped_like
-from evojax_lab.parts.part import OwnPart, Part
-from evojax_lab.parts.settings import Rate, count, rate
+from evojax_lab.numerics import draws
+from evojax_lab.numerics.draws import substreams
+from evojax_lab.settings.declarations import TracedFloat, count, traced_float
+from evojax_lab.settings.part import Part, UserPart
+from evojax_lab.usercode.probes import fixed_keys
+from evojax_lab.usercode.values import for_users, shaped_like
 
 _BEYOND_ANY_DRAW = 8.0  # standard deviations; a normal draw from 24 random bits lies within 5.5
 
@@ -28,10 +29,10 @@ class WeightMutation(Part):
     kind: ClassVar[str] = "weights"
     prefix: ClassVar[str] = "mutation."
     weights: int | None = count(5, "stated", "Distinct weights that move in each child", low=0, high=10**6)
-    size: Rate = rate(1.0, "stated", "Each moves by U(-size, size)")
+    size: TracedFloat = traced_float(1.0, "stated", "Each moves by U(-size, size)")
 
-    def idle_settings(self) -> dict[str, str]:
-        return self._idle_unless(self.weights != 0, "weights", "size") or self._idle_unless(
+    def inactive_settings(self) -> dict[str, str]:
+        return self._inactive_unless(self.weights != 0, "weights", "size") or self._inactive_unless(
             self.size, "size", "weights"
         )
 
@@ -89,11 +90,13 @@ class GaussianMutation(Part):
     kind: ClassVar[str] = "gaussian"
     prefix: ClassVar[str] = "mutation."
     # These have no `before`: no earlier cell has them, and a user's mutation may have parameters of the same names.
-    sigma: Rate = rate(0.1, "assumed", "Gaussian: the standard deviation of a gene's move")
-    share: Rate = rate(1.0, "assumed", "Gaussian: the chance that a gene moves", high=1)
+    sigma: TracedFloat = traced_float(0.1, "assumed", "Gaussian: the standard deviation of a gene's move")
+    share: TracedFloat = traced_float(1.0, "assumed", "Gaussian: the chance that a gene moves", high=1)
 
-    def idle_settings(self) -> dict[str, str]:
-        return self._idle_unless(self.sigma, "sigma", "share") or self._idle_unless(self.share, "share", "sigma")
+    def inactive_settings(self) -> dict[str, str]:
+        return self._inactive_unless(self.sigma, "sigma", "share") or self._inactive_unless(
+            self.share, "share", "sigma"
+        )
 
     def __call__(
         self, key: PRNGKeyArray, genomes: Float[Array, "population genes"]
@@ -110,7 +113,7 @@ class GaussianMutation(Part):
         return jnp.where(draws.happens(coin, self.share), genomes + steps.astype(genomes.dtype), genomes)
 
 
-class OwnMutation(OwnPart):
+class UserMutation(UserPart):
     """A user's `mutate(key, genome) -> genome`."""
 
     prefix: ClassVar[str] = "mutation."

@@ -11,14 +11,15 @@ import equinox as eqx
 import jax
 import numpy as np
 
+from evojax_lab import lanes
 from evojax_lab.errors import InputError
+from evojax_lab.evolution.caching import ByStructure
 from evojax_lab.evolution.model import Model
-from evojax_lab.evolution.runnable import ByStructure, Footprint
-from evojax_lab.kernels import lanes
-from evojax_lab.kernels.digest import hash_of
-from evojax_lab.kernels.lanes import trial
-from evojax_lab.kernels.once import shared_between_threads
-from evojax_lab.parts.settings import Setting
+from evojax_lab.evolution.runnable import Footprint
+from evojax_lab.lanes import trial
+from evojax_lab.numerics.digest import hash_of
+from evojax_lab.numerics.once import shared_between_threads
+from evojax_lab.settings.declarations import Setting
 
 KERNEL = Setting(str, "auto", "assumed", "Which kernel runs", choices=("auto", "portable", "fused", "vmap"))
 _TRIAL_RATE = 0.1  # of every traced setting, so that a study's own cannot hide a fault or diverge

@@ -1,10 +1,8 @@
 """All that the runner asks of a model."""
 
 import abc
-import dataclasses
-import functools
-from collections.abc import Callable, Hashable, Mapping, Sequence
-from typing import Any, ClassVar, NamedTuple, Self, TypeAlias
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any, ClassVar, NamedTuple, Self
 
 import equinox as eqx
 import jax
@@ -12,16 +10,11 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, PRNGKeyArray
 
-from evojax_lab.errors import InputError
 from evojax_lab.evolution.metrics import Metric, Metrics
-from evojax_lab.kernels.cost import Cost, cost_of
-from evojax_lab.kernels.digest import CALLS_BACK, digest
-from evojax_lab.parts.dtypes import is_key
-from evojax_lab.parts.own import Code, fixed_keys
-from evojax_lab.parts.part import Part
-
-Arrays: TypeAlias = dict[str, Any]  # by path
-_DEFINED_OUTSIDE_NUMPY = 2  # the value of `dtype.isbuiltin` for bfloat16, float8, int4 and the like
+from evojax_lab.numerics.paths import Arrays
+from evojax_lab.settings.part import Part
+from evojax_lab.usercode.naming import Code
+from evojax_lab.usercode.probes import Probe, fixed_keys
 
 
 class Footprint(NamedTuple):
@@ -43,13 +36,6 @@ class Batching(NamedTuple):
 
     fixed: int | None
     always_vmapped: bool = False
-
-
-class Probe(NamedTuple):
-    """A user's code in a model, and the function of that model which shows what the code computes."""
-
-    code: Code
-    outputs: Callable[[Any], Any]
 
 
 class Runnable(Part):
@@ -131,87 +117,17 @@ class Runnable(Part):
     def check_start(self, path: str, rows: np.ndarray) -> None:
         """Raise an `InputError` if replicates cannot start from these values of a stored array."""
 
+    def first_generation(self) -> tuple[Any, Metrics]:
+        """Begin a replicate and run its first generation, with fixed keys. Returns what `advance` does."""
+        birth, life = fixed_keys(2)
+        return self.advance(life, *self.begin(birth, 0), jnp.int32(0), None)
+
+    def breeding_problems(self) -> list[str]:
+        """Describe what is wrong with the values that a user's selection, crossover or mutation gives, if anything."""
+        return []
+
     def stored_shapes(self) -> Arrays:
         return jax.eval_shape(lambda model: model.stored(model.begin(fixed_keys(1)[0], 0)[1]), self)
 
     def metric_shapes(self) -> Arrays:
-        return jax.eval_shape(first_generation, self)[1]
-
-
-class ByStructure:
-    """A model as the key of a cache, where those that differ only in rates count as one."""
-
-    def __init__(self, model: Any) -> None:
-        self.model = model
-        self._structure: object = jax.tree.structure(model)
-
-    def __hash__(self) -> int:
-        return hash(self._structure)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, ByStructure) and self._structure == other._structure
-
-
-def first_generation(model: Runnable) -> tuple[Any, Metrics]:
-    """With fixed keys."""
-    birth, life = fixed_keys(2)
-    return model.advance(life, *model.begin(birth, 0), jnp.int32(0), None)
-
-
-@functools.lru_cache(256)
-def traced_cost(key: ByStructure) -> Cost:
-    """Of beginning a replicate and one generation."""
-    return cost_of(first_generation, key.model)
-
-
-def identified(model: Runnable) -> dict[str, Code]:
-    """By place, the model's code that has no digest yet, with one. An edit then compiles anew, and no edit does not."""
-    if all(isinstance(probe.code.identity, str) for probe in model.probes().values()):
-        return {}
-    return _identified(jax.tree.structure(model))
-
-
-@functools.lru_cache(256)
-def _identified(structure: Any) -> dict[str, Code]:
-    model, found = jax.tree.unflatten(structure, [np.zeros((), np.float32)] * structure.num_leaves), {}
-    for place, (code, outputs) in model.probes().items():
-        try:
-            identity = digest(outputs, model)
-        except Exception:  # the user's fault is explained where the code is checked or run
-            identity = CALLS_BACK
-        # A compiled program keeps the callback that it was traced with, so no later one may share it.
-        found[place] = dataclasses.replace(code, identity=str(code.identity) if CALLS_BACK in identity else identity)
-    return found
-
-
-def by_path(tree: Any, root: str = "") -> Arrays:
-    """A pytree's arrays as NumPy can store them: keys as their words, and exotic floats as float32."""
-
-    def plain(leaf: Any) -> Array:
-        leaf = jnp.asarray(leaf)
-        if is_key(leaf):
-            return jax.random.key_data(leaf)
-        return leaf.astype(jnp.float32 if leaf.dtype.isbuiltin == _DEFINED_OUTSIDE_NUMPY else leaf.dtype)
-
-    return dict(zip(_paths(tree, root), map(plain, jax.tree.leaves(tree)), strict=True))
-
-
-def from_paths(like: Any, arrays: Arrays, root: str = "") -> Any:
-    """The inverse of `by_path`. Leaves that `arrays` lacks stay as they are."""
-
-    def restored(path: str, leaf: Any) -> Any:
-        if path not in arrays:
-            return leaf
-        if is_key(leaf):
-            return jax.random.wrap_key_data(arrays[path], impl=jax.random.key_impl(jnp.zeros((), leaf.dtype)))
-        return arrays[path].astype(leaf.dtype)
-
-    return jax.tree.unflatten(jax.tree.structure(like), map(restored, _paths(like, root), jax.tree.leaves(like)))
-
-
-def _paths(tree: Any, root: str) -> list[str]:
-    inner = (jax.tree_util.keystr(path, simple=True, separator=".") for path, _ in jax.tree.leaves_with_path(tree))
-    paths = [".".join(filter(None, (root, path))) or "state" for path in inner]
-    if len(set(paths)) < len(paths):
-        raise InputError(f"two arrays of the state have the path {max(paths, key=paths.count)}; rename one")
-    return paths
+        return jax.eval_shape(type(self).first_generation, self)[1]

@@ -8,7 +8,7 @@ from jaxtyping import Array, Int32, PRNGKeyArray, PyTree, Real
 from evojax_lab.evolution.crossover import AnyCrossover
 from evojax_lab.evolution.selection import Selection
 from evojax_lab.evolution.structure import Parents, Structure
-from evojax_lab.parts.part import Part
+from evojax_lab.settings.part import Part
 
 
 @runtime_checkable

@@ -10,15 +10,16 @@ from jaxtyping import Array, Int32, PRNGKeyArray, Real
 
 from evojax_lab.errors import InputError
 from evojax_lab.evolution.mating import Mating
-from evojax_lab.kernels import draws
-from evojax_lab.kernels.draws import as_key
-from evojax_lab.kernels.hints import anywhere, branch, computed_apart, computed_once
-from evojax_lab.kernels.reductions import MOST_TERMS, finite_or_lowest, lowest, shares_of_total
-from evojax_lab.parts.dtypes import counts_as_floats
-from evojax_lab.parts.own import check_not_truncated, fixed_keys, scrambled, shaped
-from evojax_lab.parts.part import OwnPart, Part, slot
-from evojax_lab.parts.settings import Rate, Status, count, rate
-from evojax_lab.parts.tracing import Domain
+from evojax_lab.numerics import draws
+from evojax_lab.numerics.draws import as_key
+from evojax_lab.numerics.hints import anywhere, branch, computed_apart, computed_once
+from evojax_lab.numerics.reductions import MOST_TERMS, finite_or_lowest, lowest, shares_of_total
+from evojax_lab.settings.declarations import Status, TracedFloat, count, traced_float
+from evojax_lab.settings.part import Part, UserPart, slot
+from evojax_lab.settings.tracing import Domain
+from evojax_lab.usercode.dtypes import counts_as_floats
+from evojax_lab.usercode.probes import fixed_keys, scrambled
+from evojax_lab.usercode.values import check_not_truncated, shaped
 
 
 class Selection(Part):
@@ -107,7 +108,7 @@ class Ranking(Contest):
     """Linear ranking, with replacement. Tied agents share the chances of their ranks equally."""
 
     kind: ClassVar[str] = "ranking"
-    pressure: Rate = rate(2.0, "assumed", "Ranking: expected offspring of the best agent", low=1, high=2)
+    pressure: TracedFloat = traced_float(2.0, "assumed", "Ranking: expected offspring of the best agent", low=1, high=2)
 
     def winners(
         self,
@@ -206,7 +207,7 @@ class Proportional(Selection):
         return jnp.searchsorted(edges, spins, side="right").astype(jnp.int32)
 
 
-class OwnSelection(OwnPart, Selection):
+class UserSelection(UserPart, Selection):
     """A user's `select(key, fitness, parents) -> indices`, which gives the first parent of each place."""
 
     mating: ClassVar[Mating] = "neighbours"
@@ -227,7 +228,7 @@ class OwnSelection(OwnPart, Selection):
 def selection_slot(default: type[Selection], status: Status) -> Any:
     """Declare a model's `selection`."""
     others = (rule for rule in (Proportional, Ranking, Tournament, Truncation) if rule is not default)
-    return slot(default, *others, own=OwnSelection, status=status, meaning="How parents are chosen")
+    return slot(default, *others, adapter=UserSelection, status=status, meaning="How parents are chosen")
 
 
 def best_first(key: PRNGKeyArray, fitness: Real[Array, " population"]) -> Int32[Array, " population"]:

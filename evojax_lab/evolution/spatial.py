@@ -12,12 +12,12 @@ from evojax_lab.errors import InputError
 from evojax_lab.evolution.mating import Mating, as_couples
 from evojax_lab.evolution.selection import Contest, Selection, best_first
 from evojax_lab.evolution.structure import NOBODY, Mixed, Parents, Structure, in_first_places
-from evojax_lab.kernels import draws
-from evojax_lab.kernels.draws import substreams
-from evojax_lab.kernels.hints import anywhere, branch, computed_once
-from evojax_lab.kernels.reductions import MOST_TERMS, finite_or_lowest
-from evojax_lab.parts.part import slot
-from evojax_lab.parts.settings import Rate, count, rate
+from evojax_lab.numerics import draws
+from evojax_lab.numerics.draws import substreams
+from evojax_lab.numerics.hints import anywhere, branch, computed_once
+from evojax_lab.numerics.reductions import MOST_TERMS, finite_or_lowest
+from evojax_lab.settings.declarations import TracedFloat, count, traced_float
+from evojax_lab.settings.part import slot
 
 
 class Spatial(Structure):
@@ -90,12 +90,12 @@ class Islands(Spatial):
     kind: ClassVar[str] = "islands"
     pool_name: ClassVar[str] = "population / structure.islands"
     islands: int = count(10, "assumed", "Islands: how many, all of one size", low=1, high=MOST_TERMS, before=10)
-    migration: Rate = rate(
+    migration: TracedFloat = traced_float(
         0.01, "assumed", "Islands: chance that a child's parents come from another island", high=1, before=0.01
     )
 
-    def idle_settings(self) -> dict[str, str]:
-        return self._idle_unless(self.islands > 1, "islands", "migration")
+    def inactive_settings(self) -> dict[str, str]:
+        return self._inactive_unless(self.islands > 1, "islands", "migration")
 
     def check_population(self, population: int) -> None:
         if population % self.islands or population < 2 * self.islands:

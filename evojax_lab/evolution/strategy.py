@@ -18,12 +18,13 @@ from evojax_lab.evolution.genes import check_floats, common_float, split_keys
 from evojax_lab.evolution.genetic import GeneticSearch
 from evojax_lab.evolution.search import Evaluated, Offspring, Search, Searched
 from evojax_lab.evolution.structure import NOBODY, Parents
-from evojax_lab.kernels.draws import substreams
-from evojax_lab.kernels.reductions import fittest
-from evojax_lab.parts.dtypes import counts_as_floats
-from evojax_lab.parts.own import Code, fixed_keys, scrambled
-from evojax_lab.parts.part import OwnPart, slot
-from evojax_lab.parts.settings import LARGEST_FLOAT32, Setting, as_it_runs
+from evojax_lab.numerics.draws import substreams
+from evojax_lab.numerics.reductions import fittest
+from evojax_lab.settings.declarations import LARGEST_FLOAT32, Setting, as_it_runs
+from evojax_lab.settings.part import UserPart, slot
+from evojax_lab.usercode.dtypes import counts_as_floats
+from evojax_lab.usercode.naming import Code
+from evojax_lab.usercode.probes import fixed_keys, scrambled
 
 # Two populations and genome lengths. A parameter whose default differs between them is derived from those sizes.
 _SAMPLE_SIZES = ((16, 8), (40, 21))
@@ -52,7 +53,7 @@ class StrategyState(NamedTuple):
     algorithm: PyTree
 
 
-class Strategy(OwnPart, Search):
+class Strategy(UserPart, Search):
     """Runs the algorithm that `factory(population, genome)` returns. Each of evosax's classes is such a factory.
 
     Generation 0 is the model's own first population. An algorithm that keeps a distribution is then centred on the
@@ -145,7 +146,7 @@ class Strategy(OwnPart, Search):
 def search_slot() -> Any:
     """Declare a model's `search`."""
     meaning = "How each generation is made from the last"
-    return slot(GeneticSearch, own=Strategy, status="our control", meaning=meaning, before="genetic")
+    return slot(GeneticSearch, adapter=Strategy, status="our control", meaning=meaning, before="genetic")
 
 
 def _built(code: Code, population: int, genome: PyTree, keywords: Mapping[str, Any]) -> tuple[Algorithm, Any]:

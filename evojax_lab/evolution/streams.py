@@ -5,8 +5,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import ArrayLike, PRNGKeyArray
 
-from evojax_lab.kernels.draws import as_key, substream
-from evojax_lab.parts.settings import Setting
+from evojax_lab.numerics.draws import as_key, substream
+from evojax_lab.settings.declarations import Setting
 
 SEED = Setting(int, 0, "assumed", "Fixes every random draw of the study", 0, 2**32 - 1)
 LAST_STAGE = 2**32 - 1

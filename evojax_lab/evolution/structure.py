@@ -13,7 +13,7 @@ from jaxtyping import Array, Int32, PRNGKeyArray, Real
 from evojax_lab.errors import InputError
 from evojax_lab.evolution.mating import Mating, as_couples, in_places
 from evojax_lab.evolution.selection import Selection
-from evojax_lab.parts.part import Part
+from evojax_lab.settings.part import Part
 
 NOBODY = -1  # in place of an agent's index
 

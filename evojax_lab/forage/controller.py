@@ -9,8 +9,8 @@ import jax.numpy as jnp
 from jax.lax import logistic
 from jaxtyping import Array, Float32, PRNGKeyArray
 
-from evojax_lab.parts.part import Part
-from evojax_lab.parts.settings import choice
+from evojax_lab.settings.declarations import choice
+from evojax_lab.settings.part import Part
 
 INPUTS = 4  # angle, distance, and the two motor outputs fed back
 Signals: TypeAlias = Sequence[Array] | Array  # one array for each unit

@@ -7,8 +7,8 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float32, Int32
 
 from evojax_lab.forage.life import Lifetime, Tally
-from evojax_lab.kernels.division import ratio
-from evojax_lab.kernels.reductions import finite_mean
+from evojax_lab.numerics.division import ratio
+from evojax_lab.numerics.reductions import finite_mean
 
 
 class Foraging(NamedTuple):

@@ -10,35 +10,35 @@ from jaxtyping import Array, ArrayLike
 
 from evojax_lab.forage.controller import Controller, Signals
 from evojax_lab.forage.network import Weights, activations, net_input
-from evojax_lab.kernels.jitted import jitted
-from evojax_lab.parts import settings
-from evojax_lab.parts.part import OwnPart, Part
-from evojax_lab.parts.settings import Rate
-from evojax_lab.parts.tracing import EITHER, Domain
+from evojax_lab.numerics.jitted import jitted
+from evojax_lab.settings import declarations
+from evojax_lab.settings.declarations import TracedFloat
+from evojax_lab.settings.part import Part, UserPart
+from evojax_lab.settings.tracing import EITHER, Domain
 
 _TASK_OUTPUTS = {"none": 0, "predict": 2, "xor": 1}
 
 
-class Learner(Part):
+class LearningRule(Part):
     """One step after each move, to lower half the summed squared error of the task's outputs."""
 
     prefix: ClassVar[str] = "learner."
-    task: str = settings.choice(tuple(_TASK_OUTPUTS), "stated", "What is learned: nothing, the next senses, or XOR")
-    rate: Rate = settings.rate(0.6, "stated", "Learning rate")
-    forget: bool = settings.flag(False, "assumed", "Each life starts from the genes, not from what was learned")
-    cost: Rate = settings.rate(
+    task: str = declarations.choice(tuple(_TASK_OUTPUTS), "stated", "What is learned: nothing, the next senses, or XOR")
+    rate: TracedFloat = declarations.traced_float(0.6, "stated", "Learning rate")
+    forget: bool = declarations.flag(False, "assumed", "Each life starts from the genes, not from what was learned")
+    cost: TracedFloat = declarations.traced_float(
         0.0, "our control", "Fitness lost per unit of the weights' mean absolute change by death"
     )
-    lamarckian: bool = settings.flag(False, "our control", "Children inherit the weights at death")
+    lamarckian: bool = declarations.flag(False, "our control", "Children inherit the weights at death")
 
     @property
     def outputs(self) -> int:
         """How many outputs the task adds to the network."""
         return _TASK_OUTPUTS[self.task]
 
-    def idle_settings(self) -> dict[str, str]:
+    def inactive_settings(self) -> dict[str, str]:
         others = (name.removeprefix(self.prefix) for name in self.settings() if name != "learner.task")
-        return self._idle_unless(self.outputs, "task", "kind", *others)
+        return self._inactive_unless(self.outputs, "task", "kind", *others)
 
     def traceable(self, platform: str) -> dict[str, Domain]:
         # On a GPU, an animat that is known to forget can live its lives side by side.
@@ -69,7 +69,7 @@ class Learner(Part):
     def _changes(self, gradients: Any, memory: Any, weights: Any) -> tuple[Any, Any]: ...
 
 
-class Backprop(Learner):
+class Backprop(LearningRule):
     """Plain online gradient descent (Rumelhart, Hinton & Williams 1986).
 
     >>> from evojax_lab.forage import Network
@@ -116,7 +116,7 @@ class Backprop(Learner):
         return jax.tree.map(lambda gradient: -gradient * self.rate, gradients), memory
 
 
-class OwnOptimiser(OwnPart, Learner):
+class UserOptimiser(UserPart, LearningRule):
     """An optax optimiser, from a factory called with the traced rate. Its state is forgotten with the weights."""
 
     traces_floats: ClassVar[bool] = False  # optax branches on some of them

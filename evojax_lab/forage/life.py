@@ -9,14 +9,14 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float32, Int32, UInt32
 
 from evojax_lab.forage.controller import Controller, as_genome
-from evojax_lab.forage.learning import Learner, xor_lesson
+from evojax_lab.forage.learning import LearningRule, xor_lesson
 from evojax_lab.forage.senses import Senses
 from evojax_lab.forage.world import Scene, World, quarter_turns
-from evojax_lab.kernels import draws
-from evojax_lab.kernels.hints import branch
-from evojax_lab.kernels.jitted import jitted
-from evojax_lab.parts import settings
-from evojax_lab.parts.part import Part
+from evojax_lab.numerics import draws
+from evojax_lab.numerics.hints import branch
+from evojax_lab.numerics.jitted import jitted
+from evojax_lab.settings import declarations
+from evojax_lab.settings.part import Part
 
 
 class Life(Part):
@@ -24,8 +24,8 @@ class Life(Part):
 
     kind: ClassVar[str] = "fixed"
     prefix: ClassVar[str] = "life."
-    count: int = settings.count(20, "stated", "Lives in each world", low=1, high=10_000)
-    moves: int = settings.count(50, "stated", "Moves in a life", low=1, high=15_000)
+    count: int = declarations.count(20, "stated", "Lives in each world", low=1, high=10_000)
+    moves: int = declarations.count(50, "stated", "Moves in a life", low=1, high=15_000)
 
 
 class Lives(NamedTuple):
@@ -84,7 +84,7 @@ class Lifetime(eqx.Module):
 
     world: World
     network: Controller
-    learner: Learner
+    learner: LearningRule
     moves: int = eqx.field(static=True)
     learning: bool = eqx.field(static=True, default=True)  # False gives the innate behaviour
     is_plain: bool = eqx.field(static=True, default=False)  # True keeps replays and metrics off lanes, as "vmap" asks

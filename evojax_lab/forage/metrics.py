@@ -15,10 +15,10 @@ from evojax_lab.forage.life import Lifetime, Lives
 from evojax_lab.forage.population import on_portable_lanes
 from evojax_lab.forage.stimuli import stimulus_metrics
 from evojax_lab.forage.tracing import trace_animat
-from evojax_lab.kernels.division import ratio
-from evojax_lab.kernels.draws import substream
-from evojax_lab.kernels.lanes import mapped
-from evojax_lab.kernels.reductions import correlation, finite_max, finite_mean, fittest
+from evojax_lab.lanes import mapped
+from evojax_lab.numerics.division import ratio
+from evojax_lab.numerics.draws import substream
+from evojax_lab.numerics.reductions import correlation, finite_max, finite_mean, fittest
 
 _PARENTS_STREAM = 2**32 - 2  # beyond the streams of any worlds
 

@@ -10,13 +10,14 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Int32, PRNGKeyArray
 
+from evojax_lab import lanes
 from evojax_lab.errors import InputError
 from evojax_lab.evolution.change import Periodic
 from evojax_lab.evolution.crossover import NoCrossover
 from evojax_lab.evolution.laned import LanedModel
 from evojax_lab.evolution.metrics import Generation, Metric, Metrics
 from evojax_lab.evolution.model import State
-from evojax_lab.evolution.mutation import GaussianMutation, OwnMutation, WeightMutation
+from evojax_lab.evolution.mutation import GaussianMutation, UserMutation, WeightMutation
 from evojax_lab.evolution.runnable import Footprint
 from evojax_lab.evolution.search import Search
 from evojax_lab.evolution.selection import (
@@ -30,19 +31,19 @@ from evojax_lab.evolution.structure import Structure
 from evojax_lab.forage import population
 from evojax_lab.forage.controller import Controller
 from evojax_lab.forage.evaluation import Foraging, summarise
-from evojax_lab.forage.learning import Backprop, Learner, OwnOptimiser
+from evojax_lab.forage.learning import Backprop, LearningRule, UserOptimiser
 from evojax_lab.forage.life import Life, Lifetime, Lives
 from evojax_lab.forage.metrics import METRICS, measure
 from evojax_lab.forage.network import Network
-from evojax_lab.forage.own_network import OwnNetwork
 from evojax_lab.forage.stimuli import SECTORS
+from evojax_lab.forage.user_network import UserNetwork
 from evojax_lab.forage.world import World
-from evojax_lab.kernels import draws, lanes
-from evojax_lab.kernels.draws import as_key, substreams
-from evojax_lab.kernels.jitted import jitted
-from evojax_lab.kernels.reductions import MOST_TERMS
-from evojax_lab.parts.part import slot
-from evojax_lab.parts.settings import count
+from evojax_lab.numerics import draws
+from evojax_lab.numerics.draws import as_key, substreams
+from evojax_lab.numerics.jitted import jitted
+from evojax_lab.numerics.reductions import MOST_TERMS
+from evojax_lab.settings.declarations import count
+from evojax_lab.settings.part import slot
 
 _TRIAL_ANIMATS, _TRIAL_MOVES = 253, 30  # two blocks, one of them not full
 _MOST_MOVES = 2**31 - 1  # in a lifetime, so that no count overflows
@@ -68,14 +69,14 @@ class Forage(LanedModel):
     world: World = slot(World, status="stated", meaning="Where animats live")
     change: Periodic = slot(Periodic, status="our control", meaning="When the worlds change")
     life: Life = slot(Life, status="stated", meaning="How long animats live")
-    network: Controller = slot(Network, own=OwnNetwork, status="stated", meaning="What controls them")
-    learner: Learner = slot(Backprop, own=OwnOptimiser, status="stated", meaning="The learning rule")
+    network: Controller = slot(Network, adapter=UserNetwork, status="stated", meaning="What controls them")
+    learner: LearningRule = slot(Backprop, adapter=UserOptimiser, status="stated", meaning="The learning rule")
     search: Search = search_slot()
     structure: Structure = structure_slot()
     selection: Selection = selection_slot(Truncation, "stated")
     crossover: NoCrossover = eqx.field(default_factory=NoCrossover, init=False, repr=False, static=True)
-    mutation: WeightMutation | GaussianMutation | OwnMutation = slot(
-        WeightMutation, GaussianMutation, own=OwnMutation, status="stated", meaning="How a child mutates"
+    mutation: WeightMutation | GaussianMutation | UserMutation = slot(
+        WeightMutation, GaussianMutation, adapter=UserMutation, status="stated", meaning="How a child mutates"
     )
 
     def __check_init__(self) -> None:

@@ -10,8 +10,8 @@ from jax.lax import logistic
 from jaxtyping import Array, Float32, PRNGKeyArray
 
 from evojax_lab.forage.controller import INPUTS, Controller, Signals
-from evojax_lab.kernels import draws
-from evojax_lab.parts.settings import count, flag
+from evojax_lab.numerics import draws
+from evojax_lab.settings.declarations import count, flag
 
 
 class Weights(NamedTuple):

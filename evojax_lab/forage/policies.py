@@ -11,10 +11,10 @@ from jaxtyping import Array, ArrayLike, Float32, Int32, PRNGKeyArray
 from evojax_lab.forage.life import Life
 from evojax_lab.forage.senses import Senses
 from evojax_lab.forage.world import ADVANCE, LEFT, RIGHT, Scene, World
-from evojax_lab.kernels import draws
-from evojax_lab.kernels.division import ratio
-from evojax_lab.kernels.draws import substreams
-from evojax_lab.parts.settings import Rate
+from evojax_lab.numerics import draws
+from evojax_lab.numerics.division import ratio
+from evojax_lab.numerics.draws import substreams
+from evojax_lab.settings.declarations import TracedFloat
 
 Policy: TypeAlias = Callable[[PRNGKeyArray, Senses], Array]  # elementwise: an action for each animat
 
@@ -29,7 +29,7 @@ class RandomActions(eqx.Module):
 class HandCoded(eqx.Module):
     """Advance when the food is within the arc, edges included. Else turn to it: right, when directly behind."""
 
-    arc: Rate = 40.0  # the whole arc, in degrees
+    arc: TracedFloat = 40.0  # the whole arc, in degrees
 
     def __call__(self, key: PRNGKeyArray, senses: Senses) -> Int32[Array, "..."]:
         within = jnp.minimum(senses.angle, 1 - senses.angle) * 720 <= jnp.asarray(self.arc, jnp.float32)

@@ -9,8 +9,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float32
 
+from evojax_lab import lanes
 from evojax_lab.forage.life import Lifetime, Lives, Mind, Tally
-from evojax_lab.kernels import lanes
 
 _MOVES_PER_TURN = 5  # of XLA's loop on a GPU, each turn of which launches a copy of much of its state
 

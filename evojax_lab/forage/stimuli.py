@@ -6,7 +6,7 @@ from jaxtyping import Array, Bool
 from evojax_lab.evolution.metrics import Metrics
 from evojax_lab.forage.tracing import Trace
 from evojax_lab.forage.world import ADVANCE, LEFT, RIGHT
-from evojax_lab.kernels.division import ratio
+from evojax_lab.numerics.division import ratio
 
 SECTORS = tuple(range(0, 360, 45))  # their centres, in degrees clockwise. No cell lies on an edge.
 

@@ -11,7 +11,7 @@ from evojax_lab.forage.life import Animat, Lifetime, Lives, Mind
 from evojax_lab.forage.policies import Policy
 from evojax_lab.forage.population import lifetimes, on_portable_lanes
 from evojax_lab.forage.world import Scene, World
-from evojax_lab.kernels.draws import as_key, substreams
+from evojax_lab.numerics.draws import as_key, substreams
 
 
 class Trace(NamedTuple):

@@ -11,12 +11,12 @@ from jaxtyping import Array, ArrayLike, Int32, PRNGKeyArray
 
 from evojax_lab.errors import InputError
 from evojax_lab.forage.senses import REACH, OffsetCode, Senses, as_one_number
-from evojax_lab.kernels import draws
-from evojax_lab.kernels.jitted import jitted
-from evojax_lab.kernels.reductions import first_where
-from evojax_lab.parts import settings
-from evojax_lab.parts.part import Part
-from evojax_lab.parts.tracing import Domain
+from evojax_lab.numerics import draws
+from evojax_lab.numerics.jitted import jitted
+from evojax_lab.numerics.reductions import first_where
+from evojax_lab.settings import declarations
+from evojax_lab.settings.part import Part
+from evojax_lab.settings.tracing import Domain
 
 HALT, RIGHT, LEFT, ADVANCE = range(4)  # the two motor bits, first and second
 _FARTHEST = 2**31 - 1  # loses every minimum
@@ -43,11 +43,11 @@ class World(Part):
 
     kind: ClassVar[str] = "grid"
     prefix: ClassVar[str] = "world."
-    side: int = settings.count(10, "stated", "Cells along the starting grid", low=2, high=1024)
-    food: int = settings.count(10, "inferred", "Food items; one cell at least stays empty", low=1, high=2**20)
-    count: int = settings.count(5, "stated", "Worlds, shared by a replicate's animats", low=1, high=10_000)
-    edges: str = settings.choice(("open", "walls", "torus"), "inferred", "What lies past the starting grid")
-    tie: str = settings.choice(
+    side: int = declarations.count(10, "stated", "Cells along the starting grid", low=2, high=1024)
+    food: int = declarations.count(10, "inferred", "Food items; one cell at least stays empty", low=1, high=2**20)
+    count: int = declarations.count(5, "stated", "Worlds, shared by a replicate's animats", low=1, high=10_000)
+    edges: str = declarations.choice(("open", "walls", "torus"), "inferred", "What lies past the starting grid")
+    tie: str = declarations.choice(
         ("greatest_angle", "smallest_angle", "first"), "stated", "Which of equally near foods is sensed"
     )
     reach: int = eqx.field(default=REACH, static=True, kw_only=True, repr=False)  # see `for_lives_of`

@@ -1,30 +1,22 @@
 """The report of one run: its effects, a few figures, and each published claim that it can test."""
 
-import math
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import xarray as xr
 
-from evojax_lab.analysis import description, effects, gallery
 from evojax_lab.analysis.claims import Claim, judge_claims
 from evojax_lab.analysis.curves import Chart, line_count
-from evojax_lab.analysis.gallery import Drawing
-from evojax_lab.analysis.page import Heading, Report, Section
-from evojax_lab.analysis.samples import history_of, own_dims
-from evojax_lab.analysis.verdicts import Outcome
-from evojax_lab.analysis.writer import PageWriter
-from evojax_lab.errors import InputError
-from evojax_lab.models import MODELS
 from evojax_lab.papers import papers_about
-from evojax_lab.parts.own import short_name
+from evojax_lab.reports import description, gallery
+from evojax_lab.reports.gallery import Drawing
+from evojax_lab.reports.page import Report, Section
+from evojax_lab.reports.run_report import heading_of_run, section_of_run
+from evojax_lab.reports.verdicts import JudgedClaim
+from evojax_lab.reports.writer import PageWriter
 from evojax_lab.store.results import open_results
 from evojax_lab.study.given import Named
-from evojax_lab.study.record import StudyRecord
-from evojax_lab.study.stopping import STOPPED_AT
-
-_MOST_FEATURED = 3
 
 
 def report(
@@ -50,8 +42,8 @@ def report(
     folder = out if out.is_dir() else out.parent
     with open_results(out, partial=True) as results:
         study = description.recorded_study(results)
-        heading = _heading(results, study, folder)
-        sections = [_study_section(results, study, heading, metrics, against)]
+        heading = heading_of_run(results, study, folder)
+        sections = [section_of_run(results, study, heading, metrics, against)]
         for paper in papers_about(results):
             if found := first_outcomes(paper.claims, [results]):
                 section = Section(paper.title, outcomes=found, assumptions=list(paper.assumptions))
@@ -60,13 +52,13 @@ def report(
         return PageWriter(folder, quiet).write(heading, sections)
 
 
-def first_outcomes(claims: Iterable[Claim], studies: Sequence[xr.Dataset]) -> list[Outcome]:
+def first_outcomes(claims: Iterable[Claim], studies: Sequence[xr.Dataset]) -> list[JudgedClaim]:
     """Of each claim, in the first study that can test it."""
     found = []
     for claim in claims:
         for results in studies:
             if judgements := judge_claims([claim], results):
-                found += [Outcome(judgement, results.sizes["replicate"]) for judgement in judgements]
+                found += [JudgedClaim(judgement, results.sizes["replicate"]) for judgement in judgements]
                 break
     return found
 
@@ -77,65 +69,3 @@ def paper_drawings(charts: Iterable[Chart], studies: Sequence[xr.Dataset]) -> It
         counts = [line_count(chart, results) for results in studies]
         if max(counts):
             yield gallery.of_chart(chart, studies[counts.index(max(counts))])
-
-
-def _heading(results: xr.Dataset, study: StudyRecord, folder: Path) -> Heading:
-    """A study that has only the name of its base or of its model is named after its folder."""
-    base = description.base_of(study)
-    changes, name = description.changes(results, base), study.name
-    if (base and changes) or name == study.model:
-        tasks = ", ".join(short_name(kind) for kind in study.grid.values_of("task.kind") if kind)
-        unnamed = f"A variant of {name}" if base else tasks or f"A study of {name}"
-        name = unnamed if folder.resolve().name in (name, "") else folder.resolve().name
-    varied = [axis for axis, values in _axes(results, study).items() if len(values) > 1]
-    cells = math.prod(results.sizes[axis] for axis in varied)
-    summary = f"{cells:,} cells, each with " * (cells > 1) + f"{description.sizes(study)}."
-    usual = f"the bundled study {base.name}" if base else f"the defaults of {short_name(study.model)}"
-    title = name + f": the effect{'s' * (len(varied) > 1)} of {_in_prose(varied)}" if varied else name
-    return Heading(title, summary + f" Changed from {usual}:" * bool(changes), changes)
-
-
-def _axes(results: xr.Dataset, study: StudyRecord) -> dict[str, list[object]]:
-    """As the results have them, which may be a saved selection from the study's."""
-    return {axis: results[axis].values.tolist() for axis in study.grid.axes if axis in results.dims}
-
-
-def _in_prose(names: Sequence[str]) -> str:
-    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
-
-
-def _study_section(
-    results: xr.Dataset, study: StudyRecord, heading: Heading, metrics: Sequence[str] | str, against: Named
-) -> tuple[Section, list[Drawing]]:
-    shown = list(gallery.worth_showing(results))
-    featured = _featured(results, study, shown, [metrics] if isinstance(metrics, str) else list(metrics))
-    others = [metric for metric in shown if metric not in featured]
-    control = effects.controls(results, _axes(results, study), against)
-    scalars = [metric for metric in (*featured, *others) if not own_dims(results, metric)]
-    if study.stop and STOPPED_AT in results.data_vars:
-        scalars.insert(1, STOPPED_AT)
-    tables = effects.sweep_tables(results, scalars, control)
-    section = Section(
-        tables[0].caption.partition(":")[0] if tables else "Results",
-        cautions=list(description.cautions(results)),
-        answer=tables[0] if tables else None,
-        tables=[
-            *description.stops_table(results),
-            *tables[1:],
-            description.settings_table([results], heading.changes),
-            *description.arms_table(study),
-        ],
-        notes=[description.origin(results)],
-    )
-    return section, list(gallery.drawings(results, featured, others, control))
-
-
-def _featured(results: xr.Dataset, study: StudyRecord, shown: list[str], asked: list[str]) -> list[str]:
-    if asked == ["all"] or (not asked and len(shown) <= _MOST_FEATURED):
-        return shown
-    for metric in set(asked) - set(shown):
-        history_of(results, metric)  # which refuses an unknown name
-        raise InputError(f"the report has nothing to show of {metric}; choose from {', '.join(shown)}")
-    built_in = MODELS[study.model].known_metrics if study.model in MODELS else ()
-    own = [metric for metric in shown[1:] if metric not in built_in]
-    return list(dict.fromkeys(asked)) or [shown[0], *own][:_MOST_FEATURED]

@@ -7,14 +7,14 @@ from pathlib import Path
 
 import xarray as xr
 
-from evojax_lab.analysis.description import cautions, origin, settings_table
-from evojax_lab.analysis.page import Estimate, Heading, Report, Section, Table
 from evojax_lab.analysis.statistics import mean_interval
-from evojax_lab.analysis.writer import PageWriter
 from evojax_lab.papers import MAIN, PAPERS, williams
 from evojax_lab.papers.paper import Paper
 from evojax_lab.papers.policies import benchmark_policies
 from evojax_lab.papers.reporting import first_outcomes, paper_drawings
+from evojax_lab.reports.description import cautions, origin, settings_table
+from evojax_lab.reports.page import Estimate, Heading, Report, Section, Table
+from evojax_lab.reports.writer import PageWriter
 from evojax_lab.store.folder import Folder
 from evojax_lab.study.files import load
 from evojax_lab.sweep.execution import compiling_ahead

@@ -73,14 +73,14 @@ PAPER = Paper(
                     {
                         "At birth": at(_BIRTH, None, _XOR),
                         "At death": at(_DEATH, None, _XOR),
-                        "Rate 0": at(_BIRTH, None, _RATE_ZERO),
+                        "TracedFloat 0": at(_BIRTH, None, _RATE_ZERO),
                     },
                 ),
                 Panel(
                     "Correlation of XOR error with fitness",
                     {
                         "Learning XOR": at("xor_correlation", None, _XOR),
-                        "Rate 0": at("xor_correlation", None, _RATE_ZERO),
+                        "TracedFloat 0": at("xor_correlation", None, _RATE_ZERO),
                     },
                 ),
             ],

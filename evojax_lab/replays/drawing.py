@@ -15,7 +15,7 @@ from matplotlib.patches import Rectangle
 from matplotlib.ticker import MaxNLocator
 
 from evojax_lab.analysis.layout import literal
-from evojax_lab.parts.settings import Setting
+from evojax_lab.settings.declarations import Setting
 
 _MOST_FRAMES = 200
 _ARROWS = "^>v<"  # by heading

@@ -13,17 +13,19 @@ from evojax_lab.errors import InputError
 from evojax_lab.evolution import init_key, step_key
 from evojax_lab.forage import Forage, HandCoded, Lives, OneWayTurner, RandomActions, Trace, trace_animat, trace_policy
 from evojax_lab.forage.policies import Policy
-from evojax_lab.kernels.draws import substreams
-from evojax_lab.kernels.reductions import fittest
-from evojax_lab.parts.settings import Setting, as_before, whole_number
+from evojax_lab.numerics.draws import substreams
+from evojax_lab.numerics.reductions import fittest
+from evojax_lab.settings.declarations import Setting, as_before, whole_number
 from evojax_lab.store.folder import Folder
 from evojax_lab.store.manifest import Manifest
 from evojax_lab.store.results import final_piece
 from evojax_lab.study.cells import Templates
 from evojax_lab.study.files import Source, load
 from evojax_lab.study.given import Named, flattened
+from evojax_lab.study.probing import code_probes
 from evojax_lab.study.study import Study
-from evojax_lab.sweep import evidence, format_1
+from evojax_lab.sweep import format_1
+from evojax_lab.usercode import evidence
 
 
 def replay(
@@ -114,9 +116,9 @@ def _model_as_run(stored: Manifest, settings: Mapping[str, Any], study: Source |
     if missing := [name for name in own if name not in given.code]:
         raise InputError(f'the study does not have "{missing[0]}", which the run used')
     template = Templates(given)(settings)
-    for key, witness in evidence.witnesses(given, template, stored.code).items():
+    for key, code_probe in code_probes(given, template, stored.code).items():
         if versions := stored.code.get(key):
-            now = witness.testify(versions)
+            now = code_probe.take_evidence(versions)
             # A folder of format 2 has no source to compare, and must still replay.
             has_source = any(version.source for version in versions)
             if evidence.doubt_about(versions, now) if has_source else not evidence.computes_alike(versions, now):

@@ -8,9 +8,9 @@ import jax
 import numpy as np
 
 from evojax_lab.errors import InputError
-from evojax_lab.parts.settings import whole_number
 from evojax_lab.retests.programs import LastGeneration
 from evojax_lab.retests.stored_run import StoredRun
+from evojax_lab.settings.declarations import whole_number
 from evojax_lab.store.genomes import genomes_from
 from evojax_lab.study.files import Source
 from evojax_lab.study.given import Named, flattened

@@ -8,13 +8,13 @@ import numpy as np
 
 from evojax_lab.errors import InputError
 from evojax_lab.evolution import Model
-from evojax_lab.evolution.conformance import problems
-from evojax_lab.evolution.runnable import ByStructure
+from evojax_lab.evolution.caching import ByStructure
 from evojax_lab.retests.stored_run import Populations, StoredRun
 from evojax_lab.study.cells import Templates
 from evojax_lab.study.given import Named, flattened
 from evojax_lab.study.record import ARM, Position, short_hash
 from evojax_lab.study.study import Study, is_of_whole_study
+from evojax_lab.usercode.conformance import problems
 
 
 class TestedCell(NamedTuple):

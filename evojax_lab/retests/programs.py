@@ -9,14 +9,14 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, PRNGKeyArray
 
+from evojax_lab import lanes
 from evojax_lab.evolution import Model, State, init_key, step_key
+from evojax_lab.evolution.caching import ByStructure
 from evojax_lab.evolution.placement import placed, with_kernel
-from evojax_lab.evolution.runnable import ByStructure
-from evojax_lab.kernels import lanes
-from evojax_lab.kernels.cost import cost_of, size_in_bytes
-from evojax_lab.kernels.draws import substream
-from evojax_lab.kernels.once import shared_between_threads
-from evojax_lab.kernels.reductions import fittest
+from evojax_lab.numerics.cost import cost_of, size_in_bytes
+from evojax_lab.numerics.draws import substream
+from evojax_lab.numerics.once import shared_between_threads
+from evojax_lab.numerics.reductions import fittest
 from evojax_lab.retests.scores import Lives
 from evojax_lab.retests.stored_run import Populations
 from evojax_lab.store.genomes import genomes_from, is_of_genomes

@@ -14,19 +14,19 @@ import jax
 import numpy as np
 import xarray as xr
 
-from evojax_lab.evolution.runnable import ByStructure
+from evojax_lab.evolution.caching import ByStructure
 from evojax_lab.evolution.streams import SEED
-from evojax_lab.parts.own import name_of
-from evojax_lab.parts.settings import Setting
+from evojax_lab.progress import COMPILING, Reporter
 from evojax_lab.retests.designs import TestedCell, tested_cells
 from evojax_lab.retests.programs import HeldOutLives, LastGeneration, lives_in_company
 from evojax_lab.retests.scores import FITNESS_IN_RUN, Scores, described
 from evojax_lab.retests.stored_run import Populations, StoredRun
+from evojax_lab.settings.declarations import Setting
 from evojax_lab.store.coordinates import coordinates, dimensions
 from evojax_lab.study.files import Source
 from evojax_lab.study.given import Named, flattened
 from evojax_lab.sweep.pools import LocalPool
-from evojax_lab.sweep.progress import COMPILING, Reporter
+from evojax_lab.usercode.naming import name_of
 
 _ENVIRONMENTS = Setting(int, 100, "assumed", "Held-out environments for each replicate", 1, 10**7)
 _AGENTS = Setting(str, "champion", "assumed", "Who is tested", choices=("champion", "all"))

@@ -9,18 +9,20 @@ import numpy as np
 
 from evojax_lab.errors import InputError
 from evojax_lab.evolution import Model
+from evojax_lab.evolution.caching import ByStructure
 from evojax_lab.evolution.placement import with_kernel
-from evojax_lab.evolution.runnable import ByStructure
 from evojax_lab.models import MODELS
-from evojax_lab.parts.own import Code, short_name
 from evojax_lab.store.folder import Folder
 from evojax_lab.store.genomes import is_of_genomes
 from evojax_lab.study.cells import Template, Templates
 from evojax_lab.study.files import Source, load
+from evojax_lab.study.probing import code_probes
 from evojax_lab.study.record import Position, StudyRecord
 from evojax_lab.study.stored import study_of_record
-from evojax_lab.sweep import evidence, format_1
+from evojax_lab.sweep import format_1
 from evojax_lab.sweep.schedule import stored_shapes
+from evojax_lab.usercode import evidence
+from evojax_lab.usercode.naming import Code, short_name
 
 
 class Populations(NamedTuple):
@@ -64,7 +66,7 @@ class StoredRun:
     def __init__(self, out: str | os.PathLike[str], study: Source | None, accept_code: bool) -> None:
         self.folder, self._accept_code = Folder(out), accept_code
         self.manifest = self.folder.manifest()
-        self._shelf = self.folder.shelf(self.manifest)
+        self._shelf = self.folder.piece_store(self.manifest)
         self._check_model()
         # The agents live without being measured, so a user's metrics need not be importable.
         record = self.manifest.study.model_copy(update={"metrics": ["fitness_mean"], "stop": None})
@@ -126,16 +128,16 @@ class StoredRun:
     def _check_code(self, template: Template) -> None:
         if self._accept_code:
             return
-        for key, witness in evidence.witnesses(self.study, template, self.manifest.code).items():
+        for key, code_probe in code_probes(self.study, template, self.manifest.code).items():
             if versions := self.manifest.code.get(key):
-                doubt = evidence.doubt_about(versions, witness.testify(versions))
+                doubt = evidence.doubt_about(versions, code_probe.take_evidence(versions))
             elif self.manifest.format_version == 1:
                 doubt = "may compute something else (format 1 kept nothing to compare) than it did"
             else:
                 doubt = "has other settings, or uses them otherwise, than it did"
             if doubt:
                 raise InputError(
-                    f"the code of {witness.code.name} {doubt} for the results in {self.folder.path}. "
+                    f"the code of {code_probe.code.name} {doubt} for the results in {self.folder.path}. "
                     "Give the code that ran with study=, or go on despite that with accept_code=True"
                 )
 

@@ -15,8 +15,8 @@ import numpy as np
 from evojax_lab.store import checksum
 from evojax_lab.store.coordinates import coordinates, dimensions
 from evojax_lab.store.manifest import FORMAT_VERSION, Manifest
+from evojax_lab.store.piece_store import PieceStore
 from evojax_lab.store.pieces import STOP_COLUMN, DamagedPieceError, Piece, reading_order
-from evojax_lab.store.shelf import Shelf
 from evojax_lab.study.stopping import STOPPED_AT
 
 _MOST_HELD = 2**25  # bytes
@@ -60,12 +60,12 @@ class ResultsWriter:
                 for position in self._positions[piece.cell]:
                     self._variables[name][*position, rows, *map(slice, values.shape[1:])] = values
 
-    def finish(self, manifest: Manifest, shelf: Shelf, partial: bool = False) -> int:
-        """Add the rest from the shelf, and close the file. Returns how many replicates had a diverged agent.
+    def finish(self, manifest: Manifest, piece_store: PieceStore, partial: bool = False) -> int:
+        """Add the rest from the piece_store, and close the file. Returns how many replicates had a diverged agent.
 
-        `manifest` is the folder's as it is now. If `partial`, what is not yet on the shelf is NaN.
+        `manifest` is the folder's as it is now. If `partial`, what is not yet on the piece_store is NaN.
         """
-        self.add(self._unwritten(shelf, partial))
+        self.add(self._unwritten(piece_store, partial))
         file, study = self._file, manifest.study
         for name, variable in self._variables.items():
             if isinstance(variable, np.ndarray):
@@ -94,23 +94,25 @@ class ResultsWriter:
         is_small = sum(variable.nbytes for variable in stored.values()) <= _MOST_HELD
         return {name: variable[...] if is_small else variable for name, variable in stored.items()}
 
-    def _unwritten(self, shelf: Shelf, partial: bool) -> Iterator[Piece]:
-        runs = [(file, cell, replicates) for cell in shelf.cells for replicates, file in shelf.furthest(cell)]
+    def _unwritten(self, piece_store: PieceStore, partial: bool) -> Iterator[Piece]:
+        runs = [
+            (file, cell, replicates) for cell in piece_store.cells for replicates, file in piece_store.furthest(cell)
+        ]
         for file, cell, replicates in sorted(runs, key=lambda run: reading_order(run[0])):
-            if not partial and (file is None or file.measured < shelf.study.generations):
+            if not partial and (file is None or file.measured < piece_store.study.generations):
                 raise DamagedPieceError(f"a piece of cell {cell} has gone")
             try:
                 if file is not None and not self._is_written[cell][replicates.start : replicates.stop].all():
-                    yield shelf.read(file).part(replicates)
+                    yield piece_store.read(file).part(replicates)
             except DamagedPieceError:
                 if not partial:  # else a run has just replaced it, or will
                     raise
 
 
-def assemble(manifest: Manifest, shelf: Shelf, path: Path, partial: bool = False) -> None:
-    """Write the results from the shelf alone. If `partial`, what is not yet there is NaN."""
+def assemble(manifest: Manifest, piece_store: PieceStore, path: Path, partial: bool = False) -> None:
+    """Write the results from the piece_store alone. If `partial`, what is not yet there is NaN."""
     with ResultsWriter(manifest, path) as writer:
-        writer.finish(manifest, shelf, partial)
+        writer.finish(manifest, piece_store, partial)
 
 
 def _write_skeleton(manifest: Manifest, path: Path) -> None:

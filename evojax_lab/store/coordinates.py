@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from evojax_lab.parts.settings import Value, spell
+from evojax_lab.settings.declarations import SettingValue, spell
 from evojax_lab.study.record import ARM, StudyRecord
 
 
@@ -29,7 +29,7 @@ def coordinates(study: StudyRecord, labels: Mapping[str, Sequence[float]]) -> di
     }
 
 
-def _as_array(values: Sequence[Value]) -> np.ndarray:
+def _as_array(values: Sequence[SettingValue]) -> np.ndarray:
     """Return a setting's values as labels. A tuple becomes text, and an unset value becomes NaN or empty text."""
     labels = [spell(value) if isinstance(value, tuple) else value for value in values]
     blank = "" if any(isinstance(label, str) for label in labels) else np.nan

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
 from evojax_lab.errors import InputError
-from evojax_lab.parts.settings import Value, spell
+from evojax_lab.settings.declarations import SettingValue, spell
 from evojax_lab.store.manifest import Contents, Manifest
 
 Difference: TypeAlias = tuple[str, object, object]
@@ -36,7 +36,9 @@ class Subset(NamedTuple):
             )
 
 
-def check_extends(folder: Path, stored: Manifest, wanted: Contents, running: bool, added: Mapping[str, Value]) -> None:
+def check_extends(
+    folder: Path, stored: Manifest, wanted: Contents, running: bool, added: Mapping[str, SettingValue]
+) -> None:
     """Refuse any change but more replicates, generations, cells or metrics.
 
     Unless another run is at work, what is unfinished may be taken back, as far as the last study that finished.
@@ -92,7 +94,7 @@ def _other_start(stored: Contents, wanted: Contents) -> Difference:
     return "start_from", stored.study.start_from or "random genomes", now
 
 
-def _differences(stored: Contents, wanted: Contents, added: Mapping[str, Value]) -> Iterator[Difference]:
+def _differences(stored: Contents, wanted: Contents, added: Mapping[str, SettingValue]) -> Iterator[Difference]:
     old, new = stored.study, wanted.study
     yield from _other_origin(stored, wanted)
     if old.model != new.model or stored.stage != wanted.stage:

@@ -9,7 +9,7 @@ from evojax_lab.errors import InputError
 from evojax_lab.store import locks, manifest
 from evojax_lab.store.atomic import replacing
 from evojax_lab.store.manifest import Contents, Manifest
-from evojax_lab.store.shelf import Shelf
+from evojax_lab.store.piece_store import PieceStore
 
 RESULTS_FILE = "results.nc"
 _LONGEST_WAITS = {"manifest": 300.0, "results": 1800.0}  # in seconds. A shard's lock is not waited for.
@@ -37,8 +37,8 @@ class Folder:
     def holds_work(self) -> bool:
         return (self.path / RESULTS_FILE).exists() or (self.path / "pieces").exists()
 
-    def shelf(self, contents: Contents) -> Shelf:
-        return Shelf(self.path, contents)
+    def piece_store(self, contents: Contents) -> PieceStore:
+        return PieceStore(self.path, contents)
 
     def lock(self, name: str) -> contextlib.AbstractContextManager[Path]:
         return locks.holding(self.path, name, _LONGEST_WAITS.get(name, 0))
@@ -58,6 +58,6 @@ class Folder:
         with self.lock("manifest"):
             stored = self.manifest()
             manifest.write(self.path, stored.model_copy(update={"finished": contents, "sealed": True}))
-        self.shelf(contents).prune()
+        self.piece_store(contents).prune()
         if stored.finished and stored.finished.suffix != contents.suffix:
-            self.shelf(stored.finished).remove(self.shelf(contents))
+            self.piece_store(stored.finished).remove(self.piece_store(contents))

@@ -5,7 +5,7 @@ from typing import Any
 import jax
 
 from evojax_lab.evolution import Model
-from evojax_lab.evolution.runnable import Arrays, from_paths
+from evojax_lab.numerics.paths import Arrays, from_paths
 
 _ROOT = "genomes"
 

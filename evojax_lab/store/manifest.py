@@ -7,26 +7,13 @@ import numpy as np
 import pydantic
 
 from evojax_lab.evolution.metrics import Metric
-from evojax_lab.kernels.lanes import Form
-from evojax_lab.parts.source import Fingerprint
+from evojax_lab.lanes import Form
 from evojax_lab.store.atomic import replacing
 from evojax_lab.study.record import Position, StudyRecord, short_hash
 from evojax_lab.study.stored import FILE_NAME, FORMAT_VERSION, manifest_data
+from evojax_lab.usercode.evidence import Evidence
 
 Hash = Annotated[str, pydantic.Field(pattern="^[0-9a-f]+$")]  # and so safe as the name of a file
-
-
-class Evidence(pydantic.BaseModel, frozen=True):
-    """What a user's code computes, in one place of one group of cells."""
-
-    name: str
-    digest: str  # of its traced program
-    toolchain: str  # that traced it. Another may trace the same code differently.
-    rates: dict[str, float]  # with which it gave these outputs
-    outputs: list[float]
-    accepted: bool = False  # in place of other code
-    source: Fingerprint | None = None  # which format 2 did not keep
-    files: list[str] = []  # in the folder's `code`, where people can read that source
 
 
 class Contents(pydantic.BaseModel):

@@ -13,7 +13,7 @@ import xarray as xr
 
 from evojax_lab.errors import InputError
 from evojax_lab.evolution import Model
-from evojax_lab.parts.settings import whole_number
+from evojax_lab.settings.declarations import whole_number
 from evojax_lab.store import checksum, manifest
 from evojax_lab.store.assembly import assemble
 from evojax_lab.store.folder import RESULTS_FILE, Folder
@@ -39,7 +39,7 @@ def open_results(out: str | os.PathLike[str], partial: bool = False) -> xr.Datas
         stored = manifest.read(given)
         if stored.format_version > 1 and (stored.finished != stored.contents or not (given / RESULTS_FILE).exists()):
             with tempfile.TemporaryDirectory() as temporary, _spinner("Gathering the unfinished run"):
-                assemble(stored, Folder(given).shelf(stored), Path(temporary, RESULTS_FILE), partial=True)
+                assemble(stored, Folder(given).piece_store(stored), Path(temporary, RESULTS_FILE), partial=True)
                 with open_results(temporary) as results:
                     return results.load()
     path = given / RESULTS_FILE if given.is_dir() else given
@@ -81,7 +81,7 @@ def final_piece(out: str | os.PathLike[str], cell: Named, replicate: int) -> Pie
     stored = folder.manifest()
     replicate = whole_number("replicate", replicate, 0, stored.study.replicates - 1)
     name = stored.cell_at(stored.study.grid.position_of(flattened(cell)))
-    [piece] = folder.shelf(stored).finished_pieces(name, range(replicate, replicate + 1))
+    [piece] = folder.piece_store(stored).finished_pieces(name, range(replicate, replicate + 1))
     return piece
 
 

@@ -12,10 +12,10 @@ def status(path: Path) -> dict[str, str]:
     """Labelled facts. Every piece is read and checked, and nothing is written."""
     folder = Folder(path)
     stored = folder.manifest()
-    study, shelf = stored.study, folder.shelf(stored)
-    generations, total = study.generations, len(shelf.cells) * study.replicates
+    study, piece_store = stored.study, folder.piece_store(stored)
+    generations, total = study.generations, len(piece_store.cells) * study.replicates
     finished = checkpointed = measured = 0
-    for replicates, file in (run for cell in shelf.cells for run in shelf.furthest(cell)):
+    for replicates, file in (run for cell in piece_store.cells for run in piece_store.furthest(cell)):
         if file is not None:
             finished += len(replicates) * (file.measured >= generations)
             checkpointed += len(replicates) * (file.measured < generations)
@@ -23,10 +23,10 @@ def status(path: Path) -> dict[str, str]:
     return {
         "study": f"{study.name} ({study.model}), {generations:,} generations, seed {study.seed}",
         "kernel": stored.kernel,
-        "cells": f"{len(stored.cells):,}, of which {len(shelf.cells):,} distinct",
+        "cells": f"{len(stored.cells):,}, of which {len(piece_store.cells):,} distinct",
         "replicates": f"{finished:,} of {total:,} finished, {checkpointed:,} checkpointed",
         "done": f"{100 * measured // (total * generations)}% of the generations",
-        "damaged pieces": "\n".join(str(error) for _, error in shelf.damaged()) or "none",
+        "damaged pieces": "\n".join(str(error) for _, error in piece_store.damaged()) or "none",
         RESULTS_FILE: _state_of_results(folder, study),
     } | ({"accepted code": ", ".join(stored.accepted_code)} if stored.accepted_code else {})
 

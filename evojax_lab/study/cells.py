@@ -9,11 +9,11 @@ import numpy as np
 
 from evojax_lab.errors import InputError
 from evojax_lab.evolution.runnable import Runnable
-from evojax_lab.parts.own import Code
-from evojax_lab.parts.part import OwnPart
-from evojax_lab.parts.settings import Setting, spell
+from evojax_lab.settings.declarations import Setting, spell
+from evojax_lab.settings.part import UserPart
 from evojax_lab.study.record import Grid, Position, short_hash
 from evojax_lab.study.study import MOST_CELLS, Study
+from evojax_lab.usercode.naming import Code
 
 
 class Template(NamedTuple):
@@ -57,7 +57,7 @@ class Templates:
         key = tuple((name, value == 0 if name in self._traced else value) for name, value in values.items())
         if key not in self._built:
             model = self._study.build(values)
-            idle, settings = model.idle_settings(), model.settings()
+            idle, settings = model.inactive_settings(), model.settings()
             effective = {n: v.name if isinstance(v, Code) else v for n, v in settings.items() if n not in idle}
             self._built[key] = Template(model, effective, _names_of_leaves(model), self._declared_by(model))
         return self._built[key]
@@ -68,7 +68,7 @@ class Templates:
         A study may sweep two classes that give one setting different defaults.
         """
         parts = [model, *(getattr(model, name) for name in model.slots())]
-        own = (part.declared_around(part.code) for part in parts if isinstance(part, OwnPart))
+        own = (part.declared_around(part.code) for part in parts if isinstance(part, UserPart))
         return self._study.declared | {n: s for found in own for n, s in found.items() if s.before is not None}
 
 
@@ -86,7 +86,7 @@ def checked(study: Study) -> Study:
         raise InputError(f"the sweep has {cells:,} cells; the limit is {MOST_CELLS:,}")
     idle, template = _idle_axes(study)
     for name in sorted(idle - study.inherited):
-        cause = template.model.idle_settings().get(name) or name.partition(".")[0] + ".kind"
+        cause = template.model.inactive_settings().get(name) or name.partition(".")[0] + ".kind"
         value = template.model.settings()[cause]
         raise InputError(
             f"{name} is {'swept' if name in study.sweep else 'set by an arm'}, but has no effect in any cell, since "

@@ -7,12 +7,12 @@ import jax
 import numpy as np
 
 from evojax_lab.errors import InputError
-from evojax_lab.evolution.conformance import problems
-from evojax_lab.evolution.runnable import Runnable, first_generation
-from evojax_lab.parts.own import Code, short_name
+from evojax_lab.evolution.runnable import Runnable
 from evojax_lab.study.files import Source, load
 from evojax_lab.study.given import Named, flattened
 from evojax_lab.study.study import Study
+from evojax_lab.usercode.conformance import problems
+from evojax_lab.usercode.naming import Code, short_name
 
 
 def check_part(study: Source, slot: str, part: Any, settings: Named = ()) -> list[str]:
@@ -53,7 +53,7 @@ def check_model(model: Source, settings: Named = ()) -> list[str]:
 
 def _bad_numbers(model: Runnable) -> list[str]:
     found = [fault for name in model.slots() for fault in getattr(model, name).faults_in_use(model)]
-    metrics = jax.device_get(jax.jit(first_generation)(model)[1])
+    metrics = jax.device_get(jax.jit(type(model).first_generation)(model)[1])
     if diverged := int(metrics.get("diverged", 0)):
         found.append(f"{diverged} agents got a NaN or infinite fitness, or a phenotype not all 0 and 1")
     codes = [short_name(metric.name) for metric in model.metrics if isinstance(metric, Code)]

@@ -15,13 +15,13 @@ from typing import Any, Literal, TypeAlias
 
 from evojax_lab.errors import InputError, unknown
 from evojax_lab.models import MODELS
-from evojax_lab.parts.own import Code, short_name
-from evojax_lab.parts.settings import Setting
+from evojax_lab.settings.declarations import Setting
 from evojax_lab.study.bundled import bundled
 from evojax_lab.study.cells import checked
 from evojax_lab.study.given import Named, flattened
 from evojax_lab.study.stored import FILE_NAME, study_in
 from evojax_lab.study.study import Study
+from evojax_lab.usercode.naming import Code, short_name
 
 # A bundled study's name, a study file, a run's folder, a `Study`, or a model: a name, a class or an object.
 Source: TypeAlias = Any

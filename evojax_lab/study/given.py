@@ -4,10 +4,10 @@ from collections.abc import Iterable, Mapping
 from typing import Any, TypeAlias
 
 from evojax_lab.errors import InputError
-from evojax_lab.parts.own import Code, name_of
-from evojax_lab.parts.part import OwnPart, Part, Slot
-from evojax_lab.parts.settings import spell
+from evojax_lab.settings.declarations import spell
+from evojax_lab.settings.part import Part, Slot, UserPart
 from evojax_lab.study.record import Label
+from evojax_lab.usercode.naming import Code, name_of
 
 # Pairs, where a name may come twice; or a mapping, which may nest as a study file's tables do.
 Named: TypeAlias = Mapping[str, Any] | Iterable[tuple[str, Any]]
@@ -80,7 +80,7 @@ class CodeBook:
             given = target if isinstance(target, type) and issubclass(target, Part) else given
         if (part := slot.built_in(given)) is None:
             return {f"{slot.name}.kind": slot.setting.check(f"{slot.name}.kind", self.name(given))}
-        kind = self.name(part.code.target) if isinstance(part, OwnPart) else part.kind
+        kind = self.name(part.code.target) if isinstance(part, UserPart) else part.kind
         return {f"{slot.name}.kind": kind} | ({} if isinstance(given, type) else part.settings())
 
     def code(self, names: Iterable[Any]) -> dict[str, Code]:

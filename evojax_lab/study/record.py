@@ -11,9 +11,9 @@ from typing import Any, TypeAlias
 import pydantic
 
 from evojax_lab.errors import InputError, unknown
-from evojax_lab.parts.own import name_of
-from evojax_lab.parts.settings import LARGEST_FLOAT32, Value, as_it_runs, spell
+from evojax_lab.settings.declarations import LARGEST_FLOAT32, SettingValue, as_it_runs, spell
 from evojax_lab.study.stopping import StopRule
+from evojax_lab.usercode.naming import name_of
 
 ARM = "arm"
 Label: TypeAlias = int | str  # of an arm
@@ -83,9 +83,9 @@ class StudyRecord(pydantic.BaseModel):
     start_from: str | None = None
     stop: StopRule | None = None
     metrics: list[str]
-    settings: dict[str, Value]
-    arms: list[tuple[Label, dict[str, Value]]] = []
-    sweep: dict[str, list[Value]]
+    settings: dict[str, SettingValue]
+    arms: list[tuple[Label, dict[str, SettingValue]]] = []
+    sweep: dict[str, list[SettingValue]]
 
     @property
     def grid(self) -> Grid:

@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Iterable
 
-from evojax_lab.parts.settings import Setting, Value, spell
+from evojax_lab.settings.declarations import Setting, SettingValue, spell
 from evojax_lab.study.cells import without_idle_axes
 from evojax_lab.study.study import RUN_SETTINGS, Study
 
@@ -48,9 +48,9 @@ def _setting_line(study: Study, name: str, setting: Setting) -> str:
     return _line(key, value, comment)
 
 
-def _line(key: str, value: Value, comment: str) -> str:
+def _line(key: str, value: SettingValue, comment: str) -> str:
     return f"{f'{key} = {spell(value)}':<28} # {comment}"
 
 
-def _array(values: Iterable[Value]) -> str:
+def _array(values: Iterable[SettingValue]) -> str:
     return f"[{', '.join(map(spell, values))}]"

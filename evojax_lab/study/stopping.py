@@ -6,8 +6,8 @@ import pydantic
 
 from evojax_lab.errors import InputError, unknown
 from evojax_lab.evolution.metrics import Metric
-from evojax_lab.parts.own import name_of, short_name
-from evojax_lab.parts.settings import LARGEST_FLOAT32, Setting, spell
+from evojax_lab.settings.declarations import LARGEST_FLOAT32, Setting, spell
+from evojax_lab.usercode.naming import name_of, short_name
 
 STOP = "stop"
 STOPPED_AT = "stopped_at"  # the variable of the results that gives each replicate's last generation, or NaN

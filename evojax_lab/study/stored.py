@@ -9,11 +9,11 @@ from typing import Any
 
 from evojax_lab.errors import InputError
 from evojax_lab.models import MODELS
-from evojax_lab.parts.own import Code
-from evojax_lab.parts.settings import as_before
+from evojax_lab.settings.declarations import as_before
 from evojax_lab.study.record import StudyRecord
 from evojax_lab.study.stopping import STOP
 from evojax_lab.study.study import RUN_SETTINGS, Study
+from evojax_lab.usercode.naming import Code
 
 FORMAT_VERSION = 3
 FILE_NAME = "study.json"

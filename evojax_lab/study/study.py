@@ -7,16 +7,16 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 from evojax_lab.errors import InputError, unknown
-from evojax_lab.evolution.own_model import OwnModel
 from evojax_lab.evolution.placement import KERNEL, with_kernel
 from evojax_lab.evolution.runnable import Runnable
 from evojax_lab.evolution.streams import SEED
+from evojax_lab.evolution.user_model import UserModel
 from evojax_lab.models import MODELS
-from evojax_lab.parts.own import Code
-from evojax_lab.parts.settings import Setting, Value, as_it_runs, spell
+from evojax_lab.settings.declarations import Setting, SettingValue, as_it_runs, spell
 from evojax_lab.study.given import CodeBook, Named, as_arms, flattened, is_list
 from evojax_lab.study.record import ARM, Grid, Label, StudyRecord, not_swept, place_of
 from evojax_lab.study.stopping import STOP, StopRule, changed_rule
+from evojax_lab.usercode.naming import Code
 
 MOST_CELLS = 100_000
 GIVEN_GENOMES = "given genomes"  # what a record has as its `start_from`, where that was no folder
@@ -40,14 +40,14 @@ class Study:
 
     name: str
     model_kind: str
-    settings: Mapping[str, Value] = dataclasses.field(default_factory=dict)  # those given; the rest are defaults
-    sweep: Mapping[str, tuple[Value, ...]] = dataclasses.field(default_factory=dict)
+    settings: Mapping[str, SettingValue] = dataclasses.field(default_factory=dict)  # those given; the rest are defaults
+    sweep: Mapping[str, tuple[SettingValue, ...]] = dataclasses.field(default_factory=dict)
     replicates: int = RUN_SETTINGS["replicates"].default  # type: ignore[assignment]
     generations: int = RUN_SETTINGS["generations"].default  # type: ignore[assignment]
     seed: int = 0
     metrics: tuple[str, ...] = ()
     code: Mapping[str, Code] = dataclasses.field(default_factory=dict)  # what each "module:Name" in it names
-    arms: Mapping[Label, Mapping[str, Value]] = dataclasses.field(default_factory=dict)
+    arms: Mapping[Label, Mapping[str, SettingValue]] = dataclasses.field(default_factory=dict)
     record_every: int = 1
     start_from: Any = dataclasses.field(default=None, compare=False)  # a run's folder, or genomes
     inherited: frozenset[str] = frozenset()  # the axes that came with a bundled study
@@ -56,7 +56,7 @@ class Study:
 
     @property
     def model_type(self) -> type[Runnable]:
-        return MODELS.get(self.model_kind, OwnModel)
+        return MODELS.get(self.model_kind, UserModel)
 
     @functools.cached_property
     def grid(self) -> Grid:
@@ -99,7 +99,7 @@ class Study:
         study = self.changed(given)
         model = study.build({**study.settings, **{name: study._implied(name) for name in study.sweep}})
         model = with_kernel(model, self.chosen_kernel(kernel))
-        return model.instance if isinstance(model, OwnModel) else model
+        return model.instance if isinstance(model, UserModel) else model
 
     def chosen_kernel(self, asked: str) -> str:
         """The kernel that is asked for, or for "auto" the study's own."""
@@ -110,7 +110,7 @@ class Study:
         """The model with these checked values."""
         metrics = [self.code.get(name, name) for name in self.metrics]
         if self.model_kind not in MODELS:
-            return OwnModel.around(self.code[self.model_kind], values, metrics=metrics)
+            return UserModel.around(self.code[self.model_kind], values, metrics=metrics)
         kinds = {name: self.code.get(value, value) for name, value in values.items() if name.endswith(".kind")}
         return self.model_type.from_settings({**values, **kinds}, metrics=metrics)
 
@@ -183,7 +183,7 @@ class Study:
     def _of_chosen_parts(self) -> dict[str, list[Setting]]:
         """Each setting, as each of the kinds of part in use declares it."""
         if self.model_kind not in MODELS:
-            declared = OwnModel.declared_around(self.code[self.model_kind])
+            declared = UserModel.declared_around(self.code[self.model_kind])
             for name in declared.keys() & {
                 *_OF_THE_WHOLE_STUDY,
                 ARM,
@@ -256,15 +256,15 @@ class Study:
             metrics=tuple(metric.name if isinstance(metric, Code) else metric for metric in metrics),
         )
 
-    def _value(self, name: str, value: object) -> Value:
+    def _value(self, name: str, value: object) -> SettingValue:
         if name not in self.declared:
             if name.startswith(f"{ARM}."):
                 raise InputError(f"unknown setting {name!r}; an arm's table is [arms.NAME]")
             raise unknown("setting", name, [*self.declared, *_OF_THE_WHOLE_STUDY])
         return self.declared[name].check(name, value)
 
-    def _axis(self, name: str, values: Sequence[Any]) -> tuple[Value, ...]:
-        axis: dict[Value, None] = {}
+    def _axis(self, name: str, values: Sequence[Any]) -> tuple[SettingValue, ...]:
+        axis: dict[SettingValue, None] = {}
         for value in values:
             if (checked := self._value(name, value)) is None:
                 raise InputError(f"the sweep of {name} has None: each value must be {self.declared[name].allowed}")
@@ -273,14 +273,14 @@ class Study:
             axis[checked] = None
         return tuple(axis)
 
-    def _implied(self, name: str) -> Value:
+    def _implied(self, name: str) -> SettingValue:
         axis, default = self.sweep[name], _default(self.declared[name])
         if default not in axis and len(axis) > 1:
             raise not_swept(name, axis)
         return default if default in axis else axis[0]
 
 
-def _default(setting: Setting) -> Value:
+def _default(setting: Setting) -> SettingValue:
     return as_it_runs(setting.default) if setting.traced and setting.default is not None else setting.default
 
 

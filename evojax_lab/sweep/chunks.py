@@ -11,16 +11,15 @@ import numpy as np
 
 from evojax_lab.evolution.placement import Placed, placed
 from evojax_lab.evolution.runnable import Runnable
-from evojax_lab.store.manifest import Evidence
+from evojax_lab.progress import Progress, fitness_in_words
 from evojax_lab.store.pieces import Piece
 from evojax_lab.sweep.device_batch import DeviceBatch
 from evojax_lab.sweep.devices import origin
-from evojax_lab.sweep.evidence import Witness
 from evojax_lab.sweep.history import History
 from evojax_lab.sweep.pairing import EnvironmentCache, Pairing
 from evojax_lab.sweep.programs import Batch, ProgramName, Programs, programs_for
-from evojax_lab.sweep.progress import Progress, fitness_in_words
 from evojax_lab.sweep.stops import Stop, Stopped
+from evojax_lab.usercode.evidence import CodeProbe, Evidence
 
 
 class Order(NamedTuple):
@@ -42,7 +41,7 @@ class Chunk:
     width: int  # of the compiled batch
     seconds: float  # after which it is handed back, finished or not
     record_every: int = 1
-    code: Mapping[str, tuple[Witness, Evidence]] = dataclasses.field(default_factory=dict)  # the user's, by key
+    code: Mapping[str, tuple[CodeProbe, Evidence]] = dataclasses.field(default_factory=dict)  # the user's, by key
     together: int = 1  # replicates that a core takes at a time
     stage: int = 0  # see `step_key`
     pairing: Pairing | None = None  # if other cells have the same costly environments

@@ -14,15 +14,14 @@ from typing import Any, NamedTuple
 import jax
 
 from evojax_lab.errors import InputError
-from evojax_lab.kernels.digest import CALLS_BACK
-from evojax_lab.parts.reach import is_library_file
-from evojax_lab.store.manifest import Evidence
+from evojax_lab.numerics.digest import CALLS_BACK
+from evojax_lab.progress import Progress, Reporter, fitness_in_words
 from evojax_lab.store.pieces import Piece
 from evojax_lab.study.study import Study
 from evojax_lab.sweep.chunks import Chunk, evolve
 from evojax_lab.sweep.devices import Capacity, local_capacity
-from evojax_lab.sweep.evidence import computes_alike
-from evojax_lab.sweep.progress import Progress, Reporter, fitness_in_words
+from evojax_lab.usercode.evidence import Evidence, computes_alike
+from evojax_lab.usercode.reach import is_library_file
 from evojax_lab.version import VERSION
 
 _RESUME = "Finished work is kept: repeat the run to go on"
@@ -41,19 +40,19 @@ class Machine(NamedTuple):
     threads: int
 
 
-Seat = tuple[str, int]  # for one chunk at a time: a worker's address, and the number of its device
+WorkerSlot = tuple[str, int]  # for one chunk at a time: a worker's address, and the number of its device
 
 
-def seats_of(machines: dict[str, Machine]) -> list[Seat]:
+def seats_of(machines: dict[str, Machine]) -> list[WorkerSlot]:
     """One for each thread of a CPU worker. Workers that see the same cards get one each, as far as they go."""
-    seats, taken = [], collections.Counter[tuple[str, str]]()
+    slots, taken = [], collections.Counter[tuple[str, str]]()
     for address, (capacity, cards, threads) in sorted(machines.items()):
         if capacity.platform == "cpu":
-            seats += [(address, 0)] * threads
+            slots += [(address, 0)] * threads
         elif taken[cards] < capacity.workers:
-            seats.append((address, taken[cards]))
+            slots.append((address, taken[cards]))
             taken[cards] += 1
-    return seats
+    return slots
 
 
 class ClusterPool:
@@ -65,7 +64,7 @@ class ClusterPool:
         self._client, self._reporter, self._waiting = client, reporter, False
         self._machines: dict[str, Machine] = {}
         self._failures: dict[str, str] = {}  # why a worker could not start, by its address
-        self._busy: dict[Any, Seat] = {}
+        self._busy: dict[Any, WorkerSlot] = {}
         with self._explained():
             if not client.nthreads():
                 self._say_waiting()
@@ -93,7 +92,7 @@ class ClusterPool:
         return Capacity(name, smallest.platform, len(seats_of(self._machines)), memory)
 
     def submit(self, chunk: Chunk, on_progress: Callable[[Progress], None]) -> Future[list[Piece]]:
-        seat = self._free_seat()
+        slot = self._free_seat()
         outcome: Future[list[Piece]] = Future()
 
         def finish(remote: Any) -> None:
@@ -108,8 +107,8 @@ class ClusterPool:
                     on_progress(Progress(pieces[0].measured - chunk.generation, _latest_fitness(chunk, pieces[0])))
                     outcome.set_result(pieces)
 
-        remote = self._send(seat, _evolve_on, chunk)
-        self._busy[remote] = seat
+        remote = self._send(slot, _evolve_on, chunk)
+        self._busy[remote] = slot
         remote.add_done_callback(finish)
         return outcome
 
@@ -134,19 +133,19 @@ class ClusterPool:
             else:
                 self._machines[address] = answer
 
-    def _free_seat(self) -> Seat:
-        seats = seats_of(self._machines)
-        free = collections.Counter(seats) - collections.Counter(list(self._busy.values()))
-        return next(iter(free), seats[0])
+    def _free_seat(self) -> WorkerSlot:
+        slots = seats_of(self._machines)
+        free = collections.Counter(slots) - collections.Counter(list(self._busy.values()))
+        return next(iter(free), slots[0])
 
-    def _send(self, seat: Seat, function: Callable[..., Any], *args: Any) -> Any:
+    def _send(self, slot: WorkerSlot, function: Callable[..., Any], *args: Any) -> Any:
         """Have a worker call `function(*args, device)`.
 
         The call travels as bytes, which the scheduler passes on without importing what they name.
         """
         from distributed.protocol import pickle
 
-        (address, device), call = seat, pickle.dumps((function, args))
+        (address, device), call = slot, pickle.dumps((function, args))
         with self._explained():
             return self._client.submit(
                 _on_worker, VERSION, call, device, pure=False, workers=[address], allow_other_workers=True
@@ -218,9 +217,9 @@ def _on_worker(version: str, call: bytes, device_number: int) -> Any:
 
 
 def _evolve_on(chunk: Chunk, device: Any) -> list[Piece]:
-    for key, (witness, expected) in chunk.code.items():
-        if (seen := (key, str(witness.code.identity))) not in _checked_code:
-            if not _is_same_code(expected, witness.testify(like=[expected])):
+    for key, (code_probe, expected) in chunk.code.items():
+        if (seen := (key, str(code_probe.code.identity))) not in _checked_code:
+            if not _is_same_code(expected, code_probe.take_evidence(like=[expected])):
                 raise InputError(f'a worker has other code for "{expected.name}"; give it the same, and restart it')
             _checked_code.add(seen)
     return evolve(chunk, device)

@@ -8,7 +8,7 @@ import numpy as np
 
 from evojax_lab.evolution.runnable import Runnable
 from evojax_lab.sweep.pairing import EnvironmentCache
-from evojax_lab.sweep.programs import Block, keep_rows
+from evojax_lab.sweep.programs import BlockResult, keep_rows
 
 if TYPE_CHECKING:
     from evojax_lab.sweep.chunks import Chunk
@@ -41,7 +41,7 @@ class DeviceBatch:
             stored = {path: values[chunk.padded(rows)] for path, values in stored.items()}
             self._carried = programs.restore(self._batch, self._carried, stored)
 
-    def advance(self, first: int) -> tuple[int, dict[str, np.ndarray], Block]:
+    def advance(self, first: int) -> tuple[int, dict[str, np.ndarray], BlockResult]:
         """Run a block of generations that takes about a second. Returns how many, their metrics, and the block."""
         chunk, paces, size = self._chunk, self._programs.seconds_per_generation, len(self.rows)
         pace = paces.get(self._pace_key)

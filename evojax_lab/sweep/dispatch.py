@@ -5,12 +5,12 @@ from concurrent.futures import Future
 from pathlib import Path
 
 from evojax_lab.errors import InputError
+from evojax_lab.progress import Bar, Progress, Reporter
 from evojax_lab.store.assembly import ResultsWriter
 from evojax_lab.store.pieces import Piece
 from evojax_lab.sweep.chunks import Chunk
 from evojax_lab.sweep.kernel_notes import KernelNotes
 from evojax_lab.sweep.pools import Pool
-from evojax_lab.sweep.progress import Bar, Progress, Reporter
 from evojax_lab.sweep.schedule import Schedule, Work
 from evojax_lab.sweep.sizing import fitted
 
@@ -102,7 +102,7 @@ class Dispatcher:
         self._reporter.warn(f"the device ran out of memory; going on in chunks of {size}")
 
     def _save(self, chunk: Chunk, pieces: list[Piece]) -> None:
-        self._schedule.plan.shelf.save(pieces, self._scratch, chunk.begun)
+        self._schedule.plan.piece_store.save(pieces, self._scratch, chunk.begun)
 
     def _save_running(self) -> None:
         done, _ = concurrent.futures.wait(self._running, self._pool.wind_down())

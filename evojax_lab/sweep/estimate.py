@@ -13,9 +13,9 @@ from evojax_lab.store.folder import Folder
 from evojax_lab.store.pieces import DamagedPieceError
 from evojax_lab.study.study import Study
 from evojax_lab.sweep import host, sizing
-from evojax_lab.sweep.adoption import Adoption
 from evojax_lab.sweep.devices import in_bytes, local_capacity
 from evojax_lab.sweep.execution import Options, planned
+from evojax_lab.sweep.folder_check import FolderCheck
 from evojax_lab.sweep.schedule import Schedule
 from evojax_lab.sweep.timing import time_chunk
 
@@ -28,10 +28,10 @@ def estimate(study: Study, out: Path, options: Options) -> dict[str, str]:
         out = out / uuid.uuid4().hex  # a place on the same disk that holds nothing
     shard, plan = options.shard, planned(study, Folder(out))
     capacity = sizing.fitted(local_capacity(), plan)
-    adoption = Adoption(plan, shard, options.kernel, options.accept_code)
-    if adoption.subset:
+    folder_check = FolderCheck(plan, shard, options.kernel, options.accept_code)
+    if folder_check.subset:
         return {"replicates to run": f"0, since this is a part of the larger study in {out}"}
-    schedule = Schedule(plan, shard, capacity, options.chunk, adoption)
+    schedule = Schedule(plan, shard, capacity, options.chunk, folder_check)
     groups = sorted(schedule.sizes, key=lambda group: group.footprint.operations)
     spread = np.unique(np.linspace(0, len(groups) - 1, min(len(groups), _GROUPS_TIMED)).round()).astype(int)
     try:

@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 from evojax_lab.errors import InputError
 from evojax_lab.evolution.placement import KERNEL, placed
 from evojax_lab.evolution.runnable import Runnable
-from evojax_lab.parts.settings import Setting, whole_number
+from evojax_lab.progress import Reporter
+from evojax_lab.settings.declarations import Setting, whole_number
 from evojax_lab.store.assembly import ResultsWriter
 from evojax_lab.store.atomic import replacing
 from evojax_lab.store.extension import Subset
@@ -17,14 +18,13 @@ from evojax_lab.store.folder import RESULTS_FILE, Folder
 from evojax_lab.store.pieces import DamagedPieceError
 from evojax_lab.study.study import Study
 from evojax_lab.sweep import sizing
-from evojax_lab.sweep.adoption import Adoption
 from evojax_lab.sweep.cluster import ClusterPool
 from evojax_lab.sweep.devices import unused_card_warning
 from evojax_lab.sweep.dispatch import Dispatcher
+from evojax_lab.sweep.folder_check import FolderCheck
 from evojax_lab.sweep.plan import Plan, Shard
 from evojax_lab.sweep.pools import LocalPool, Pool
 from evojax_lab.sweep.programs import PROGRAMS_KEPT
-from evojax_lab.sweep.progress import Reporter
 from evojax_lab.sweep.schedule import Schedule
 
 _MOST_REPAIRS = 3
@@ -82,18 +82,18 @@ def execute(
     """Compute what the folder lacks of this shard of the study, and write `results.nc` if nothing is then missing."""
     plan, shard = planned(study, folder), options.shard
     identify_code = keeps or client is not None
-    adoption = Adoption(plan, shard, options.kernel, options.accept_code, identify_code, options.overwrite)
-    if adoption.subset:
+    folder_check = FolderCheck(plan, shard, options.kernel, options.accept_code, identify_code, options.overwrite)
+    if folder_check.subset:
         reporter.note(f"{study.name}: this is a part of the larger study in {folder.path}, which stays as it is")
-        return Executed(True, adoption.subset)
+        return Executed(True, folder_check.subset)
     pool: Pool = LocalPool() if client is None else ClusterPool(client, study, reporter)
     try:
         capacity = sizing.fitted(pool.capacity(), plan)
         if options.kernel == "fused":
-            schedule = Schedule(plan, shard, capacity, options.chunk, adoption)
+            schedule = Schedule(plan, shard, capacity, options.chunk, folder_check)
             for group in plan.groups if options.overwrite else schedule.sizes:
                 pool.call(_check_kernel, schedule.model_of(group, group.cells[0]))
-        with adoption.at_work() as scratch:
+        with folder_check.at_work() as scratch:
             cells = len(plan.contents.cells)
             sizes = f"{cells:,} cells x {study.replicates:,} replicates x {study.generations:,} generations"
             reporter.note(f"{study.name}: {sizes}, on {capacity.name}")
@@ -101,8 +101,8 @@ def execute(
                 reporter.warn(warning)
             for _ in range(_MOST_REPAIRS):
                 try:
-                    with ResultsWriter(adoption.manifest, scratch / RESULTS_FILE) as results:
-                        schedule = Schedule(plan, shard, capacity, options.chunk, adoption)
+                    with ResultsWriter(folder_check.manifest, scratch / RESULTS_FILE) as results:
+                        schedule = Schedule(plan, shard, capacity, options.chunk, folder_check)
                         # Of several shards only the last writes the results, and none knows that it will be that.
                         Dispatcher(schedule, pool, scratch, reporter, results if shard.total == 1 else None).run()
                         if not plan.is_finished():
@@ -111,7 +111,7 @@ def execute(
                         _publish(plan, results, reporter)
                         return Executed(True)
                 except DamagedPieceError:
-                    for file, error in plan.shelf.damaged():
+                    for file, error in plan.piece_store.damaged():
                         reporter.warn(f"{error}; it will be computed again")
                         file.path.unlink(missing_ok=True)
             raise OSError(f"the pieces in {folder.path} are damaged again each time they are computed")
@@ -130,9 +130,9 @@ def compiling_ahead(runs: Iterable[tuple[Study, Folder]]) -> Iterator[None]:
         schedules = []
         for study, folder in runs:
             plan = planned(study, folder)
-            adoption = Adoption(plan, Shard(), "auto", accept_code=False)
-            if not adoption.subset:
-                schedules.append(Schedule(plan, Shard(), sizing.fitted(pool.capacity(), plan), None, adoption))
+            folder_check = FolderCheck(plan, Shard(), "auto", accept_code=False)
+            if not folder_check.subset:
+                schedules.append(Schedule(plan, Shard(), sizing.fitted(pool.capacity(), plan), None, folder_check))
         coming = (chunk for schedule in schedules for chunk in schedule.coming())
         for chunk in itertools.islice(coming, PROGRAMS_KEPT):
             pool.expect(chunk)
@@ -150,7 +150,7 @@ def _publish(plan: Plan, results: ResultsWriter, reporter: Reporter) -> None:
     with folder.lock("results") as scratch:
         if (stored := folder.manifest()).contents != plan.contents:
             raise InputError(f"another run has extended the study in {folder.path}; that run will write the results")
-        diverged = results.finish(stored, plan.shelf)
+        diverged = results.finish(stored, plan.piece_store)
         with replacing(folder.path / RESULTS_FILE, scratch) as temporary:
             results.path.replace(temporary)
         folder.mark_finished(plan.contents)

@@ -9,12 +9,12 @@ import numpy as np
 
 from evojax_lab.errors import InputError
 from evojax_lab.evolution.metrics import Metric
-from evojax_lab.parts.own import short_name
-from evojax_lab.parts.settings import as_before
+from evojax_lab.settings.declarations import as_before
 from evojax_lab.store.manifest import Contents, Manifest
 from evojax_lab.store.pieces import DamagedPieceError, Piece
 from evojax_lab.study.record import StudyRecord, short_hash
 from evojax_lab.sweep.plan import Plan
+from evojax_lab.usercode.naming import short_name
 
 
 def model_version(stored: Contents) -> int:
@@ -43,7 +43,7 @@ def converted(stored: Manifest, plan: Plan, accept_code: bool) -> Manifest:
 
 def copy_pieces(stored: Manifest, today: Manifest, plan: Plan, scratch: Path) -> None:
     """To their new names. The old ones stay until the new manifest is written, so this can be stopped and repeated."""
-    old, new = plan.folder.shelf(stored), plan.folder.shelf(today)
+    old, new = plan.folder.piece_store(stored), plan.folder.piece_store(today)
     for name, cell in dict(zip(stored.cells, today.cells, strict=True)).items():
         for file in old.files(name):
             with contextlib.suppress(DamagedPieceError):  # and so computed again

@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Mapping
 
 from evojax_lab.evolution.placement import kernel_in_words
+from evojax_lab.progress import Reporter
 from evojax_lab.sweep.plan import Group
-from evojax_lab.sweep.progress import Reporter
 from evojax_lab.sweep.schedule import Schedule
 
 

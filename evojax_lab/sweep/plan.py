@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 import jax
 
 from evojax_lab.errors import InputError
-from evojax_lab.evolution.conformance import problems
+from evojax_lab.evolution.caching import ByStructure
 from evojax_lab.evolution.metrics import Metric
 from evojax_lab.evolution.placement import with_kernel
-from evojax_lab.evolution.runnable import ByStructure, Footprint, Runnable
+from evojax_lab.evolution.runnable import Footprint, Runnable
 from evojax_lab.store.folder import Folder
 from evojax_lab.store.manifest import Contents
 from evojax_lab.store.pieces import PieceFile
@@ -21,6 +21,7 @@ from evojax_lab.study.record import Position, short_hash
 from evojax_lab.study.study import Study
 from evojax_lab.sweep.starts import Starts
 from evojax_lab.sweep.stops import Stop
+from evojax_lab.usercode.conformance import problems
 
 
 class Shard(NamedTuple):
@@ -109,7 +110,7 @@ class Plan:
             starts=self.starts.names,
             stage=self.starts.stage,
         )
-        self.shelf = folder.shelf(self.contents)
+        self.piece_store = folder.piece_store(self.contents)
 
     def name_of(self, values: Mapping[str, Any]) -> str:
         """A hash of the settings that identify a cell, whether or not they are at today's defaults."""
@@ -122,7 +123,7 @@ class Plan:
     def unfinished(self, group: Group, shard: Shard) -> Iterator[Unfinished]:
         """What this shard has yet to finish in a group."""
         for cell in group.cells:
-            runs = self.shelf.furthest(cell.name, shard.share(cell.number, self.study.replicates))
+            runs = self.piece_store.furthest(cell.name, shard.share(cell.number, self.study.replicates))
             yield from (left for run in runs if (left := Unfinished(cell, *run)).measured < self.study.generations)
 
     def generations_left(self, group: Group, shard: Shard) -> int:
@@ -132,7 +133,7 @@ class Plan:
         )
 
     def is_finished(self) -> bool:
-        self.shelf.look_again()
+        self.piece_store.look_again()
         return not any(any(self.unfinished(group, Shard())) for group in self.groups)
 
     def disk_bytes(self) -> int:

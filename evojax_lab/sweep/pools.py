@@ -8,12 +8,12 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 
 import jax
 
+from evojax_lab.progress import COMPILING, Progress
 from evojax_lab.store.pieces import Piece
 from evojax_lab.sweep import host
 from evojax_lab.sweep.chunks import Chunk, compile_ahead, evolve
 from evojax_lab.sweep.devices import Capacity, local_capacity
 from evojax_lab.sweep.pairing import EnvironmentCache
-from evojax_lab.sweep.progress import COMPILING, Progress
 
 _GRACE_SECONDS = 7.0  # within the 10 that container runtimes allow, and Slurm's 30
 _MOST_COMPILERS = 16

@@ -13,9 +13,10 @@ from jaxtyping import Array, ArrayLike
 
 from evojax_lab.evolution import init_key, step_key
 from evojax_lab.evolution.metrics import Metrics
-from evojax_lab.evolution.runnable import Arrays, Batching, Runnable
-from evojax_lab.kernels.compiler_options import WIDEST_VECTORS, accepted
-from evojax_lab.kernels.once import shared_between_threads
+from evojax_lab.evolution.runnable import Batching, Runnable
+from evojax_lab.numerics.compiler_options import WIDEST_VECTORS, accepted
+from evojax_lab.numerics.once import shared_between_threads
+from evojax_lab.numerics.paths import Arrays
 from evojax_lab.sweep.mapping import in_any_replicate, map_at_once, map_in_turns
 from evojax_lab.sweep.metric_rows import MetricRows, Rows
 from evojax_lab.sweep.stops import Stop
@@ -52,7 +53,7 @@ class Batch(NamedTuple):
         return eqx.combine(rates, self.counts)
 
 
-class Block(NamedTuple):
+class BlockResult(NamedTuple):
     """The outcome of some generations."""
 
     carried: Any  # after them
@@ -130,14 +131,14 @@ class Programs:
             lambda rates, *state: batch.model(rates).restored(*state), batch.live, batch.rates, carried, stored
         )
 
-    def _advance(self, batch: Batch, fixed: Any, carried: Any, first: Array, count: Array) -> Block:
+    def _advance(self, batch: Batch, fixed: Any, carried: Any, first: Array, count: Array) -> BlockResult:
         """Run generations `first` to `first + count - 1`. On a GPU, each iteration of this loop waits for the host.
 
         Under a stop rule, the replicates that are side by side end early once all of them have stopped. What follows a
         replicate's stop in its metrics, and what it then carries, mean nothing.
         """
 
-        def advance(rates: Runnable, replicate: Array, fixed: Any, carried: Any) -> Block:
+        def advance(rates: Runnable, replicate: Array, fixed: Any, carried: Any) -> BlockResult:
             model = batch.model(rates)
 
             @jax.jit
@@ -168,7 +169,7 @@ class Programs:
                     unless_stopped,
                     _StoppingLoop(jnp.int32(0), jnp.bool(True), *start),
                 )
-            return Block(after, model.stored(after), model.stored(before), history.by_name(rows))
+            return BlockResult(after, model.stored(after), model.stored(before), history.by_name(rows))
 
         return self._map(advance, batch.live, batch.rates, batch.replicates, fixed, carried)
 

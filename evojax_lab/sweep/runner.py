@@ -7,12 +7,12 @@ from typing import Any, overload
 import xarray as xr
 
 from evojax_lab.errors import InputError
+from evojax_lab.progress import Reporter
 from evojax_lab.store.folder import Folder
 from evojax_lab.store.results import open_results
 from evojax_lab.store.subsets import read_subset
 from evojax_lab.study.files import Source, load
 from evojax_lab.sweep.execution import Options, execute
-from evojax_lab.sweep.progress import Reporter
 
 
 @overload

@@ -8,12 +8,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from evojax_lab.errors import InputError
+from evojax_lab.evolution.caching import ByStructure
 from evojax_lab.evolution.placement import with_kernel
-from evojax_lab.evolution.runnable import ByStructure, Runnable
+from evojax_lab.evolution.runnable import Runnable
 from evojax_lab.store.pieces import Piece, reading_order
-from evojax_lab.sweep.adoption import Adoption
 from evojax_lab.sweep.chunks import Chunk, Order
 from evojax_lab.sweep.devices import Capacity
+from evojax_lab.sweep.folder_check import FolderCheck
 from evojax_lab.sweep.pairing import Pairing
 from evojax_lab.sweep.plan import Cell, Group, Plan, Shard, Unfinished
 from evojax_lab.sweep.sizing import ChunkSize, chunk_size
@@ -37,10 +38,12 @@ class Schedule:
     one block of replicates in all the cells that have the same costly environments.
     """
 
-    def __init__(self, plan: Plan, shard: Shard, capacity: Capacity, chunk: int | None, adoption: Adoption) -> None:
-        self.plan, self.shard, self.kernel, self._code = plan, shard, adoption.manifest.kernel, adoption.code
-        self._forms = adoption.forms if capacity.platform == "cpu" else {}
-        plan.shelf.look_again()
+    def __init__(
+        self, plan: Plan, shard: Shard, capacity: Capacity, chunk: int | None, folder_check: FolderCheck
+    ) -> None:
+        self.plan, self.shard, self.kernel, self._code = plan, shard, folder_check.manifest.kernel, folder_check.code
+        self._forms = folder_check.forms if capacity.platform == "cpu" else {}
+        plan.piece_store.look_again()
         left = {group: sum(len(run.replicates) for run in plan.unfinished(group, shard)) for group in plan.groups}
         work = {group: replicates * group.footprint.operations for group, replicates in left.items() if replicates}
         total = sum(work.values())
@@ -70,7 +73,7 @@ class Schedule:
 
     def restart(self) -> None:
         """Look afresh at what the folder lacks. No chunk may be running."""
-        self.plan.shelf.look_again()
+        self.plan.piece_store.look_again()
         self._pairings = self._paired_groups()
         self._waiting = self._series()
         self._open: list[Iterator[tuple[Group, Chunk]]] = []
@@ -188,7 +191,7 @@ class Schedule:
         for left in sorted(unfinished, key=lambda left: (left.generation, reading_order(left.begun))):
             cell, model = left.cell, self.model_of(group, left.cell)
             if left.begun and left.generation:
-                piece = _fitting(self.plan.shelf.read(left.begun), model, self.plan.shelf.folder)
+                piece = _fitting(self.plan.piece_store.read(left.begun), model, self.plan.piece_store.folder)
                 yield Order(cell.name, model, left.replicates, piece)
             elif cell.start:
                 for some, state in self.plan.starts.blocks(cell.start, left.replicates):

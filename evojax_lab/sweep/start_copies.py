@@ -9,8 +9,8 @@ from typing import Any
 
 from evojax_lab.errors import InputError
 from evojax_lab.store.manifest import Contents
+from evojax_lab.store.piece_store import PieceStore
 from evojax_lab.store.pieces import Piece
-from evojax_lab.store.shelf import Shelf
 from evojax_lab.study.record import StudyRecord
 from evojax_lab.sweep.start_sources import StateSource, StoredStates
 
@@ -22,7 +22,7 @@ class StartCopies:
 
     def __init__(self, folder: Path, study: StudyRecord) -> None:
         one_generation = study.model_copy(update={"generations": 1, "record_every": 1})
-        self._shelf = Shelf(folder / "starts", Contents(model_version=0, study=one_generation, cells=[]))
+        self._shelf = PieceStore(folder / "starts", Contents(model_version=0, study=one_generation, cells=[]))
         self._verdicts: dict[tuple[str, int], bool | None] = {}
 
     def states(self, name: str) -> StoredStates:

@@ -10,13 +10,13 @@ import jax
 import numpy as np
 
 from evojax_lab.errors import InputError
-from evojax_lab.evolution.runnable import Arrays, by_path
+from evojax_lab.numerics.paths import Arrays, by_path
 from evojax_lab.store.manifest import Manifest
-from evojax_lab.store.shelf import Shelf
+from evojax_lab.store.piece_store import PieceStore
 from evojax_lab.study.record import ARM
 
 # Some replicates, and by path an array with a row for each of them.
-Block: TypeAlias = tuple[range, dict[str, np.ndarray]]
+BlockResult: TypeAlias = tuple[range, dict[str, np.ndarray]]
 
 _BLOCK_BYTES = 2**22
 
@@ -28,19 +28,19 @@ class StateSource(Protocol):
     def replicates(self) -> int:
         """How many replicates it has states for."""
 
-    def blocks(self, replicates: range) -> Iterator[Block]:
+    def blocks(self, replicates: range) -> Iterator[BlockResult]:
         """Read the states of these replicates, in order."""
 
 
 class StoredStates(NamedTuple):
     """The last states of one cell of a finished run."""
 
-    shelf: Shelf
+    piece_store: PieceStore
     cell: str
     replicates: int
 
-    def blocks(self, replicates: range) -> Iterator[Block]:
-        return ((piece.replicates, piece.state) for piece in self.shelf.finished_pieces(self.cell, replicates))
+    def blocks(self, replicates: range) -> Iterator[BlockResult]:
+        return ((piece.replicates, piece.state) for piece in self.piece_store.finished_pieces(self.cell, replicates))
 
 
 class GivenStates(NamedTuple):
@@ -78,7 +78,7 @@ class GivenStates(NamedTuple):
             arrays = {path: np.broadcast_to(one, (replicates, *one.shape)) for path, one in arrays.items()}
         return GivenStates(arrays, min([replicates, *map(len, arrays.values())]))
 
-    def blocks(self, replicates: range) -> Iterator[Block]:
+    def blocks(self, replicates: range) -> Iterator[BlockResult]:
         length = max(1, _BLOCK_BYTES // (1 + sum(rows[:1].nbytes for rows in self.arrays.values())))
         for first in range(0, len(replicates), length):
             some = replicates[first : first + length]
@@ -88,16 +88,16 @@ class GivenStates(NamedTuple):
 class SourceRun:
     """A stored run that a study starts from. It finds the cell that each of the study's cells starts from."""
 
-    def __init__(self, manifest: Manifest, shelf: Shelf) -> None:
-        self.manifest, self.shelf, self._grid = manifest, shelf, manifest.study.grid
+    def __init__(self, manifest: Manifest, piece_store: PieceStore) -> None:
+        self.manifest, self.piece_store, self._grid = manifest, piece_store, manifest.study.grid
         self._swept = [name for name, axis in self._grid.sweep.items() if len(axis) > 1]
         self._set_by_arms = list(self._grid.along_arms())
         self._index = functools.cache(self._cells_by_values)
 
     def cell_for(self, values: Mapping[str, Any], arm: str | None) -> str:
         """The name of the cell that has these values along the run's axes, and this arm or else the same settings."""
-        if len(self.shelf.cells) == 1:
-            return self.shelf.cells[0]
+        if len(self.piece_store.cells) == 1:
+            return self.piece_store.cells[0]
         of_arm = [ARM] if arm in self._grid.arms or not self._set_by_arms else self._set_by_arms
         names = (*self._swept, *of_arm) if self._grid.arms else tuple(self._swept)
         cells = self._index(names).get(tuple(values.get(name) for name in names), [])

@@ -11,14 +11,15 @@ import numpy as np
 
 from evojax_lab.errors import InputError
 from evojax_lab.evolution import Model
-from evojax_lab.evolution.runnable import Arrays, Runnable
+from evojax_lab.evolution.runnable import Runnable
 from evojax_lab.evolution.streams import LAST_STAGE
+from evojax_lab.numerics.paths import Arrays
 from evojax_lab.store.folder import Folder
 from evojax_lab.store.manifest import FILE_NAME, Manifest
 from evojax_lab.study.record import ARM, Position, short_hash
 from evojax_lab.study.study import GIVEN_GENOMES, Study
 from evojax_lab.sweep.start_copies import StartCopies
-from evojax_lab.sweep.start_sources import Block, GivenStates, SourceRun, StateSource, StoredStates, check_paths
+from evojax_lab.sweep.start_sources import BlockResult, GivenStates, SourceRun, StateSource, StoredStates, check_paths
 
 
 class _Fitted(NamedTuple):
@@ -32,7 +33,7 @@ class _Fitted(NamedTuple):
     def replicates(self) -> int:
         return self.source.replicates
 
-    def blocks(self, replicates: range) -> Iterator[Block]:
+    def blocks(self, replicates: range) -> Iterator[BlockResult]:
         for some, arrays in self.source.blocks(replicates):
             arrays = {path: rows for path, rows in arrays.items() if path.startswith(_root(self.model))}
             check_paths(arrays, self.wanted)
@@ -97,7 +98,7 @@ class Starts:
         self.names[key] = self._found[found]
         return self.names[key]
 
-    def blocks(self, name: str, replicates: range) -> Iterator[Block]:
+    def blocks(self, name: str, replicates: range) -> Iterator[BlockResult]:
         """Read these replicates' states from the start of this name."""
         return self._sources[name].blocks(replicates)
 
@@ -117,7 +118,7 @@ class Starts:
             raise InputError(f"start_from = {source.path}: a run cannot start from itself; use another folder")
         if (source.path / FILE_NAME).exists():
             manifest = source.manifest()
-            self._run, self.stage = SourceRun(manifest, source.shelf(manifest)), manifest.stage % LAST_STAGE + 1
+            self._run, self.stage = SourceRun(manifest, source.piece_store(manifest)), manifest.stage % LAST_STAGE + 1
             return
         stored = self._folder.begun()
         if not (
@@ -148,7 +149,7 @@ class Starts:
 
     def _source(self, cell: str, model: Runnable, wanted: Arrays) -> StateSource:
         if self._run:
-            return StoredStates(self._run.shelf, cell, self._run.manifest.study.replicates)
+            return StoredStates(self._run.piece_store, cell, self._run.manifest.study.replicates)
         if self._copied:
             return self._copies.states(cell)
         return GivenStates.of(self._study.start_from, _root(model), wanted, self._study.replicates)

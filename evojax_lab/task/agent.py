@@ -11,15 +11,16 @@ import jax.numpy as jnp
 from jaxtyping import PRNGKeyArray
 
 from evojax_lab.errors import InputError
-from evojax_lab.evolution.constants import closed_over_tracers
 from evojax_lab.evolution.genes import split_keys
 from evojax_lab.evolution.metrics import as_metric
-from evojax_lab.evolution.runnable import by_path
-from evojax_lab.kernels.draws import substreams
-from evojax_lab.kernels.hints import branch
-from evojax_lab.parts.dtypes import lossless_dtype
-from evojax_lab.parts.own import check_not_truncated, fixed_keys, genome_path, shaped
-from evojax_lab.parts.part import OwnPart
+from evojax_lab.numerics.draws import substreams
+from evojax_lab.numerics.hints import branch
+from evojax_lab.numerics.paths import by_path
+from evojax_lab.settings.part import UserPart
+from evojax_lab.usercode.constants import closed_over_tracers
+from evojax_lab.usercode.dtypes import lossless_dtype
+from evojax_lab.usercode.probes import fixed_keys
+from evojax_lab.usercode.values import check_not_truncated, genome_path, shaped
 
 
 class Outcome(NamedTuple):
@@ -41,7 +42,7 @@ class Outcome(NamedTuple):
     measures: Mapping[str, Any] = {}
 
 
-class OwnTask(OwnPart):
+class UserTask(UserPart):
     """Its methods take and give only arrays. The rest of a pytree, such as an activation function, is put back.
 
     Attributes:
@@ -119,7 +120,7 @@ class OwnTask(OwnPart):
     def returns_learned(self) -> bool:
         found = []
 
-        def live(task: OwnTask) -> None:
+        def live(task: UserTask) -> None:
             key = fixed_keys(1)[0]
             result = task._users_life(key, task._whole_lane(key), task._whole_environment(key))
             found.append(isinstance(result, Outcome) and result.learned is not None)
@@ -151,7 +152,7 @@ class OwnTask(OwnPart):
     def outcome_shapes(self) -> Outcome:
         """The shapes and dtypes of one agent's outcome, in one round."""
 
-        def live(task: OwnTask) -> Outcome:
+        def live(task: UserTask) -> Outcome:
             key = fixed_keys(1)[0]
             outcome = task.live(key, task._lane_genes(key), task.environment(key))
             return jax.tree.map(lambda rows: rows[0], outcome) if task.lives_in_groups else outcome

@@ -8,11 +8,11 @@ from jaxtyping import Array, Int32, PRNGKeyArray, PyTree, Real
 
 from evojax_lab.evolution.selection import best_first
 from evojax_lab.evolution.structure import Mixed, Structure
-from evojax_lab.kernels import draws
-from evojax_lab.kernels.draws import substream, substreams
-from evojax_lab.kernels.reductions import MOST_TERMS, finite_or_lowest
-from evojax_lab.parts.part import Part
-from evojax_lab.parts.settings import count
+from evojax_lab.numerics import draws
+from evojax_lab.numerics.draws import substream, substreams
+from evojax_lab.numerics.reductions import MOST_TERMS, finite_or_lowest
+from evojax_lab.settings.declarations import count
+from evojax_lab.settings.part import Part
 
 
 class Culture(Part):

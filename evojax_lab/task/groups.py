@@ -8,15 +8,15 @@ import jax.numpy as jnp
 from jaxtyping import Array, Int32, PRNGKeyArray, PyTree
 
 from evojax_lab.evolution.structure import Structure
-from evojax_lab.kernels import draws
-from evojax_lab.kernels.division import ratio
-from evojax_lab.kernels.draws import substream, substreams
-from evojax_lab.kernels.hints import computed_once
-from evojax_lab.kernels.reductions import MOST_TERMS
-from evojax_lab.parts.dtypes import counts_as_floats
-from evojax_lab.parts.part import Part
-from evojax_lab.parts.settings import count
+from evojax_lab.numerics import draws
+from evojax_lab.numerics.division import ratio
+from evojax_lab.numerics.draws import substream, substreams
+from evojax_lab.numerics.hints import computed_once
+from evojax_lab.numerics.reductions import MOST_TERMS
+from evojax_lab.settings.declarations import count
+from evojax_lab.settings.part import Part
 from evojax_lab.task.agent import Outcome
+from evojax_lab.usercode.dtypes import counts_as_floats
 
 # Lets every group live once. It takes a key, the genes and the teachers as [groups, members, ...], and whether this is
 # the first round. Its outcome has the same two leading axes.

@@ -9,15 +9,17 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import PRNGKeyArray
 
+from evojax_lab import lanes
 from evojax_lab.errors import InputError, unknown
+from evojax_lab.evolution.caching import ByStructure, traced_cost
 from evojax_lab.evolution.change import Periodic
-from evojax_lab.evolution.crossover import AnyCrossover, NoCrossover, OnePointCrossover, OwnCrossover, UniformCrossover
+from evojax_lab.evolution.crossover import AnyCrossover, NoCrossover, OnePointCrossover, UniformCrossover, UserCrossover
 from evojax_lab.evolution.genes import as_rows, check_floats, diversity, from_rows, split_keys
 from evojax_lab.evolution.laned import LanedModel
 from evojax_lab.evolution.metrics import COMMON_METRICS, Generation, Metric, Metrics, choose_metrics
 from evojax_lab.evolution.model import State
-from evojax_lab.evolution.mutation import GaussianMutation, OwnMutation, WeightMutation
-from evojax_lab.evolution.runnable import ByStructure, Footprint, traced_cost
+from evojax_lab.evolution.mutation import GaussianMutation, UserMutation, WeightMutation
+from evojax_lab.evolution.runnable import Footprint
 from evojax_lab.evolution.search import Search
 from evojax_lab.evolution.selection import (
     Ranking,
@@ -27,24 +29,21 @@ from evojax_lab.evolution.selection import (
 from evojax_lab.evolution.spatial import structure_slot
 from evojax_lab.evolution.strategy import search_slot
 from evojax_lab.evolution.structure import Mixed, Structure
-from evojax_lab.kernels import draws, lanes
-from evojax_lab.kernels.cost import size_in_bytes
-from evojax_lab.kernels.draws import substreams
-from evojax_lab.kernels.hints import computed_once
-from evojax_lab.kernels.jitted import jitted
-from evojax_lab.kernels.reductions import (
-    MOST_TERMS,
-    finite_mean_as_float32,
-    fittest,
-    mean_without_nan,
-)
-from evojax_lab.parts.dtypes import counts_as_floats
-from evojax_lab.parts.own import Code, fixed_keys, for_users, short_name
-from evojax_lab.parts.part import Part, slot
-from evojax_lab.parts.settings import Setting, count, flag
-from evojax_lab.task.agent import Outcome, OwnTask
+from evojax_lab.numerics import draws
+from evojax_lab.numerics.cost import size_in_bytes
+from evojax_lab.numerics.draws import substreams
+from evojax_lab.numerics.hints import computed_once
+from evojax_lab.numerics.jitted import jitted
+from evojax_lab.numerics.reductions import MOST_TERMS, finite_mean_as_float32, fittest, mean_without_nan
+from evojax_lab.settings.declarations import Setting, count, flag
+from evojax_lab.settings.part import Part, slot
+from evojax_lab.task.agent import Outcome, UserTask
 from evojax_lab.task.culture import Culture
 from evojax_lab.task.groups import Groups
+from evojax_lab.usercode.dtypes import counts_as_floats
+from evojax_lab.usercode.naming import Code, short_name
+from evojax_lab.usercode.probes import fixed_keys
+from evojax_lab.usercode.values import for_users
 
 _TRIAL_LANES = 253  # two blocks, one of them not full
 _MOST_TRIAL_AGENTS = 2**14  # so that large groups take fewer lanes
@@ -88,7 +87,7 @@ class Task(LanedModel):
     }
 
     population: int = count(100, "assumed", "Agents in a generation", low=2, high=MOST_TERMS)
-    task: OwnTask = slot(own=OwnTask, status="your own", meaning="One agent's genome and life")
+    task: UserTask = slot(adapter=UserTask, status="your own", meaning="One agent's genome and life")
     change: Periodic = slot(Periodic, status="our control", meaning="When the environment changes")
     learner: Inheritance = slot(Inheritance, status="assumed", meaning="Agents learn as their task says")
     culture: Culture = slot(Culture, status="assumed", meaning="Who teaches")
@@ -100,12 +99,12 @@ class Task(LanedModel):
         UniformCrossover,
         OnePointCrossover,
         NoCrossover,
-        own=OwnCrossover,
+        adapter=UserCrossover,
         status="assumed",
         meaning="How a pair is crossed",
     )
-    mutation: WeightMutation | GaussianMutation | OwnMutation = slot(
-        _FewGenes, GaussianMutation, own=OwnMutation, status="assumed", meaning="How a child mutates"
+    mutation: WeightMutation | GaussianMutation | UserMutation = slot(
+        _FewGenes, GaussianMutation, adapter=UserMutation, status="assumed", meaning="How a child mutates"
     )
 
     def __check_init__(self) -> None:
@@ -154,12 +153,12 @@ class Task(LanedModel):
     def agents_per_lane(self) -> int:
         return self.group.size if self.task.lives_in_groups else 1
 
-    def idle_settings(self) -> dict[str, str]:
+    def inactive_settings(self) -> dict[str, str]:
         idle = {} if self.task.has("environment") else {"change.every": "task.kind"}
         if not self.task.lives_in_groups:
             idle |= dict.fromkeys(["group.kind", *self.group.settings()], "task.kind")
         inherits = self.culture.teachers or _returns_learned(ByStructure(self.task))
-        return super().idle_settings() | idle | ({} if inherits else {"learner.lamarckian": "task.kind"})
+        return super().inactive_settings() | idle | ({} if inherits else {"learner.lamarckian": "task.kind"})
 
     def coordinates(self) -> dict[str, Sequence[float]]:
         measures = self.task.outcome_shapes.measures.items()
@@ -190,7 +189,7 @@ class Task(LanedModel):
         return lanes.trace_life(self._life(state.environment, state.generation > 0), (keys, *rows))[0]
 
     def trial(self, form: lanes.Form) -> Any:
-        task = OwnTask.around(self.task.code, {f"task.{name.lower()}": value for name, value in self.task.sizes})
+        task = UserTask.around(self.task.code, {f"task.{name.lower()}": value for name, value in self.task.sizes})
         model, (birth, place, life) = dataclasses.replace(self, task=task), fixed_keys(3)
         agents = min(_TRIAL_LANES, max(2, _MOST_TRIAL_AGENTS // self.agents_per_lane)) * self.agents_per_lane
         genomes, environment = jax.vmap(task.genome)(substreams(birth, agents)), task.environment(place)

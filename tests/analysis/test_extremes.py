@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import evojax_lab as lab
-from evojax_lab.analysis import gallery
 from evojax_lab.analysis.extremes import readable_view
+from evojax_lab.reports import gallery
 from tests.analysis.invented import invented
 
 SWEEP = {"learner.guesses": [0, 10], "mutation.rate": [0.01, 0.1]}

@@ -5,8 +5,8 @@ from matplotlib.figure import Figure
 
 import evojax_lab as lab
 from evojax_lab.analysis.curves import Chart, Panel, draw
-from evojax_lab.analysis.gallery import drawings
 from evojax_lab.analysis.samples import at
+from evojax_lab.reports.gallery import drawings
 from tests.analysis.invented import invented
 
 GUESSES = "learner.guesses"

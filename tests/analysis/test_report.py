@@ -8,10 +8,10 @@ import pytest
 import xarray as xr
 
 import evojax_lab as lab
-from evojax_lab.analysis.page import Image, Picture
 from evojax_lab.analysis.statistics import Interval
-from evojax_lab.analysis.writer import PageWriter
 from evojax_lab.cli.tables import print_report
+from evojax_lab.reports.page import Image, Picture
+from evojax_lab.reports.writer import PageWriter
 from tests.analysis.invented import METRICS, invented
 from tests.support import ROOT
 

@@ -7,8 +7,8 @@ import xarray as xr
 
 from evojax_lab.analysis.claims import Check, Claim, Rule
 from evojax_lab.analysis.samples import at
-from evojax_lab.analysis.verdicts import grids
 from evojax_lab.papers.reporting import first_outcomes
+from evojax_lab.reports.verdicts import grids
 
 NOISE = scipy.stats.zscore(np.arange(6.0), ddof=1)
 

@@ -8,8 +8,8 @@ import pytest
 
 import evojax_lab as lab
 from evojax_lab.evolution.placement import with_kernel
-from evojax_lab.kernels.lanes import mosaic, trial
-from evojax_lab.kernels.lanes.mapping import without_fallback
+from evojax_lab.lanes import mosaic, trial
+from evojax_lab.lanes.mapping import without_fallback
 from tests.reference import threads
 from tests.support import SMALL_BITS, interpreted, keys, with_mosaic
 

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from benchmarks.users_parts import guess
+from evojax_lab import lanes
 from evojax_lab.bits import NK, PLASTIC, BiasedGuessing, Bits, Guessing, HillClimbing
 from evojax_lab.evolution.placement import with_kernel
-from evojax_lab.kernels import lanes
 from tests.reference import bits as reference
 from tests.support import assert_share, keys
 

@@ -4,7 +4,7 @@ import pytest
 
 from evojax_lab.bits import PLASTIC, BiasedGuessing, Bits, Guessing, Needle
 from evojax_lab.bits.metrics import diversity_metrics
-from evojax_lab.kernels.bitsets import to_words
+from evojax_lab.numerics.bitsets import to_words
 from tests.reference import bits as reference
 
 KEY = jax.random.key(0)

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import evojax_lab as lab
-from evojax_lab.kernels.draws import substreams
+from evojax_lab.numerics.draws import substreams
 from tests.support import SMALL_BITS, SMALL_FORAGE, assert_same_results
 
 KEY = jax.random.key(0)

@@ -9,7 +9,7 @@ import pytest
 import evojax_lab as lab
 from evojax_lab.evolution import genes
 from evojax_lab.evolution.metrics import finite_median
-from evojax_lab.kernels.reductions import finite_deviation, finite_mean
+from evojax_lab.numerics.reductions import finite_deviation, finite_mean
 from tests.own_models import Network
 from tests.support import SMALL_BITS, SMALL_FORAGE, SMALL_TASK, keys, slow_except
 

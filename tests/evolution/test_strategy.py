@@ -11,7 +11,7 @@ import pytest
 from evosax.algorithms import SNES, DifferentialEvolution, Open_ES, algorithms
 
 import evojax_lab as lab
-from evojax_lab.kernels.draws import substream, substreams
+from evojax_lab.numerics.draws import substream, substreams
 from tests import own_models
 from tests.support import SMALL_FORAGE, compilations, keys, slow_except
 

@@ -8,11 +8,11 @@ import pytest
 import evojax_lab as lab
 from evojax_lab.evolution import placement
 from evojax_lab.evolution.placement import with_kernel
-from evojax_lab.kernels.lanes import mosaic, trial
-from evojax_lab.kernels.lanes.mapping import without_fallback
-from evojax_lab.kernels.lanes.program import Loop
+from evojax_lab.lanes import mosaic, trial
+from evojax_lab.lanes.mapping import without_fallback
+from evojax_lab.lanes.program import Loop
 from tests import own_models, own_parts
-from tests.kernels.mapping import assert_as_plain_jax, program_of
+from tests.lanes.mapping import assert_as_plain_jax, program_of
 from tests.support import SMALL_FORAGE, interpreted, keys, slow_except, with_mosaic
 
 pytestmark = with_mosaic

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from evojax_lab.forage import Animat, Backprop, Forage, Life, Network, World, population, trace_animat
-from evojax_lab.kernels.lanes import mapped
+from evojax_lab.lanes import mapped
 from tests.reference import forage as reference
 from tests.support import slow_except
 

@@ -11,7 +11,7 @@ from evojax_lab.evolution import Generation
 from evojax_lab.forage import Animat, Forage, trace_animat
 from evojax_lab.forage.metrics import measure
 from evojax_lab.forage.stimuli import is_appropriate
-from evojax_lab.kernels.draws import substreams
+from evojax_lab.numerics.draws import substreams
 from tests.reference import forage as reference
 from tests.support import SMALL_FORAGE, assert_share
 

@@ -4,10 +4,10 @@ import jax
 import jax.numpy as jnp
 from jax.experimental import pallas as pl
 
-from evojax_lab.kernels.lanes.threads import Block, Memory
+from evojax_lab.lanes.threads import Memory, ThreadBlock
 
 
-class PlainBlock(Block):
+class PlainBlock(ThreadBlock):
     def __init__(self, lanes):
         self.lanes = lanes
 

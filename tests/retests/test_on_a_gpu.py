@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 import evojax_lab as lab
+from evojax_lab.evolution.caching import ByStructure
 from evojax_lab.evolution.placement import with_kernel
-from evojax_lab.evolution.runnable import ByStructure
 from evojax_lab.retests import programs
 from evojax_lab.retests.stored_run import Populations
 from evojax_lab.sweep.chunks import Chunk, Order

@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 
 import evojax_lab as lab
-from evojax_lab.kernels.draws import substream
+from evojax_lab.numerics.draws import substream
 from evojax_lab.retests import programs, retesting
 from tests.own_models import Drift, Homing, Network, Sphere
 from tests.support import SMALL_BITS, SMALL_FORAGE, SMALL_TASK, assert_same_results, slow_except

@@ -20,7 +20,7 @@ def unbundled():
 
 
 def shelf_of(out):
-    return Folder(out).shelf(Folder(out).manifest())
+    return Folder(out).piece_store(Folder(out).manifest())
 
 
 def shortened(results):

@@ -9,10 +9,10 @@ import pytest
 
 import evojax_lab as lab
 from evojax_lab.evolution import placement
-from evojax_lab.kernels.lanes import trial
+from evojax_lab.lanes import trial
 from evojax_lab.store.folder import Folder
 from evojax_lab.sweep import chunks, devices, pools, sizing
-from evojax_lab.sweep.adoption import Adoption
+from evojax_lab.sweep.folder_check import FolderCheck
 from evojax_lab.sweep.plan import Plan, Shard
 from evojax_lab.sweep.schedule import Schedule
 from tests import own_models, own_parts
@@ -146,7 +146,7 @@ def test_a_card_need_not_state_its_memory(monkeypatch, stats, memory):
 def chunk_sizes(tmp_path, cards, memory, **changes):
     plan = Plan(lab.load("forage-learning", **changes), Folder(tmp_path))
     schedule = Schedule(
-        plan, Shard(), devices.Capacity("", "gpu", cards, memory), None, Adoption(plan, Shard(), "auto", False)
+        plan, Shard(), devices.Capacity("", "gpu", cards, memory), None, FolderCheck(plan, Shard(), "auto", False)
     )
     sizes = {group: [] for group in plan.groups}
     while work := schedule.take([]):

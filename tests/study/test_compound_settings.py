@@ -10,10 +10,10 @@ import jax.numpy as jnp
 import pytest
 
 import evojax_lab as lab
-from evojax_lab.parts.own import Code
 from evojax_lab.store.folder import Folder
 from evojax_lab.study.show import as_toml
 from evojax_lab.sweep.plan import Plan
+from evojax_lab.usercode.naming import Code
 from tests.support import assert_same_results
 
 

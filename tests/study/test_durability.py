@@ -13,7 +13,7 @@ import pytest
 import evojax_lab as lab
 from evojax_lab.bits import Bits
 from evojax_lab.store.folder import Folder
-from evojax_lab.store.shelf import Shelf
+from evojax_lab.store.piece_store import PieceStore
 from evojax_lab.store.status import status
 from evojax_lab.sweep import chunks, devices, schedule
 from tests.support import SMALL_BITS, SMALL_FORAGE, SMALL_TASK, assert_same_results
@@ -68,14 +68,14 @@ def test_any_other_change_is_refused_and_touches_nothing(finished, changes, diff
 def test_an_unfinished_extension_can_be_taken_back(finished, bits_results, monkeypatch):
     population = lab.final_population(finished, {"mutation.rate": 0.5})
     monkeypatch.setattr(schedule, "CHECKPOINT_SECONDS", 0)
-    save = Shelf.save
+    save = PieceStore.save
 
     def save_and_stop(*args, **options):
         save(*args, **options)
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
-        patch.setattr(Shelf, "save", save_and_stop)
+        patch.setattr(PieceStore, "save", save_and_stop)
         patch.setattr("evojax_lab.sweep.dispatch.Dispatcher._save_running", lambda self: None)
         with pytest.raises(KeyboardInterrupt):
             lab.run(SMALL_BITS, generations=30, out=finished, quiet=True)

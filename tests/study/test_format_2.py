@@ -9,10 +9,10 @@ import numpy as np
 import pytest
 
 import evojax_lab as lab
-from evojax_lab.parts import settings
+from evojax_lab.settings import declarations
 from evojax_lab.store.folder import Folder
 from evojax_lab.store.status import status
-from evojax_lab.sweep.adoption import Adoption
+from evojax_lab.sweep.folder_check import FolderCheck
 from evojax_lab.sweep.plan import Plan, Shard
 from tests.study.format_2_studies import STUDIES
 from tests.support import ROOT, slow_except
@@ -58,21 +58,21 @@ def test_it_extends_to_the_numbers_of_a_fresh_run(name, work):
 @pytest.mark.parametrize("name", ["task", "counts", "model"])
 def test_a_users_code_is_still_traced_as_it_was(name):
     """If a change to a probe fails this, every such folder would need --accept-code."""
-    adoption = Adoption(Plan(STUDIES[name], Folder(name)), Shard(), "auto", accept_code=False)
-    assert adoption.manifest.code.keys() == Folder(name).manifest().code.keys()
+    folder_check = FolderCheck(Plan(STUDIES[name], Folder(name)), Shard(), "auto", accept_code=False)
+    assert folder_check.manifest.code.keys() == Folder(name).manifest().code.keys()
 
 
 def test_a_setting_that_is_added_leaves_folders_as_they_are(monkeypatch):
     class Later(lab.task.Culture):
-        patience: settings.Rate = settings.rate(0.1, "assumed", "Added since", before=0.1)
-        school: bool = settings.flag(False, "assumed", "Added since", before=False)
+        patience: declarations.TracedFloat = declarations.traced_float(0.1, "assumed", "Added since", before=0.1)
+        school: bool = declarations.flag(False, "assumed", "Added since", before=False)
 
     Later.__module__ = lab.task.Culture.__module__
     monkeypatch.setitem(lab.task.Task.slots()["culture"].kinds, "best", Later)
 
     def adopted(**changes):
         plan = Plan(lab.load(STUDIES["task"], **changes), Folder("task"))
-        return Adoption(plan, Shard(), "auto", accept_code=not TRACES_ALIKE).manifest
+        return FolderCheck(plan, Shard(), "auto", accept_code=not TRACES_ALIKE).manifest
 
     stored, swept = Folder("task").manifest(), adopted(sweep={"culture.patience": [0.1, 0.5]})
     assert (swept.cells[::2], swept.code.keys()) == (stored.cells, stored.code.keys())

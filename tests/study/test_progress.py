@@ -8,8 +8,9 @@ import numpy as np
 import pytest
 
 import evojax_lab as lab
-from evojax_lab.sweep import pools, progress
-from evojax_lab.sweep.progress import COMPILING, Bar, Reporter, fitness_in_words
+from evojax_lab import progress
+from evojax_lab.progress import COMPILING, Bar, Reporter, fitness_in_words
+from evojax_lab.sweep import pools
 from tests.support import ROOT, SMALL_BITS
 
 

@@ -6,7 +6,7 @@ import textwrap
 
 import pytest
 
-from evojax_lab.parts.source import read_source
+from evojax_lab.usercode.source import read_source
 
 # X stands for the number that is edited.
 EDITS = {

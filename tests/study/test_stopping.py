@@ -138,7 +138,7 @@ def test_tables_reports_and_exports_count_those_that_never_stopped(cli, tmp_path
     assert lab.summary(results, "stopped_at")["mean"].tolist() == pytest.approx(times.mean("replicate").values)
     by_level = lab.compare(results, "fitness_mean", {"mutation.rate": 0.5}, above=0.86)
     pd.testing.assert_frame_equal(lab.compare(results, "stopped_at", {"mutation.rate": 0.5}), by_level)
-    monkeypatch.setattr("evojax_lab.analysis.gallery.drawings", lambda *_: [])
+    monkeypatch.setattr("evojax_lab.reports.gallery.drawings", lambda *_: [])
     assert f"{count} of 18 replicates stopped, on reaching fitness_mean >= 0.86" in cli("report", "run")
     assert f"<td>{int(results.stopped_at[0].count())} of 9</td>" in (tmp_path / "run/report.html").read_text()
     cli("export", "run", "--csv", "all.csv")

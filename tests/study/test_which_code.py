@@ -15,8 +15,8 @@ import optax
 import pytest
 
 import evojax_lab as lab
-from evojax_lab.kernels.digest import CALLS_BACK, digest
-from evojax_lab.sweep import evidence
+from evojax_lab.numerics.digest import CALLS_BACK, digest
+from evojax_lab.usercode import evidence
 from tests import own_parts
 from tests.support import SMALL_BITS, SMALL_FORAGE, compilations, finish, python, slow_except
 
@@ -73,9 +73,11 @@ def test_accepted_code_is_recorded_and_replaces_the_old(tmp_path):
 
 def test_under_another_version_of_jax_the_source_must_be_unchanged(tmp_path, monkeypatch):
     lab.run(TINY, out=tmp_path, **landscape(EDITS["rare string"], 1))
-    traced = evidence.Witness.digest
+    traced = evidence.CodeProbe.digest
     monkeypatch.setattr(jax, "__version__", "9.9")
-    monkeypatch.setattr(evidence.Witness, "digest", lambda witness: traced(witness)[::-1])  # as if traced differently
+    monkeypatch.setattr(
+        evidence.CodeProbe, "digest", lambda code_probe: traced(code_probe)[::-1]
+    )  # as if traced differently
     with pytest.raises(lab.InputError, match=r"may compute something else .*traces it anew, and its source"):
         lab.run(TINY, out=tmp_path, **landscape(EDITS["rare string"], 100))
     lab.run(TINY, out=tmp_path, **landscape("# A comment\n" + EDITS["rare string"], 1))
@@ -117,7 +119,7 @@ def test_an_edit_is_seen_in_every_place_by_its_digest_and_by_its_outputs(place, 
     def seen(number):
         model = study.model({name: make(number)})
         [where] = model.probes()
-        return evidence.Witness(model, where, {}).testify()
+        return evidence.CodeProbe(model, where, {}).take_evidence()
 
     first, edited = seen(1), seen(2)
     assert evidence.doubt_about([first], seen(1)) is None

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 import evojax_lab as lab
 from evojax_lab.store import locks
 from evojax_lab.store.folder import Folder
-from evojax_lab.store.shelf import Shelf
+from evojax_lab.store.piece_store import PieceStore
 from evojax_lab.sweep import chunks, schedule
 from tests.support import SMALL_BITS, SMALL_FORAGE, assert_same_results
 
@@ -127,7 +127,7 @@ def test_a_held_lock_and_a_disk_without_locks_are_named_with_their_cures(tmp_pat
 
 def test_whatever_befalls_a_folder_it_ends_as_one_unbroken_run_or_refuses(tmp_path_factory, bits_results, monkeypatch):
     monkeypatch.setattr(schedule, "CHECKPOINT_SECONDS", 0)
-    save, outcomes = Shelf.save, set()
+    save, outcomes = PieceStore.save, set()
     studies = st.fixed_dictionaries(
         {
             "replicates": st.sampled_from([1, 3]),
@@ -158,7 +158,7 @@ def test_whatever_befalls_a_folder_it_ends_as_one_unbroken_run_or_refuses(tmp_pa
                 save(*arguments, **options)
 
             with monkeypatch.context() as patch:
-                patch.setattr(Shelf, "save", save_or_die)
+                patch.setattr(PieceStore, "save", save_or_die)
                 try:
                     if (results := run(self.folder, shard=shard, **study)) is not None:
                         assert_unbroken(results)

@@ -11,8 +11,8 @@ import pytest
 from jax import lax
 
 import evojax_lab as lab
+from evojax_lab import lanes
 from evojax_lab.evolution import placement
-from evojax_lab.kernels import lanes
 from evojax_lab.sweep import chunks, programs
 from tests.support import SMALL_FORAGE, assert_same_results, finish, keys, python, slow_except
 

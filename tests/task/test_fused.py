@@ -9,7 +9,7 @@ from jax import lax
 
 import evojax_lab as lab
 from evojax_lab.evolution.placement import with_kernel
-from evojax_lab.kernels.lanes.mapping import without_fallback
+from evojax_lab.lanes.mapping import without_fallback
 from tests.support import interpreted, keys, with_mosaic
 
 pytestmark = [with_mosaic, pytest.mark.usefixtures("lenient")]

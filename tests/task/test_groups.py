@@ -9,7 +9,7 @@ import pytest
 import evojax_lab as lab
 from evojax_lab.evolution import Islands, Lattice, Mixed
 from evojax_lab.evolution.placement import placed, with_kernel
-from evojax_lab.kernels.lanes.mapping import without_fallback
+from evojax_lab.lanes.mapping import without_fallback
 from evojax_lab.task import Culture, Groups
 from tests import own_models
 from tests.evolution.test_structure import steps_apart

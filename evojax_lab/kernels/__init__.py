@@ -1,1 +1,0 @@
-"""What knows no model: one agent's rules on lanes, random words, exact sums, and hints to XLA."""

@@ -1,0 +1,46 @@
+"""A pytree as a flat mapping from dotted paths to arrays, which is how a folder stores it."""
+
+from typing import Any, TypeAlias
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array
+
+from evojax_lab.errors import InputError
+from evojax_lab.numerics.draws import is_key
+
+Arrays: TypeAlias = dict[str, Any]  # by path
+_DEFINED_OUTSIDE_NUMPY = 2  # the value of `dtype.isbuiltin` for bfloat16, float8, int4 and the like
+
+
+def by_path(tree: Any, root: str = "") -> Arrays:
+    """A pytree's arrays as NumPy can store them: keys as their words, and exotic floats as float32."""
+
+    def plain(leaf: Any) -> Array:
+        leaf = jnp.asarray(leaf)
+        if is_key(leaf):
+            return jax.random.key_data(leaf)
+        return leaf.astype(jnp.float32 if leaf.dtype.isbuiltin == _DEFINED_OUTSIDE_NUMPY else leaf.dtype)
+
+    return dict(zip(_paths(tree, root), map(plain, jax.tree.leaves(tree)), strict=True))
+
+
+def from_paths(like: Any, arrays: Arrays, root: str = "") -> Any:
+    """The inverse of `by_path`. Leaves that `arrays` lacks stay as they are."""
+
+    def restored(path: str, leaf: Any) -> Any:
+        if path not in arrays:
+            return leaf
+        if is_key(leaf):
+            return jax.random.wrap_key_data(arrays[path], impl=jax.random.key_impl(jnp.zeros((), leaf.dtype)))
+        return arrays[path].astype(leaf.dtype)
+
+    return jax.tree.unflatten(jax.tree.structure(like), map(restored, _paths(like, root), jax.tree.leaves(like)))
+
+
+def _paths(tree: Any, root: str) -> list[str]:
+    inner = (jax.tree_util.keystr(path, simple=True, separator=".") for path, _ in jax.tree.leaves_with_path(tree))
+    paths = [".".join(filter(None, (root, path))) or "state" for path in inner]
+    if len(set(paths)) < len(paths):
+        raise InputError(f"two arrays of the state have the path {max(paths, key=paths.count)}; rename one")
+    return paths

@@ -1,0 +1,190 @@
+"""Reductions whose result depends on neither the order of addition nor the batch around them."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Float, Float32, Int, Int32, Real
+
+from evojax_lab.numerics.division import ratio
+
+MOST_TERMS = 2**20
+DIGIT_BITS = 10  # so that MOST_TERMS digits sum without overflow
+_LONGEST_UNROLLED = 32
+
+
+def in_one_pass(arrays: Sequence[Array], ways: Sequence[Callable[..., Array]] = ()) -> Sequence[Array]:
+    """Sum several integer arrays over their last axis, or combine them from 0 in these ways.
+
+    For a CPU, XLA makes one vectorised loop of this, and three slow ones of each lone reduction.
+    """
+
+    def combine(left: Sequence[Array], right: Sequence[Array]) -> tuple[Array, ...]:
+        return tuple(way(*pair) for way, *pair in zip(ways or [jax.lax.add] * len(arrays), left, right, strict=True))
+
+    zeros = tuple(np.zeros((), array.dtype) for array in arrays)
+    return jax.lax.reduce(tuple(arrays), zeros, combine, [arrays[0].ndim - 1])
+
+
+class FixedPointSum(NamedTuple):
+    """A sum in three digits of base 2^`DIGIT_BITS`, whose last counts units of 2^`exponent`."""
+
+    high: Int32[Array, "*columns"]
+    middle: Int32[Array, "*columns"]
+    low: Int32[Array, "*columns"]
+    exponent: Int32[Array, "*columns"]
+    terms: Int32[Array, "*columns"]  # that were finite, and so are in the sum
+
+    @property
+    def units(self) -> Float32[Array, "*columns"]:
+        high, middle, low = (digit.astype(jnp.float32) for digit in self[:3])
+        return (high * 2.0**DIGIT_BITS + middle) * 2.0**DIGIT_BITS + low
+
+    @property
+    def value(self) -> Float32[Array, "*columns"]:
+        return self.units * _power_of_two(self.exponent)
+
+
+def fixed_point_sum(values: Real[Array, "terms *columns"]) -> FixedPointSum:
+    """Add up the finite values of each column, as integers.
+
+    That is because a float sum changes with its order, which XLA picks by batch size.
+    A 32-bit integer is taken as it is. Any other value becomes a 30-bit fixed-point number, scaled to the largest.
+    """
+    if values.dtype in (jnp.int32, jnp.uint32):
+        fixed, exponent, count = values, *(jnp.full(values.shape[1:], n, jnp.int32) for n in (0, len(values)))
+    else:
+        values = values.astype(jnp.float64 if values.dtype.itemsize == 8 else jnp.float32)
+        finite = jnp.isfinite(values)
+        values = jnp.where(finite, values, 0)
+        magnitudes = _magnitudes(values.astype(jnp.float32))
+        peak, count = _over_rows((magnitudes, finite.astype(jnp.int32)), (jax.lax.max, jax.lax.add))
+        exponent = _exponent_above(peak) - 3 * DIGIT_BITS
+        fixed = jnp.round(values * _power_of_two(-exponent).astype(values.dtype)[None]).astype(jnp.int32)
+    digit = 2**DIGIT_BITS - 1
+    digits = fixed >> 2 * DIGIT_BITS, fixed >> DIGIT_BITS & digit, fixed & digit
+    high, middle, low = _over_rows([column.astype(jnp.int32) for column in digits], [jax.lax.add] * 3)
+    return FixedPointSum(high, middle, low, exponent, count)
+
+
+def _over_rows(arrays: Sequence[Array], ways: Sequence[Callable[..., Array]]) -> Sequence[Array]:
+    """Combine the rows of each integer array, from 0. XLA vectorises across columns only in lone reductions."""
+    if arrays[0].ndim == 1 and 0 < len(arrays[0]) <= _LONGEST_UNROLLED:
+        # Written out, a short reduction joins the work around it, and costs a GPU no launch.
+        return jax.lax.platform_dependent(
+            cpu=lambda: list(in_one_pass(arrays, ways)),
+            default=lambda: [
+                functools.reduce(way, jnp.unstack(array)) for array, way in zip(arrays, ways, strict=True)
+            ],
+        )
+    if arrays[0].ndim == 1:
+        return in_one_pass(arrays, ways)
+    return [jax.lax.reduce(array, np.int32(0), way, [0]) for array, way in zip(arrays, ways, strict=True)]
+
+
+@jax.custom_jvp
+def finite_mean(values: Float32[Array, "terms *columns"]) -> Float32[Array, "*columns"]:
+    """Each column's mean of its finite values, or NaN if it has none. It is the same in any order and on any device."""
+    total = fixed_point_sum(values)
+    return ratio(total.units, total.terms) * _power_of_two(total.exponent)
+
+
+@finite_mean.defjvp
+def _slope_of_mean(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
+    finite = jnp.isfinite(*primals)
+    return finite_mean(*primals), jnp.where(finite, *tangents, 0).sum(0) / jnp.maximum(
+        finite.sum(0, dtype=jnp.float32), 1
+    )
+
+
+def mean_without_nan(values: Float32[Array, " terms"]) -> Float32[Array, ""]:
+    """The mean of the values that are not NaN. Unlike `finite_mean`, it is infinite if any of them is."""
+    infinite = jnp.isinf(values)
+    return jnp.where(infinite.any(), jnp.where(infinite, values, 0).sum(), finite_mean(values))
+
+
+def finite_mean_as_float32(values: Real[Array, " terms"]) -> Float32[Array, ""]:
+    """`finite_mean` of values of any type. A finite float64 that is too large for float32 makes it infinite."""
+    if values.dtype != jnp.float64:
+        return finite_mean(values.astype(jnp.float32))
+    return mean_without_nan(jnp.where(jnp.isfinite(values), values, jnp.nan).astype(jnp.float32))
+
+
+def finite_deviation(values: Float[Array, "terms *columns"]) -> Float32[Array, "*columns"]:
+    """Each column's standard deviation of its finite values."""
+    if values.dtype == jnp.float64:  # whose spread may lie in digits that float32 lacks
+        values = (values - finite_or_lowest(values).max(axis=0, keepdims=True)).astype(jnp.float32)
+    return jnp.sqrt(finite_mean((values - finite_mean(values)[None]) ** 2))
+
+
+def lowest(dtype: np.dtype) -> np.ndarray:
+    """The value of this type that no other is below."""
+    return np.asarray(-np.inf if jnp.issubdtype(dtype, jnp.floating) else np.iinfo(dtype).min, dtype)
+
+
+def finite_or_lowest(values: Real[Array, "*shape"]) -> Real[Array, "*shape"]:
+    """The values, with each NaN or infinity replaced by one that loses every comparison."""
+    return jnp.where(jnp.isfinite(values), values, lowest(values.dtype))
+
+
+def fittest(values: Real[Array, " terms"]) -> Int32[Array, ""]:
+    """The index of the greatest finite value; the first, on ties."""
+    return jax.lax.argmax(finite_or_lowest(values), 0, jnp.int32)
+
+
+def shares_of_total(values: Float32[Array, " terms"]) -> Int32[Array, " terms"]:
+    """Finite values, none negative, in whole units of which there are 2^29 to 2^31 in all."""
+    scaled = values * _power_of_two(-jnp.minimum(_exponent(values), 126))
+    total = finite_mean(scaled)[None] * len(values)
+    return jnp.round(scaled * _power_of_two(30 - _exponent(total))).astype(jnp.int32)
+
+
+def correlation(x: Float32[Array, " terms"], y: Float32[Array, " terms"]) -> Float32[Array, ""]:
+    """Pearson's correlation of the finite pairs, or NaN if either does not vary."""
+    paired = jnp.isfinite(x) & jnp.isfinite(y)
+    x, y = (values - finite_mean(jnp.where(paired, values, jnp.nan)) for values in (x, y))
+    return ratio(finite_mean(x * y), jnp.sqrt(_mean_square(x, paired) * _mean_square(y, paired)))
+
+
+def finite_max(values: Real[Array, " terms"]) -> Float32[Array, ""]:
+    """The greatest finite value, or NaN if there are none."""
+    greatest = finite_or_lowest(values).max()
+    return jnp.where(jnp.isfinite(greatest), greatest.astype(jnp.float32), jnp.nan)
+
+
+def first_where(
+    chosen: Bool[Array, "rows *lanes"], rows: Int[Array, "rows *lanes"], otherwise: int
+) -> Int[Array, "*lanes"]:
+    """The first chosen row's value, or `otherwise`, which no row may exceed."""
+    if len(rows) > _LONGEST_UNROLLED:
+        places = jax.lax.broadcasted_iota(jnp.int32, rows.shape, 0)
+        return jnp.where(places == jnp.where(chosen, places, len(rows)).min(axis=0)[None], rows, otherwise).min(axis=0)
+    value = jnp.full(rows.shape[1:], otherwise, rows.dtype)
+    for is_chosen, row in reversed(list(zip(chosen, rows, strict=True))):
+        value = jnp.where(is_chosen, row, value)
+    return value
+
+
+def _mean_square(values: Array, counted: Array) -> Array:
+    return finite_mean(jnp.where(counted, values * values, jnp.nan))
+
+
+def _exponent(values: Array) -> Array:
+    """Of a power of two above every value."""
+    return _exponent_above(_magnitudes(values).max())
+
+
+def _magnitudes(values: Array) -> Array:
+    """Integers that order as the values' sizes do."""
+    return jax.lax.bitcast_convert_type(jnp.abs(values), jnp.int32)
+
+
+def _exponent_above(magnitude: Array) -> Array:
+    return jnp.maximum(magnitude >> 23, 30) - 126
+
+
+def _power_of_two(exponent: Int32[Array, "*shape"]) -> Float32[Array, "*shape"]:
+    return jax.lax.bitcast_convert_type((exponent + 127) << 23, jnp.float32)

@@ -1,1 +1,0 @@
-"""Settings, the parts that hold them, and users' own code."""

@@ -1,0 +1,141 @@
+"""What a report says of a study itself: its size, its origin and its settings."""
+
+import itertools
+import json
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from evojax_lab.analysis.samples import axes_of, cells, history_of, in_slabs, plain, settings_of, study_of
+from evojax_lab.errors import InputError
+from evojax_lab.evolution.placement import Placed, kernel_in_words
+from evojax_lab.models import MODELS
+from evojax_lab.reports.page import Marked, Table
+from evojax_lab.settings.declarations import Setting
+from evojax_lab.study.bundled import bundled
+from evojax_lab.study.files import load
+from evojax_lab.study.record import StudyRecord
+from evojax_lab.study.stopping import STOP, STOPPED_AT
+
+_MOST_CELLS = 48  # in a table
+_STATUSES = ("inferred", "assumed", "stated", "our control", "your own")
+
+
+def recorded_study(results: xr.Dataset) -> StudyRecord:
+    if (study := study_of(results)) is None:
+        raise InputError("these results do not say which study they are of, so they have no report")
+    return study
+
+
+def origin(results: xr.Dataset) -> str:
+    """What was run, and on what."""
+    study = recorded_study(results)
+    machines = "; ".join(map(_in_words, json.loads(results.attrs["computed_with"])))
+    return f"Study {study.name}: {sizes(study)}." + f" Computed on {machines}." * bool(machines)
+
+
+def sizes(study: StudyRecord) -> str:
+    return f"{study.replicates:,} replicates of {study.generations:,} generations, seed {study.seed}"
+
+
+def cautions(results: xr.Dataset) -> Iterator[str]:
+    """What a reader must know before trusting any number."""
+    if (complete := results.attrs.get("complete", 1)) < 1:
+        yield f"The run is unfinished: {int(100 * complete)}% of its generations are here, and no claim is judged."
+    if start := recorded_study(results).start_from:
+        yield f"Replicates started from {start}."
+    if (rule := recorded_study(results).stop) and STOPPED_AT in results.data_vars:
+        stopped = results[STOPPED_AT]
+        yield (
+            f"{int(stopped.count()):,} of {stopped.size:,} replicates stopped, on reaching {rule}. "
+            "Their later records repeat that generation's."
+        )
+    if accepted := results.attrs.get("accepted_code"):
+        yield f"The run went on although this code may have changed: {accepted}."
+    if "diverged" in results.data_vars and (
+        diverged := in_slabs(history_of(results, "diverged"), lambda counts: (counts > 0).any(axis=-1)).sum()
+    ):
+        yield f"{diverged:,} replicates had agents with NaN or infinite fitness, which the means leave out."
+
+
+def base_of(study: StudyRecord) -> StudyRecord | None:
+    """The bundled study whose name this one has."""
+    base = load(bundled()[study.name]).record() if study.name in bundled() else None
+    return base if base and base.model == study.model else None
+
+
+def changes(results: xr.Dataset, base: StudyRecord | None) -> dict[str, Marked]:
+    """The settings whose values are not those of the base, or without one the model's defaults."""
+    usual = {name: [setting.default] for name, setting in _declared(results, in_use=False).items()}
+    usual |= {name: [setting.default] for name, setting in _declared(results, in_use=True).items()}
+    usual |= base.grid.in_use() if base else {}
+    study = recorded_study(results)
+    rule = {STOP: Marked(str(study.stop), "")} if study.stop else {}
+    return rule | {
+        name: Marked(_listed(values), _listed(value for value in usual.get(name, ()) if value is not None))
+        for name, values in study.grid.in_use().items()
+        if (set(values) != set(usual[name]) if name in usual else len(values) > 1)
+    }
+
+
+def settings_table(studies: Sequence[xr.Dataset], changed: Mapping[str, Marked] = {}) -> Table:
+    """The settings of studies of one model: the changed ones first, and then those that the paper leaves open."""
+    values: dict[str, dict[str, None]] = {}
+    declared: dict[str, Setting] = {}
+    for results in studies:
+        settings = settings_of(results)
+        declared |= _declared(results, in_use=True)
+        for name in recorded_study(results).grid.in_use():
+            values.setdefault(name, {}).update(dict.fromkeys(map(plain, settings[name])))
+    facts = {name: (setting.status, setting.meaning) for name, setting in declared.items() if name in values}
+    # A user's code is not imported, so its parameters are known as the settings that no built-in part has.
+    built_in = {name: [plain(setting.default)] for name, setting in _declared(studies[0], in_use=False).items()}
+    facts |= {n: ("your own", "") for n in values if n not in declared and list(values[n]) != built_in.get(n)}
+    order = {status: place for place, status in enumerate(_STATUSES)}
+    names = sorted(facts, key=lambda name: (name not in changed, order.get(facts[name][0], len(order))))
+    rows = [(name, changed.get(name) or _listed(values[name]), *facts[name]) for name in names]
+    of_a_paper = "A default is inferred from the paper's results, assumed where it is silent, or stated by it."
+    note = of_a_paper * any(status == "stated" for status, _ in facts.values())
+    return Table("Settings", ("Setting", "Values", "Status of the default", "Meaning"), rows, note)
+
+
+def arms_table(study: StudyRecord) -> Iterator[Table]:
+    if study.arms:
+        columns = study.grid.along_arms()
+        rows = zip(study.grid.arms, *columns.values(), strict=True)
+        yield Table("Arms", ["Arm", *columns], [list(map(plain, row)) for row in rows], wraps=False)
+
+
+def stops_table(results: xr.Dataset) -> Iterator[Table]:
+    """Give a table of how many of each cell's replicates stopped, and when, if the study has a stop rule."""
+    if not recorded_study(results).stop or STOPPED_AT not in results.data_vars:
+        return
+    stopped, rows = results[STOPPED_AT].load(), []
+    for label, place in itertools.islice(cells(results, axes_of(stopped)), _MOST_CELLS):
+        times = stopped.isel(place).dropna("replicate").values
+        when = [f"{time:,.0f}" for time in np.quantile(times, [0, 0.5, 1])] if len(times) else ["n/a"] * 3
+        rows.append([label or "all", f"{len(times):,} of {stopped.sizes['replicate']:,}", *when])
+    note = (
+        f"The generations are of those that stopped. In the other tables, {STOPPED_AT} counts a replicate that "
+        "never stopped as the length of the run."
+    )
+    if (total := stopped.size // stopped.sizes["replicate"]) > len(rows):
+        note += f" These are the first {len(rows)} of the {total:,} cells."
+    yield Table("Replicates that stopped", ["Cell", "Stopped", "First", "Median", "Last"], rows, note, wraps=False)
+
+
+def _declared(results: xr.Dataset, in_use: bool) -> dict[str, Setting]:
+    model = MODELS.get(recorded_study(results).model)
+    return model.declared(settings_of(results) if in_use else None) if model else {}
+
+
+def _in_words(origin: dict[str, str]) -> str:
+    versions = (f"{name} {text}" for name, text in origin.items() if name not in ("device", *Placed._fields))
+    return ", ".join([origin["device"], kernel_in_words(origin), *versions])
+
+
+def _listed(values: Iterable[Any]) -> str:
+    texts = list(map(plain, values))
+    return ", ".join(texts) if len(texts) <= 12 else f"{texts[0]}, {texts[1]}, …, {texts[-1]} ({len(texts):,} values)"
