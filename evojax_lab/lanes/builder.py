@@ -2,13 +2,13 @@
 
 import contextlib
 import operator
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from jax import lax
 
-from evojax_lab.lanes.primitives import REARRANGING
+from evojax_lab.lanes.primitives import REARRANGING, Params
 from evojax_lab.lanes.program import Instruction, Opaque, Step, TooLongError, Value, rearranged
 
 LARGEST_COPIED = 128  # elements of a window that is copied for each agent. A larger one is read where it lies.
@@ -44,7 +44,7 @@ class _Scope(NamedTuple):
     """The steps so far of the whole program, of a loop's body or of a branch."""
 
     steps: list[Instruction]
-    outputs: dict[Any, Value]  # of each step, by what it computes
+    outputs: dict[Hashable, Value]  # of each step, by what it computes
     floor: int  # the least depth to which a step may be hoisted from here
 
 
@@ -80,7 +80,7 @@ class Builder:
         value = Value(array.shape, array.dtype, varies=False, constant=array)
         return self._scopes[0].outputs.setdefault((array.dtype, array.shape, array.tobytes()), value)
 
-    def step(self, name: str, primitive: Any, params: dict[str, Any], inputs: Sequence[Value], like: Any) -> Value:
+    def step(self, name: str, primitive: Any, params: Params, inputs: Sequence[Value], like: Any) -> Value:
         """Return the output of a step, which has the shape and dtype of `like`. The step is added only if needed."""
         # A rearrangement is free where it is used, and a copy anywhere else.
         depth = self.depth if name in REARRANGING else self._hoisted_depth(inputs)

@@ -3,16 +3,17 @@
 import contextlib
 import functools
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
+from jax.extend import core
 from jaxtyping import Array
 
 from evojax_lab.lanes import dataflow, random_keys
 from evojax_lab.lanes.builder import LARGEST_COPIED
-from evojax_lab.lanes.primitives import scan_arity
+from evojax_lab.lanes.primitives import Params, scan_arity
 from evojax_lab.lanes.program import Branch, Loop, NotOnLanesError, Program, Value
 
 if TYPE_CHECKING:
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
 _WORTH_A_SHARED_BRANCH, _WORTH_A_GUARD = 200, 2000
 
 
-def read_cond(reader: "Reader", inputs: list[Value], params: dict[str, Any]) -> list[Value]:
+def read_cond(reader: "Reader", inputs: list[Value], params: Params) -> list[Value]:
     """Read a `cond` or a `switch`.
 
     With a shared index, only the chosen branch runs. Otherwise each agent selects its own branch's results, and a
@@ -44,7 +45,7 @@ def read_cond(reader: "Reader", inputs: list[Value], params: dict[str, Any]) -> 
     return [reader.traced(lax.select_n, [index, *cases])[0] for cases in zip(*alternatives, strict=True)]
 
 
-def read_scan(reader: "Reader", inputs: list[Value], params: dict[str, Any]) -> list[Value]:
+def read_scan(reader: "Reader", inputs: list[Value], params: Params) -> list[Value]:
     """Read a `scan`, which is also what a `fori_loop` of known length is."""
     jaxpr, length, (fixed, carried) = params["jaxpr"], params["length"], scan_arity(params)
     constants, carry, scanned = inputs[:fixed], inputs[fixed : fixed + carried], inputs[fixed + carried :]
@@ -67,7 +68,7 @@ def read_scan(reader: "Reader", inputs: list[Value], params: dict[str, Any]) -> 
     return _replaced(carry, changed, outputs) + outputs[len(changed) :]
 
 
-def read_while(reader: "Reader", inputs: list[Value], params: dict[str, Any]) -> list[Value]:
+def read_while(reader: "Reader", inputs: list[Value], params: Params) -> list[Value]:
     """Read a `while`. An agent that has finished keeps its carry, and waits for the others of its tile."""
     of_test, fixed = params["cond_nconsts"], params["cond_nconsts"] + params["body_nconsts"]
     carry, taking = inputs[fixed:], reader.taking
@@ -164,7 +165,7 @@ def _row(reader: "Reader", whole: Value, row: Value, number: Value) -> Value:
     return row
 
 
-def _is_costly(branch: Any, operations: int) -> bool:
+def _is_costly(branch: core.ClosedJaxpr, operations: int) -> bool:
     return dataflow.holds_while_loop(branch) or sum(map(dataflow.work_of, branch.eqns)) > operations
 
 

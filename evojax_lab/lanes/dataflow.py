@@ -8,17 +8,17 @@ from typing import Any
 import jax
 from jax.extend import core
 
-from evojax_lab.lanes.primitives import CALLS, called_jaxpr, is_understood, scan_arity
+from evojax_lab.lanes.primitives import CALLS, Params, called_jaxpr, is_understood, scan_arity
 
 ASSUMED_ITERATIONS = 200  # of a while loop, whose length only running it can tell
 
 
-def varying_outputs(jaxpr: Any, varying: Sequence[bool]) -> list[bool]:
+def varying_outputs(jaxpr: core.ClosedJaxpr, varying: Sequence[bool]) -> list[bool]:
     """Return whether each output of a jaxpr may differ between agents, given which of its inputs do."""
     inner = getattr(jaxpr, "jaxpr", jaxpr)
     varies = {var for var, flag in zip(inner.invars, varying, strict=True) if flag}
 
-    def flags(atoms: Sequence[Any]) -> list[bool]:
+    def flags(atoms: Sequence[core.Var | core.Literal]) -> list[bool]:
         return [not isinstance(atom, core.Literal) and atom in varies for atom in atoms]
 
     for equation in inner.eqns:
@@ -28,7 +28,7 @@ def varying_outputs(jaxpr: Any, varying: Sequence[bool]) -> list[bool]:
     return flags(inner.outvars)
 
 
-def _varying_results(equation: Any, inputs: list[bool]) -> list[bool]:
+def _varying_results(equation: core.JaxprEqn, inputs: list[bool]) -> list[bool]:
     name, params = equation.primitive.name, equation.params
     if name in CALLS and is_understood(equation):
         return varying_outputs(called_jaxpr(equation), inputs)
@@ -42,7 +42,7 @@ def _varying_results(equation: Any, inputs: list[bool]) -> list[bool]:
     return [True] * len(equation.outvars)
 
 
-def varying_in_scan(params: dict[str, Any], inputs: list[bool]) -> list[bool]:
+def varying_in_scan(params: Params, inputs: list[bool]) -> list[bool]:
     """Return whether each output of a `scan` varies. Part of the carry does if it does in any iteration."""
     constants, carried = scan_arity(params)
     carry = inputs[constants : constants + carried]
@@ -54,7 +54,7 @@ def varying_in_scan(params: dict[str, Any], inputs: list[bool]) -> list[bool]:
         carry = following
 
 
-def varying_in_while(params: dict[str, Any], inputs: list[bool]) -> list[bool]:
+def varying_in_while(params: Params, inputs: list[bool]) -> list[bool]:
     """Return whether each part of the carry of a `while` varies. All that it changes does, if its test does."""
     of_test, constants = params["cond_nconsts"], params["cond_nconsts"] + params["body_nconsts"]
     carry = inputs[constants:]
@@ -68,7 +68,7 @@ def varying_in_while(params: dict[str, Any], inputs: list[bool]) -> list[bool]:
         carry = following
 
 
-def changed_places(body: Any, constants: int, carried: int) -> list[int]:
+def changed_places(body: core.ClosedJaxpr, constants: int, carried: int) -> list[int]:
     """Return the places of a loop's carry that its body does not return unchanged.
 
     The others are hoisted out of the loop, where a table stays in memory and is not copied at each iteration.
@@ -76,7 +76,7 @@ def changed_places(body: Any, constants: int, carried: int) -> list[int]:
     return [place for place, source in enumerate(forwarded_inputs(body)[:carried]) if source != constants + place]
 
 
-def forwarded_inputs(jaxpr: Any) -> list[int | None]:
+def forwarded_inputs(jaxpr: core.ClosedJaxpr) -> list[int | None]:
     """Return for each output the place of the input that it is, if any. JAX's own loops do not look inside calls."""
     inner = getattr(jaxpr, "jaxpr", jaxpr)
     places: dict[int, int | None] = {id(var): place for place, var in enumerate(inner.invars)}
@@ -87,7 +87,7 @@ def forwarded_inputs(jaxpr: Any) -> list[int | None]:
     return [places.get(id(atom)) for atom in inner.outvars]
 
 
-def work_of(equation: Any) -> float:
+def work_of(equation: core.JaxprEqn) -> float:
     """Estimate the operations of an equation, from the sizes of its arrays and the lengths of its loops."""
     name = equation.primitive.name
     if bodies := _inner_jaxprs(equation):
@@ -102,7 +102,7 @@ def work_of(equation: Any) -> float:
     return sum(outputs) if "slice" in name or name == "gather" else max([*inputs, *outputs], default=0)
 
 
-def holds_while_loop(jaxpr: Any) -> bool:
+def holds_while_loop(jaxpr: core.ClosedJaxpr) -> bool:
     """Return whether a jaxpr has, at any depth, a loop whose length is not known."""
     return any(
         equation.primitive.name == "while" or any(map(holds_while_loop, _inner_jaxprs(equation)))
@@ -110,9 +110,9 @@ def holds_while_loop(jaxpr: Any) -> bool:
     )
 
 
-def _inner_jaxprs(equation: Any) -> list[Any]:
+def _inner_jaxprs(equation: core.JaxprEqn) -> list[Any]:
     return [parameter for parameter in jax.tree.leaves(equation.params) if hasattr(parameter, "eqns")]
 
 
-def _size(atom: Any) -> int:
+def _size(atom: core.Var | core.Literal) -> int:
     return math.prod(getattr(atom.aval, "shape", ()))

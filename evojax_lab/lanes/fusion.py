@@ -5,7 +5,7 @@ a value that several loops read, or that a broadcast reads many times, is comput
 """
 
 from collections import defaultdict
-from typing import Any
+from collections.abc import Hashable
 
 from evojax_lab.lanes.program import Branch, Loop, Program, Step, Value
 
@@ -65,7 +65,7 @@ def _is_gather(step: Step) -> bool:
 
 def _repeats(steps: list[Step], ends: set[Value]) -> dict[Value, float]:
     """Count the elements of each value that would be computed again, if all such values after it were stored."""
-    readers: dict[Value, dict[Any, float]] = defaultdict(dict)  # elements read, by the loop and the way there
+    readers: dict[Value, dict[Hashable, float]] = defaultdict(dict)  # elements read, by the loop and the way there
     repeats = {}
     for step in reversed(steps):
         value, ways = step.output, readers[step.output]

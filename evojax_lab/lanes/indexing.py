@@ -14,7 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 from jax.extend import core
-from jaxtyping import Array
+from jaxtyping import Array, ArrayLike
 
 from evojax_lab.lanes.program import NotOnLanesError
 
@@ -63,7 +63,7 @@ def gather(
     dimension_numbers: lax.GatherDimensionNumbers,
     slice_sizes: Sequence[int],
     mode: lax.GatherScatterMode,
-    fill_value: Any,
+    fill_value: ArrayLike,
     unique_indices: bool,
     indices_are_sorted: bool,
 ) -> Array:
@@ -94,8 +94,8 @@ def scatter_with(combine: Combine) -> Callable[..., Array]:
         *,
         dimension_numbers: lax.ScatterDimensionNumbers,
         mode: lax.GatherScatterMode,
-        update_jaxpr: Any,
-        update_consts: Sequence[Any],
+        update_jaxpr: object,
+        update_consts: Sequence[object],
         unique_indices: bool,
         indices_are_sorted: bool,
     ) -> Array:

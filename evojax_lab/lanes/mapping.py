@@ -4,12 +4,11 @@ import contextlib
 import contextvars
 import functools
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array
+from jaxtyping import Array, PyTree
 
 from evojax_lab.lanes import mosaic
 from evojax_lab.lanes.arrays import OnArrays
@@ -24,7 +23,7 @@ from evojax_lab.numerics.draws import as_key
 _FALLS_BACK = contextvars.ContextVar("falls_back", default=True)
 
 
-def mapped(function: Callable[..., Any], form: Form) -> Callable[..., Any]:
+def mapped(function: Callable[..., PyTree], form: Form) -> Callable[..., PyTree]:
     """Return `jax.vmap(function)`, computed in the given form and with matrix products in true float32.
 
     What all agents share, `function` closes over. If the form cannot take the function, for any reason at all, the
@@ -34,12 +33,12 @@ def mapped(function: Callable[..., Any], form: Form) -> Callable[..., Any]:
     [2.0, 2.0, 2.0]
     """
 
-    def precise(*agent: Any) -> Any:
+    def precise(*agent: PyTree) -> PyTree:
         # A CPU's products are true float32 already, and asking for that makes them up to 25 times slower.
         with contextlib.nullcontext() if form in FOR_A_CPU else jax.default_matmul_precision("highest"):
             return function(*agent)
 
-    def in_form(*agents: Any) -> Any:
+    def in_form(*agents: PyTree) -> PyTree:
         life, shared, structure = trace_life(precise, agents)
 
         @jax.custom_jvp
@@ -52,7 +51,7 @@ def mapped(function: Callable[..., Any], form: Form) -> Callable[..., Any]:
     return jax.vmap(precise) if form in ("vmap", "float32 vmap") else _or_else(in_form, jax.vmap(precise))
 
 
-def on_this_device(run: Callable[[Form], Any], on_cpu: Form, on_gpu: Callable[[], Form]) -> Any:
+def on_this_device(run: Callable[[Form], PyTree], on_cpu: Form, on_gpu: Callable[[], Form]) -> PyTree:
     """Return `run(form)`, with the form for the device that the computation is compiled for."""
     if jax.default_backend() == "cpu":  # spares choosing and tracing a form that nothing here can run
         return run(on_cpu)
@@ -69,10 +68,10 @@ def without_fallback() -> Iterator[None]:
         _FALLS_BACK.reset(token)
 
 
-def _or_else(fast: Callable[..., Any], plain: Callable[..., Any]) -> Callable[..., Any]:
+def _or_else(fast: Callable[..., PyTree], plain: Callable[..., PyTree]) -> Callable[..., PyTree]:
     """Make a function that calls `plain` if `fast` raises. A mistake in the user's code then raises as in plain JAX."""
 
-    def either(*arguments: Any) -> Any:
+    def either(*arguments: PyTree) -> PyTree:
         try:
             return fast(*arguments)
         except Exception:

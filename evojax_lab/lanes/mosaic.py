@@ -8,7 +8,8 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array
+from jax.typing import DTypeLike
+from jaxtyping import Array, ArrayLike
 
 from evojax_lab.lanes import thread_arithmetic
 from evojax_lab.lanes.arrays import OnArrays
@@ -95,7 +96,7 @@ def launch(loop: Loop, inputs: list[Array], lanes: int, interpret: bool) -> list
     per_span = math.ceil(length / math.ceil(_BLOCKS_TO_FILL_A_GPU / blocks))
     spans = math.ceil(length / per_span)
 
-    def kernel(*references: Any) -> None:
+    def kernel(*references: jax.Ref) -> None:
         block = _InterpretedBlock() if interpret else _CompiledBlock(f"lanes_{len(inputs)}_{len(loop.body.steps)}")
         start = jax.lax.axis_index("span") * per_span
         span = Span(start, jnp.minimum(start + per_span, length)) if spans > 1 else None
@@ -158,7 +159,7 @@ class _InterpretedBlock(ThreadBlock):
         self._load = functools.partial(plgpu.load, layout=self._layout, optimized=False)
         self._laid_out = functools.partial(plgpu.layout_cast, new_layout=self._layout)
 
-    def load(self, reference: Any, row: Any, dtype: np.dtype) -> Any:
+    def load(self, reference: jax.Ref, row: jax.Array | int, dtype: np.dtype) -> jax.Array:
         if np.ndim(row):
             loaded = self.gather(reference, row)
         else:
@@ -167,14 +168,14 @@ class _InterpretedBlock(ThreadBlock):
             return loaded != 0
         return loaded if loaded.dtype == dtype else jax.lax.bitcast_convert_type(loaded, dtype)
 
-    def gather(self, table: Any, rows: Any) -> Any:
+    def gather(self, table: jax.Ref, rows: ArrayLike) -> jax.Array:
         """Load each thread's own element of a shared table."""
         return table[...][rows]
 
-    def store(self, reference: Any, row: Any, vector: Any) -> None:
+    def store(self, reference: jax.Ref, row: jax.Array | int, vector: jax.Array) -> None:
         reference[row, self._lanes] = vector.astype(reference.dtype)
 
-    def spread(self, scalar: Any) -> Any:
+    def spread(self, scalar: ArrayLike) -> jax.Array:
         return self._laid_out(jax.lax.broadcast(scalar, (BLOCK,)))
 
 
@@ -198,7 +199,7 @@ class _CompiledBlock(_InterpretedBlock):
 
         name_the_kernel()
 
-    def gather(self, table: Any, rows: Any) -> Any:
+    def gather(self, table: jax.Ref, rows: ArrayLike) -> jax.Array:
         from jaxlib.mlir import ir
         from jaxlib.mlir.dialects import arith, memref
 
@@ -207,7 +208,7 @@ class _CompiledBlock(_InterpretedBlock):
 
         return self._in_each_thread(load, table.dtype, rows, table)
 
-    def special(self, name: str, vector: Any) -> Any:
+    def special(self, name: str, vector: jax.Array) -> jax.Array:
         from jaxlib.mlir.dialects import llvm
 
         def instruction(x: Any) -> Any:
@@ -238,5 +239,5 @@ class _CompiledBlock(_InterpretedBlock):
         return apply(operand, *tables)
 
 
-def _stored_as(dtype: np.dtype) -> Any:
+def _stored_as(dtype: np.dtype) -> DTypeLike:
     return jnp.int32 if dtype.kind == "b" else dtype

@@ -4,10 +4,12 @@ Lanes fail closed. An equation with any other primitive, parameter or dtype is l
 release of JAX that adds or renames a parameter costs speed and changes no result.
 """
 
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
+from jax.extend import core
 
+Params: TypeAlias = dict[str, Any]  # those of an equation, by name
 DTYPES: frozenset[np.dtype] = frozenset(
     np.dtype(name)
     for name in ("bool", "float32", "float64", *(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)))
@@ -72,23 +74,23 @@ _PARAMETERS = (
 _NEUTRAL = {"accuracy": None, "sharding": None, "out_sharding": None, "out_dtype": None, "num_streams": 1}
 
 
-def effective_parameters(equation: Any) -> dict[str, Any]:
+def effective_parameters(equation: core.JaxprEqn) -> Params:
     """Return an equation's parameters, without those that are at a neutral value."""
     return {name: value for name, value in equation.params.items() if name not in _NEUTRAL or value != _NEUTRAL[name]}
 
 
-def is_understood(equation: Any) -> bool:
+def is_understood(equation: core.JaxprEqn) -> bool:
     """Return whether the tables above name the equation's primitive and each of its parameters."""
     known = _PARAMETERS.get(equation.primitive.name)
     return known is not None and known.issuperset(effective_parameters(equation))
 
 
-def called_jaxpr(equation: Any) -> Any:
+def called_jaxpr(equation: core.JaxprEqn) -> core.ClosedJaxpr:
     """Return the jaxpr that an equation of one of the `CALLS` runs."""
     return next(equation.params[name] for name in ("jaxpr", "call_jaxpr", "call") if name in equation.params)
 
 
-def scan_arity(params: dict[str, Any]) -> tuple[int, int]:
+def scan_arity(params: Params) -> tuple[int, int]:
     """Return how many inputs of a `scan` are constants of its body, and how many after those are its carry."""
     if "ft_in" in params:  # from JAX 0.11
         constants, carry, _ = params["ft_in"].unpack()
@@ -96,6 +98,6 @@ def scan_arity(params: dict[str, Any]) -> tuple[int, int]:
     return params["num_consts"], params["num_carry"]
 
 
-def is_threefry_key(aval: Any) -> bool:
+def is_threefry_key(aval: object) -> bool:
     """Return whether this is an array of JAX's default random keys, the only kind that lanes know."""
     return str(getattr(aval, "dtype", None)) == "key<fry>"

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from evojax_lab.lanes.primitives import ELEMENTWISE
+from evojax_lab.lanes.primitives import ELEMENTWISE, Params
 
 
 class NotOnLanesError(Exception):
@@ -56,7 +56,7 @@ class Step(NamedTuple):
 
     name: str
     primitive: Any
-    params: dict[str, Any]
+    params: Params
     inputs: tuple[Value, ...]
     output: Value
 

@@ -69,7 +69,7 @@ def _bits(keys: Array, *, bit_width: int, shape: Sequence[int]) -> Array:
     return THREEFRY.bind(*operands).astype(f"uint{bit_width}")
 
 
-def _seed(seeds: Array, *, impl: Any) -> Array:
+def _seed(seeds: Array, *, impl: object) -> Array:
     """Make keys from seeds. `impl` is Threefry, since lanes hold no other kind of key."""
     if seeds.dtype.itemsize != 4:
         raise NotOnLanesError(f"it makes a key from a seed of {seeds.dtype}")

@@ -11,7 +11,7 @@ from jax.extend import core
 from evojax_lab.lanes import control_flow, indexing, primitives, random_keys, windows
 from evojax_lab.lanes.builder import Builder
 from evojax_lab.lanes.dataflow import work_of
-from evojax_lab.lanes.primitives import ELEMENTWISE, EXTREMES, REARRANGING, is_threefry_key
+from evojax_lab.lanes.primitives import ELEMENTWISE, EXTREMES, REARRANGING, Params, is_threefry_key
 from evojax_lab.lanes.program import NotOnLanesError, Program, TooLongError, Value
 from evojax_lab.lanes.rewrites import REWRITES
 from evojax_lab.numerics.draws import as_key
@@ -28,7 +28,7 @@ _READERS: dict[str, Callable[..., list[Value]]] = {
 }
 
 
-def read(jaxpr: Any, varying: Sequence[bool], platform: str) -> Program:
+def read(jaxpr: core.ClosedJaxpr, varying: Sequence[bool], platform: str) -> Program:
     """Read a jaxpr as a program for a platform, "cpu" or "cuda". `varying` says which inputs differ between agents.
 
     Raises `NotOnLanesError` if the life as a whole cannot run on lanes.
@@ -58,13 +58,13 @@ class Reader:
         self.taking: Value | None = None
         self.split_from: dict[Value, Value] = {}
 
-    def call(self, jaxpr: Any, arguments: Sequence[Value]) -> list[Value]:
+    def call(self, jaxpr: core.ClosedJaxpr, arguments: Sequence[Value]) -> list[Value]:
         """Read a jaxpr's equations with these values as its inputs, and return its outputs."""
         inner, constants = getattr(jaxpr, "jaxpr", jaxpr), getattr(jaxpr, "consts", ())
         values = dict(zip(inner.invars, arguments, strict=True))
         values |= {var: self._constant(array, var.aval) for var, array in zip(inner.constvars, constants, strict=True)}
 
-        def value(atom: Any) -> Value:
+        def value(atom: core.Var | core.Literal) -> Value:
             if isinstance(atom, core.Literal):
                 return self._constant(atom.val, atom.aval)
             found = values[atom]
@@ -80,7 +80,7 @@ class Reader:
         shapes = (jax.ShapeDtypeStruct(value.shape, value.dtype) for value in arguments)
         return self.call(_trace(function, *shapes, **params), arguments)
 
-    def apply(self, equation: Any, inputs: list[Value]) -> list[Value]:
+    def apply(self, equation: core.JaxprEqn, inputs: list[Value]) -> list[Value]:
         """Read one equation. If anything at all goes wrong in rewriting it, it is left to JAX."""
         like = [value_like(var.aval, varies=False) for var in equation.outvars]
         if not any(value.size for value in like):
@@ -96,7 +96,7 @@ class Reader:
                 raise
         return self.builder.opaque(equation.primitive.name, _as_function(equation), work_of(equation), inputs, like)
 
-    def _rewritten(self, equation: Any, inputs: list[Value], like: list[Value]) -> list[Value]:
+    def _rewritten(self, equation: core.JaxprEqn, inputs: list[Value], like: list[Value]) -> list[Value]:
         name, understood = equation.primitive.name, primitives.is_understood(equation)
         params = primitives.effective_parameters(equation)
         if understood and name in primitives.CALLS:
@@ -123,7 +123,7 @@ class Reader:
             raise NotOnLanesError("a matrix product is quicker")
         return self.traced(REWRITES[name], inputs, **params)
 
-    def _is_one_step(self, name: str, params: dict[str, Any], inputs: list[Value], output: Value) -> bool:
+    def _is_one_step(self, name: str, params: Params, inputs: list[Value], output: Value) -> bool:
         if name in EXTREMES:  # which are the same in any order
             return self.platform == "cpu" and inputs[0].size > _LONGEST_WRITTEN_EXTREME * output.size
         if name == "bitcast_convert_type":
@@ -132,7 +132,7 @@ class Reader:
             return list(params["broadcast_dimensions"]) == sorted(params["broadcast_dimensions"])
         return name in ELEMENTWISE or name in REARRANGING or name == "iota"
 
-    def _on_keys(self, equation: Any, inputs: list[Value], params: dict[str, Any]) -> list[Value]:
+    def _on_keys(self, equation: core.JaxprEqn, inputs: list[Value], params: Params) -> list[Value]:
         name = equation.primitive.name
         if name in REARRANGING or name in random_keys.MOVING_KEYS:
             keys, primitive = tuple(is_threefry_key(atom.aval) for atom in equation.invars), equation.primitive
@@ -158,7 +158,7 @@ def value_like(aval: Any, varies: bool) -> Value:
     return Value(aval.shape, aval.dtype, varies)
 
 
-def _as_function(equation: Any) -> Callable[..., list[jax.Array]]:
+def _as_function(equation: core.JaxprEqn) -> Callable[..., list[jax.Array]]:
     """Make a function that runs an equation, on inputs and outputs in which each key is held as its words."""
     primitive = equation.primitive
 

@@ -73,7 +73,7 @@ def _reduction(combine: Callable[[Array, Array], Array]) -> Callable[..., Array]
 
 
 def _place_of(extreme: Callable[[Array, Array], Array]) -> Callable[..., Array]:
-    def place(array: Array, *, axes: Sequence[int], index_dtype: Any) -> Array:
+    def place(array: Array, *, axes: Sequence[int], index_dtype: np.dtype) -> Array:
         rows = _grouped(array, axes)
         found = (rows == _fold(extreme, rows)[None]) | (rows != rows)  # the first NaN wins, as in XLA
         return _fold(lax.min, jnp.where(found, lax.broadcasted_iota(index_dtype, rows.shape, 0), len(rows) - 1))
@@ -90,7 +90,14 @@ def _cumulative(combine: Callable[[Array, Array], Array]) -> Callable[..., Array
     return accumulate
 
 
-def _dot(left: Array, right: Array, *, dimension_numbers: Any, precision: Any, preferred_element_type: Any) -> Array:
+def _dot(
+    left: Array,
+    right: Array,
+    *,
+    dimension_numbers: lax.DotDimensionNumbers,
+    precision: object,
+    preferred_element_type: np.dtype | None,
+) -> Array:
     """Rewrite `dot_general` as multiply-adds. They have the full precision of the dtype, whichever level is asked."""
     dtype = np.dtype(preferred_element_type or left.dtype)
     if not (left.dtype == right.dtype == dtype and dtype.kind in "iuf"):

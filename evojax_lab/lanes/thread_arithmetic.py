@@ -2,12 +2,13 @@
 
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
+from jaxtyping import Array, ArrayLike
 
 from evojax_lab.lanes import random_keys
 from evojax_lab.lanes.program import Step
@@ -19,7 +20,7 @@ LACKING = frozenset({"erfc", "cbrt", "nextafter", "population_count", "clz", "io
 ROUGH_IN_HARDWARE = frozenset({"exp", "expm1", "log", "log2", "log1p", "pow", "tanh", "sin", "cos", "tan", "erf_inv"})
 # Functions for which a GPU has one instruction, by its name in PTX. Each is within a unit in the last place, and takes
 # subnormal numbers as 0, as JAX does on a CPU. Mosaic's own spend up to six more instructions on those.
-SPECIAL_FUNCTIONS: dict[str, Callable[[Any], Any]] = {"rcp": lambda x: 1 / x, "sqrt": lax.sqrt}
+SPECIAL_FUNCTIONS: dict[str, Callable[[Array], Array]] = {"rcp": lambda x: 1 / x, "sqrt": lax.sqrt}
 _ERF_INV_CENTRE = (
     *(2.81022636e-08, 3.43273939e-07, -3.5233877e-06, -4.39150654e-06, 0.00021858087),
     *(-0.00125372503, -0.00417768164, 0.246640727, 1.50140941),
@@ -36,10 +37,10 @@ class Arithmetic:
     `spread` makes a vector of a scalar, and `special` applies one of the `SPECIAL_FUNCTIONS` to a vector.
     """
 
-    def __init__(self, spread: Callable[[Any], Any], special: Callable[[str, Any], Any]) -> None:
+    def __init__(self, spread: Callable[[ArrayLike], Array], special: Callable[[str, Array], Array]) -> None:
         self._spread, self._special = spread, special
-        self._constants: dict[Any, Any] = {}
-        self._ciphers: dict[Any, tuple[Sequence[Any], Any]] = {}
+        self._constants: dict[Hashable, Array] = {}
+        self._ciphers: dict[Hashable, tuple[Sequence[Array], Sequence[Array]]] = {}
 
     def apply(self, step: Step, operands: Sequence[Any]) -> Any:
         """Return one element of the step's output. It is a vector if any operand is one, and else a scalar."""
@@ -56,7 +57,7 @@ class Arithmetic:
         known = int(operands[-1]) if isinstance(operands[-1], np.integer) else None
         return _Formulas(like, self._special).apply(step, known, *(x if x.ndim else like(x) for x in operands))
 
-    def _vector(self, scalar: Any) -> Any:
+    def _vector(self, scalar: ArrayLike) -> Array:
         if not isinstance(scalar, np.generic):
             return self._spread(scalar)
         identity = scalar.dtype, scalar.tobytes()
@@ -68,17 +69,17 @@ class Arithmetic:
 class _Formulas:
     """Primitives written with those that Mosaic has. `like` makes a constant a vector if the operands are vectors."""
 
-    def __init__(self, like: Callable[[Any], Any], special: Callable[[str, Any], Any]) -> None:
+    def __init__(self, like: Callable[[ArrayLike], Array], special: Callable[[str, Array], Array]) -> None:
         self.like, self._special = like, special
 
-    def special(self, name: str, x: Any) -> Any:
+    def special(self, name: str, x: Array) -> Array:
         return self._special(name, x) if x.ndim else SPECIAL_FUNCTIONS[name](x)
 
-    def where(self, condition: Any, *cases: Any) -> Any:
+    def where(self, condition: Array, *cases: Any) -> Array:
         dtype = next(case.dtype for case in cases if hasattr(case, "dtype"))
         return lax.select(condition, *(c if hasattr(c, "dtype") else self.like(dtype.type(c)) for c in cases))
 
-    def apply(self, step: Step, known: int | None, x: Any, *others: Any) -> Any:
+    def apply(self, step: Step, known: int | None, x: Array, *others: Array) -> Array:
         """Apply a step to operands of one form. `known` is the last operand, if that is an integer constant."""
         plain, where = functools.partial(step.primitive.bind, **step.params), self.where
         match step.name:
@@ -135,13 +136,13 @@ class _Formulas:
                 return where(grown == 1, x, undone)
         return plain(x, *others)
 
-    def inverse_error_function(self, x: Any) -> Any:
+    def inverse_error_function(self, x: Array) -> Array:
         """Return `erf_inv` by the polynomials of Giles (2011), as XLA does."""
         spread = -lax.log((1 - x) * (1 + x))
         centre, tail = _polynomial(_ERF_INV_CENTRE, spread - 2.5), _polynomial(_ERF_INV_TAIL, lax.sqrt(spread) - 3)
         return self.where(lax.abs(x) == 1, np.inf, self.where(spread < 5, centre, tail)) * x
 
-    def power(self, base: Any, exponent: Any) -> Any:
+    def power(self, base: Array, exponent: Array) -> Array:
         """Return C's `powf`, with its signs at zeros and infinities."""
         size = self.where((exponent == 0) | (lax.abs(base) == 1), 1, lax.exp(exponent * lax.log(lax.abs(base))))
         is_whole = _nearest(exponent) == exponent
@@ -149,12 +150,12 @@ class _Formulas:
         signed = self.where(is_odd & (_bits(base) < 0), -size, size)
         return self.where((base < 0) & (base > -np.inf) & ~is_whole, jnp.nan, signed)
 
-    def remainder(self, dividend: Any, divisor: Any) -> Any:
+    def remainder(self, dividend: Array, divisor: Array) -> Array:
         """Return C's `fmodf`, by a long division that takes ten bits of the quotient at a time."""
         x, y = lax.abs(dividend), lax.abs(divisor)
         is_defined = (x < np.inf) & (y >= np.finfo(np.float32).tiny)
 
-        def reduced(x: Any) -> Any:
+        def reduced(x: Array) -> Array:
             gap = (_bits(x) >> 23) - (_bits(y) >> 23)  # between their exponents
             near = lax.min(gap, self.like(np.int32(10)))
             scaled = _float(_bits(y) + (gap - near) * 2**23)
@@ -167,27 +168,27 @@ class _Formulas:
         return self.where(is_defined, _float(_bits(lax.abs(rest)) | _bits(dividend) & -(2**31)), np.nan)
 
 
-def in_any_thread(flags: Any) -> Any:
+def in_any_thread(flags: Array) -> Array:
     """Return whether a boolean is true in any thread of the block."""
     return jnp.max(flags.astype(jnp.float32)) > 0 if flags.ndim else flags
 
 
-def _bits(x: Any) -> Any:
+def _bits(x: Array) -> Array:
     return lax.bitcast_convert_type(x, jnp.int32)
 
 
-def _float(bits: Any) -> Any:
+def _float(bits: Array) -> Array:
     return lax.bitcast_convert_type(bits, jnp.float32)
 
 
-def _with_exponent(x: Any, exponent: Any) -> Any:
+def _with_exponent(x: Array, exponent: Array | int) -> Array:
     """Return the significand of a positive float, times two to this power."""
     return _float((_bits(x) & (2**23 - 1)) + (127 + exponent) * 2**23)
 
 
-def _nearest(x: Any) -> Any:
+def _nearest(x: Array) -> Array:
     return lax.round(x, lax.RoundingMethod.TO_NEAREST_EVEN)
 
 
-def _polynomial(terms: Sequence[Any], x: Any) -> Any:
+def _polynomial(terms: Sequence[float], x: Array) -> Array:
     return functools.reduce(lambda total, term: total * x + term, terms)

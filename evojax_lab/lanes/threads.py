@@ -13,6 +13,7 @@ from typing import Any, NamedTuple, TypeAlias
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jaxtyping import ArrayLike
 
 from evojax_lab.lanes.program import Branch, Loop, Program, Step, Value, rearranged
 from evojax_lab.lanes.thread_arithmetic import SPECIAL_FUNCTIONS, Arithmetic, in_any_thread
@@ -23,15 +24,15 @@ BLOCK = 128  # threads in a warpgroup
 class Memory(NamedTuple):
     """An array in the GPU's memory, which has a row for each element, from row `first` on."""
 
-    reference: Any
-    first: Any
+    reference: jax.Ref
+    first: jax.Array | int
 
 
 class Span(NamedTuple):
     """The iterations of a loop from `start` up to `stop`, both of which may be traced."""
 
-    start: Any
-    stop: Any
+    start: jax.Array | int
+    stop: jax.Array | int
 
 
 class Held(NamedTuple):
@@ -55,22 +56,22 @@ class ThreadBlock(abc.ABC):
     """The threads of one block. A subclass gives the few operations that depend on how a kernel is compiled."""
 
     @abc.abstractmethod
-    def load(self, reference: Any, row: Any, dtype: np.dtype) -> Any:
+    def load(self, reference: jax.Ref, row: jax.Array | int, dtype: np.dtype) -> jax.Array:
         """Load one element for each thread. `row` is a scalar or, for a shared array, a vector of each thread's own."""
 
     @abc.abstractmethod
-    def store(self, reference: Any, row: Any, vector: Any) -> None:
+    def store(self, reference: jax.Ref, row: jax.Array | int, vector: jax.Array) -> None:
         """Store one element for each thread."""
 
     @abc.abstractmethod
-    def spread(self, scalar: Any) -> Any:
+    def spread(self, scalar: ArrayLike) -> jax.Array:
         """Return a vector of copies of a scalar."""
 
-    def special(self, name: str, vector: Any) -> Any:
+    def special(self, name: str, vector: jax.Array) -> jax.Array:
         """Apply one of the `SPECIAL_FUNCTIONS` to a vector of floats."""
         return SPECIAL_FUNCTIONS[name](vector)
 
-    def run(self, loop: Loop, inputs: Sequence[Memory], outputs: Sequence[Any], span: Span | None = None) -> None:
+    def run(self, loop: Loop, inputs: Sequence[Memory], outputs: Sequence[jax.Ref], span: Span | None = None) -> None:
         """Run a loop, given where its inputs lie and references to the memory of its outputs.
 
         If its iterations are independent, a block may run only a `span` of them. The last span stores the carry.
@@ -103,7 +104,7 @@ class ThreadBlock(abc.ABC):
         return [self._elements(value, held) for value in program.outputs]
 
     def _loop(
-        self, loop: Loop, held: Held, destinations: Sequence[Any] | None = None, span: Span | None = None
+        self, loop: Loop, held: Held, destinations: Sequence[jax.Ref] | None = None, span: Span | None = None
     ) -> list[np.ndarray]:
         """Run a loop. The rows of its further outputs go to `destinations`, or else are carried in registers."""
         carried = len(loop.carry)
@@ -111,7 +112,7 @@ class ThreadBlock(abc.ABC):
         for value in kept_in_registers(loop):
             self._elements(value, held)
 
-        def iterate(number: Any, carry: list[list[Any]]) -> list[list[Any]]:
+        def iterate(number: jax.Array | int, carry: list[list[jax.Array]]) -> list[list[jax.Array]]:
             number = loop.length - 1 - number if loop.length and loop.reverse else number
             arrays, rows = _shaped(carry, kept), [self._row(value, number, held) for value in loop.scanned]
             results = self._program(loop.body, [*arrays[:carried], *rows], held)
@@ -129,11 +130,11 @@ class ThreadBlock(abc.ABC):
             return _shaped(
                 jax.lax.while_loop(lambda carry: in_any_thread(*carry[0]), functools.partial(iterate, 0), first), kept
             )
-        start, stop = span or Span(np.int32(0), np.int32(loop.length))
+        start, stop = span or (np.int32(0), np.int32(loop.length))
         return _shaped(jax.lax.fori_loop(start, stop, iterate, first), kept)
 
     def _branch(self, branch: Branch, held: Held) -> list[np.ndarray]:
-        def run(body: Program) -> list[list[Any]]:
+        def run(body: Program) -> list[list[jax.Array]]:
             return self._flat(self._program(body, [], held), branch.outputs)
 
         [index] = self._elements(branch.selector, held).flat
@@ -156,7 +157,7 @@ class ThreadBlock(abc.ABC):
             held.registers[value] = _array(loaded, value.shape)
         return held.registers[value]
 
-    def _row(self, value: Value, index: Any, held: Held) -> Array:
+    def _row(self, value: Value, index: jax.Array | int, held: Held) -> Array:
         if value in held.memory:
             reference, first = held.memory[value]
             return Memory(reference, first + index * (value.size // value.shape[0]))
@@ -165,7 +166,7 @@ class ThreadBlock(abc.ABC):
             chosen = self._where(index == number, row, chosen)
         return chosen
 
-    def _with_row(self, stack: np.ndarray, index: Any, row: np.ndarray) -> np.ndarray:
+    def _with_row(self, stack: np.ndarray, index: jax.Array | int, row: np.ndarray) -> np.ndarray:
         return np.stack([self._where(index == number, row, old) for number, old in enumerate(stack)])
 
     def _where(self, condition: Any, new: np.ndarray, old: np.ndarray) -> np.ndarray:
@@ -174,18 +175,18 @@ class ThreadBlock(abc.ABC):
 
         return _array([choose(condition, *pair) for pair in zip(new.flat, old.flat, strict=True)], new.shape[:-1])
 
-    def _flat(self, arrays: Sequence[np.ndarray], like: Sequence[Value]) -> list[list[Any]]:
+    def _flat(self, arrays: Sequence[np.ndarray], like: Sequence[Value]) -> list[list[jax.Array]]:
         """Return arrays as lists that JAX's control flow can carry: of vectors where the value varies."""
         return [
             [self._vector(element) if value.varies else element for element in array.flat]
             for array, value in zip(arrays, like, strict=True)
         ]
 
-    def _store_all(self, reference: Any, first: Any, array: np.ndarray) -> None:
+    def _store_all(self, reference: jax.Ref, first: jax.Array | int, array: np.ndarray) -> None:
         for row, element in enumerate(array.flat):
             self.store(reference, first + row, self._vector(element))
 
-    def _vector(self, element: Any) -> Any:
+    def _vector(self, element: jax.Array) -> jax.Array:
         return element if element.ndim else self.spread(element)
 
 

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array
+from jax.extend import core
+from jaxtyping import Array, PyTree
 
 from evojax_lab.lanes import mosaic
 from evojax_lab.lanes.builder import LARGEST_COPIED
@@ -25,7 +26,7 @@ class TracedLife(NamedTuple):
         varying: Whether each argument differs between agents. The last always does.
     """
 
-    jaxpr: Any
+    jaxpr: core.ClosedJaxpr
     varying: tuple[bool, ...]
 
     def of_one_agent(self, *arguments: Array) -> list[Array]:
@@ -84,7 +85,7 @@ class TracedLife(NamedTuple):
         return TracedLife(jaxpr, (*varying, True)), tables
 
 
-def trace_life(function: Callable[..., Any], agents: Any) -> tuple[TracedLife, list[Array], Any]:
+def trace_life(function: Callable[..., PyTree], agents: PyTree) -> tuple[TracedLife, list[Array], Any]:
     """Trace a function of one agent, given its arguments for a population.
 
     Returns the life, the arrays that the function closes over, and the tree structure of its result. The life takes
@@ -94,7 +95,7 @@ def trace_life(function: Callable[..., Any], agents: Any) -> tuple[TracedLife, l
     closed, result = jax.make_jaxpr(function, return_shape=True)(*one)
     tracers = {place: array for place, array in enumerate(closed.consts) if isinstance(array, jax.core.Tracer)}
 
-    def opened(shared: list[Array], own: Any) -> list[Array]:
+    def opened(shared: list[Array], own: PyTree) -> list[Array]:
         given = dict(zip(tracers, shared, strict=True))
         constants = [given.get(place, array) for place, array in enumerate(closed.consts)]
         return jax.core.eval_jaxpr(closed.jaxpr, constants, *jax.tree.leaves(own))

@@ -7,12 +7,13 @@ import json
 import re
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import jax
 import jaxlib
 import numpy as np
 import platformdirs
+from jaxtyping import PyTree
 
 from evojax_lab.lanes.forms import Form
 from evojax_lab.lanes.mapping import without_fallback
@@ -20,7 +21,7 @@ from evojax_lab.lanes.primitives import is_threefry_key
 from evojax_lab.numerics.digest import hash_of
 
 # Short random lives in a given form. Each leaf of the result has a row for each agent.
-Trial: TypeAlias = Callable[[Form], Any]
+Trial: TypeAlias = Callable[[Form], PyTree]
 
 _OLDEST_GPU = 8  # Ampere's compute capability
 _SPARED = 0.02  # the share of lives that may differ by any amount, since rounding tips a rare threshold
@@ -28,7 +29,7 @@ _RELATIVE, _ABSOLUTE = 1e-4, 1e-3  # the tolerance, in units of which distances 
 _CALM_SHARE, _CALM_DISTANCE = 0.25, 30  # so many lives must stay so near when nudged, or a fault could hide
 
 
-def unfit_gpu(device: Any) -> str | None:
+def unfit_gpu(device: jax.Device) -> str | None:
     """Return why this device can run no fused kernel, or None if it may."""
     capability = str(getattr(device, "compute_capability", "")).partition(".")[0]
     if capability.isdigit() and int(capability) >= _OLDEST_GPU:
@@ -36,7 +37,7 @@ def unfit_gpu(device: Any) -> str | None:
     return f"it needs an NVIDIA GPU of compute capability {_OLDEST_GPU}.0 or more, not {device.device_kind}"
 
 
-def failure(trial: Trial, device: Any, form: Form = "threads", identity: str | None = None) -> str | None:
+def failure(trial: Trial, device: jax.Device, form: Form = "threads", identity: str | None = None) -> str | None:
     """Return how the kernel failed its trial on this device, or None if it passed. It may be called while tracing.
 
     If an `identity` is given, which must differ between any two lives, the verdict is remembered on the disk.
@@ -77,7 +78,7 @@ def _lives(trial: Trial, *forms: Form) -> list[np.ndarray]:
     return [_as_rows(program.result()()) for program in programs]
 
 
-def _as_rows(lives: Any) -> np.ndarray:
+def _as_rows(lives: PyTree) -> np.ndarray:
     """Return a row of all its numbers for each agent."""
     leaves = jax.tree.leaves(lives)
     plain = (jax.random.key_data(leaf) if is_threefry_key(leaf) else leaf for leaf in leaves)
@@ -92,7 +93,7 @@ def _distances(expected: np.ndarray, actual: np.ndarray) -> np.ndarray:
     return np.where(is_same, 0, np.nan_to_num(scaled, nan=np.inf, posinf=np.inf)).max(axis=1)
 
 
-def _record_of(identity: str, device: Any) -> Path:
+def _record_of(identity: str, device: jax.Device) -> Path:
     """Return the file that remembers the verdict on a life, for this GPU and for the code that makes its kernel."""
     versions = jax.__version__, jaxlib.__version__, device.client.platform_version
     source = [file.read_bytes() for file in sorted(Path(__file__).parent.glob("*.py"))]

@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from evojax_lab.lanes import indexing
 from evojax_lab.lanes.builder import LARGEST_COPIED, Builder, View
+from evojax_lab.lanes.primitives import Params
 from evojax_lab.lanes.program import NotOnLanesError, Value
 
 if TYPE_CHECKING:
@@ -19,7 +20,7 @@ _SELECTS_PER_PICK = {"cpu": 24, "cuda": 8}
 _LARGEST_SELECTED = {"cpu": 128, "cuda": 1024}
 
 
-def read_window(reader: "Reader", inputs: list[Value], params: dict[str, Any]) -> list[Value]:
+def read_window(reader: "Reader", inputs: list[Value], params: Params) -> list[Value]:
     """Read a `READ` equation."""
     (array, *starts), sizes = inputs, params["sizes"]
     known = _known(starts)
@@ -47,7 +48,7 @@ def _window_at_origin(builder: Builder, array: Value, window: tuple[slice, ...])
     return View(array, None, sum(along_axes, np.zeros((), int))), strides
 
 
-def write_window(reader: "Reader", inputs: list[Value], params: dict[str, Any]) -> list[Value]:
+def write_window(reader: "Reader", inputs: list[Value], params: Params) -> list[Value]:
     """Read a `WRITE` equation."""
     array, _, _, *starts = inputs
     if array.size <= _LARGEST_SELECTED[reader.platform]:
@@ -55,7 +56,7 @@ def write_window(reader: "Reader", inputs: list[Value], params: dict[str, Any]) 
     return reader.traced(indexing.write_by_put, inputs, **params)
 
 
-def put_window(reader: "Reader", inputs: list[Value], params: dict[str, Any]) -> list[Value]:
+def put_window(reader: "Reader", inputs: list[Value], params: Params) -> list[Value]:
     """Read a `PUT` equation."""
     return [reader.builder.step("put", None, params, inputs, inputs[0])]
 
