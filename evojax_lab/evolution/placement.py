@@ -11,14 +11,15 @@ import equinox as eqx
 import jax
 import numpy as np
 
+from evojax_lab import lanes
 from evojax_lab.errors import InputError
+from evojax_lab.evolution.caching import ByStructure
 from evojax_lab.evolution.model import Model
-from evojax_lab.evolution.runnable import ByStructure, Footprint
-from evojax_lab.kernels import lanes
-from evojax_lab.kernels.digest import hash_of
-from evojax_lab.kernels.lanes import trial
-from evojax_lab.kernels.once import shared_between_threads
-from evojax_lab.parts.settings import Setting
+from evojax_lab.evolution.runnable import Footprint
+from evojax_lab.lanes import trial
+from evojax_lab.numerics.digest import hash_of
+from evojax_lab.numerics.once import shared_between_threads
+from evojax_lab.settings.declarations import Setting
 
 KERNEL = Setting(str, "auto", "assumed", "Which kernel runs", choices=("auto", "portable", "fused", "vmap"))
 _TRIAL_RATE = 0.1  # of every traced setting, so that a study's own cannot hide a fault or diverge
@@ -110,8 +111,12 @@ class FusableModel(Model):
         """Return `run(form)`, in the form that a run would take for so many agents on JAX's default device."""
         if self.form:
             return run(self.form)
-        on_cpu = self.portable_form("cpu", agents)
-        return lanes.on_this_device(run, on_cpu, lambda: self.placed(_default_gpu()).model.form)
+
+        def on_gpu() -> lanes.Form:
+            may_fuse = self.kernel in ("auto", "fused")
+            return self.placed(_default_gpu()).model.form if may_fuse else self.portable_form("gpu")
+
+        return lanes.on_this_device(run, self.portable_form("cpu", agents), on_gpu)
 
     def footprint(self) -> Footprint:
         """Return what a replicate needs under `vmap`, so that it is the same for every form."""
