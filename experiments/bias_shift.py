@@ -6,6 +6,10 @@ import evojax_lab as lab
 
 
 def main(out: str = "runs/bias-shift", **changes: Any) -> None:
+    """Run the study in `out`, with `changes` as keywords of `lab.run`.
+
+    Then compare the diversity of direction genes over the whole run, and plot it.
+    """
     results = lab.run("bias-shift", out=out, **changes)
     whole_run = 0, results.sizes["generation"] - 1
     table = lab.compare(results, "direction_diversity", against={"learner.guesses": 0}, window=whole_run)

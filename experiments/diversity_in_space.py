@@ -18,6 +18,10 @@ def study() -> lab.Study:
 
 
 def main(out: str = "runs/diversity-in-space", **changes: Any) -> None:
+    """Run the study in `out`, with `changes` as keywords of `lab.run`.
+
+    Then print the effects of learning and of structure on diversity and fitness.
+    """
     results = lab.run(study(), out=out, **changes)
     for metric in ("diversity", "pairwise_distance", "fitness_mean"):
         for table in (

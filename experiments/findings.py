@@ -15,11 +15,17 @@ STUDIES = {
 
 
 def main(out: str = "runs/findings", studies: dict[str, lab.Study] = STUDIES, **changes: Any) -> None:
+    """Run the studies in `out`, with `changes` as keywords of `lab.run`.
+
+    Then write a report of each, and print every verdict with its intervals.
+    """
     for name, study in studies.items():
-        judgements = lab.judge(lab.run(study, out=f"{out}/{name}", **changes))
-        print(f"\n{name}: {lab.report(f'{out}/{name}').path}")
+        folder = f"{out}/{name}"
+        judgements = lab.judge(lab.run(study, out=folder, **changes))
+        print(f"\n{name}: {lab.report(folder).path}")
         for judgement in judgements:
-            needed = f", needs about {count:,} replicates" if (count := judgement.replicates_needed) else ""
+            count = judgement.replicates_needed
+            needed = f", needs about {count:,} replicates" if count else ""
             print(f"{judgement.statement} [{judgement.reading}]: {judgement.verdict}{needed}")
             for finding in judgement.findings:
                 print(f"    {finding.label}: {finding.interval}")

@@ -1,4 +1,4 @@
-"""A world of one's own: a flax network balances gymnax's pole. Does a GA or SNES get there sooner?
+"""A flax network balances gymnax's pole. Does a genetic algorithm or SNES, an evolution strategy, get there sooner?
 
 It needs gymnax, flax and evosax: pip install "evojax-lab[lives,evosax]"
 """
@@ -10,6 +10,7 @@ import flax.linen as nn
 import gymnax
 import jax
 import jax.numpy as jnp
+from jaxtyping import PyTree
 
 import evojax_lab as lab
 
@@ -17,20 +18,24 @@ WORLD, PARAMS = gymnax.make("CartPole-v1")
 
 
 class Balancer(eqx.Module):
-    """Fitness is the return of one episode."""
+    """The genome is the parameters of a policy, and fitness is the return of one episode."""
 
     hidden: int = 8
     steps: int = 500
 
     @property
     def policy(self) -> nn.Module:
+        """A network from an observation to a score for each action."""
         return nn.Sequential([nn.Dense(self.hidden), jnp.tanh, nn.Dense(WORLD.num_actions)])
 
-    def genome(self, key: jax.Array) -> Any:
+    def genome(self, key: jax.Array) -> PyTree:
+        """Draw the parameters as flax does."""
         return self.policy.init(key, jnp.zeros(WORLD.obs_shape))
 
-    def live(self, key: jax.Array, genome: Any, environment: None) -> jax.Array:
-        def step(carry: Any, key: jax.Array) -> tuple[Any, None]:
+    def live(self, key: jax.Array, genome: PyTree, environment: None) -> jax.Array:
+        """Return the summed rewards of the first episode."""
+
+        def step(carry: PyTree, key: jax.Array) -> tuple[PyTree, None]:
             seen, state, is_alive, total = carry
             action = jnp.argmax(self.policy.apply(genome, seen))
             seen, state, reward, ended, timed_out, _ = WORLD.step(key, state, action, PARAMS)
@@ -55,6 +60,10 @@ def study() -> lab.Study:
 
 
 def main(out: str = "runs/gymnax-world", **changes: Any) -> None:
+    """Run the study in `out`, with `changes` as keywords of `lab.run`.
+
+    Then compare the last mean return, and how soon it reaches 400.
+    """
     results = lab.run(study(), out=out, **changes)
     for table in (
         lab.compare(results, "fitness_mean", {"arm": "ga"}),

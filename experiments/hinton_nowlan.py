@@ -6,6 +6,10 @@ import evojax_lab as lab
 
 
 def main(out: str = "runs/hinton-nowlan", **changes: Any) -> None:
+    """Run the study in `out`, with `changes` as keywords of `lab.run`.
+
+    Then compare how soon mean fitness reaches 10, and plot the share of ? alleles.
+    """
     results = lab.run("hinton-nowlan", out=out, **changes)
     table = lab.compare(results, "fitness_mean", against={"learner.guesses": 0}, above=10)
     print(table.attrs["measure"], table.to_string(index=False), sep="\n")

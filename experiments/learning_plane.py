@@ -6,18 +6,24 @@ import pandas as pd
 
 import evojax_lab as lab
 
-K, RATE = "landscape.k", "mutation.rate"
+K = "landscape.k"
+RATE = "mutation.rate"
 PLANE = {K: [0, 2, 5, 10, 15, 19], RATE: [0.001, 0.003, 0.01, 0.02, 0.05], "learner.guesses": [0, 10]}
+CONTROL = {"learner.guesses": 0}
 
 
 def main(out: str = "runs/learning-plane", **changes: Any) -> None:
+    """Run the study in `out`, with `changes` as keywords of `lab.run`.
+
+    Then print and draw the effect of guessing on fitness and on diversity.
+    """
     study = lab.load("nk-diversity", settings={"mutation.per": "locus"}, sweep=PLANE, replicates=50)
     results = lab.run(study, out=out, **changes)
     budget = float(results["evaluations"].sum("generation").min())  # all that the non-learners spend
     for metric in ("fitness_mean", "diversity"):
         tables = {
-            equal: lab.compare(results, metric, {"learner.guesses": 0}, **measure).set_index([K, RATE])
-            for equal, measure in (("generations", {}), ("evaluations", {"budget": budget}))
+            "generations": lab.compare(results, metric, CONTROL).set_index([K, RATE]),
+            "evaluations": lab.compare(results, metric, CONTROL, budget=budget).set_index([K, RATE]),
         }
         plane = pd.concat(tables, names=["equal"]).to_xarray()
         print(plane["difference"].to_series().unstack().round(3))

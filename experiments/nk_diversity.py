@@ -6,6 +6,10 @@ import evojax_lab as lab
 
 
 def main(out: str = "runs/nk-diversity", **changes: Any) -> None:
+    """Run the study in `out`, with `changes` as keywords of `lab.run`.
+
+    Then print and plot the effect of guessing on fitness and on diversity.
+    """
     results = lab.run("nk-diversity", out=out, **changes)
     for metric in ("fitness_mean", "diversity"):
         table = lab.compare(results, metric, against={"learner.guesses": 0})

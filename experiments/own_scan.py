@@ -8,8 +8,14 @@ import jax.numpy as jnp
 import evojax_lab as lab
 from evojax_lab.evolution import State
 
+WIDE_VECTORS = {"xla_cpu_prefer_vector_width": 512}  # XLA uses only half of an AVX-512 register by default
+
 
 def main(**changes: Any) -> dict[str, jax.Array]:
+    """Evolve the default cell of `nk-diversity`, with `changes` as keywords of `lab.load`.
+
+    Returns each metric as an array [replicate, generation].
+    """
     study = lab.load("nk-diversity", **changes)
     model = study.model()
 
@@ -17,10 +23,11 @@ def main(**changes: Any) -> dict[str, jax.Array]:
         def step(state: State, _: None) -> tuple[State, dict[str, jax.Array]]:
             return model.step(lab.step_key(study.seed, replicate, state.generation), state)
 
-        return jax.lax.scan(step, model.init(lab.init_key(study.seed, replicate)), length=study.generations)[1]
+        first = model.init(lab.init_key(study.seed, replicate))
+        _, metrics = jax.lax.scan(step, first, length=study.generations)
+        return metrics
 
-    whole_vectors = {"xla_cpu_prefer_vector_width": 512}  # XLA uses only half of an AVX-512 register by default
-    metrics = jax.jit(jax.vmap(evolve), compiler_options=whole_vectors)(jnp.arange(study.replicates))
+    metrics = jax.jit(jax.vmap(evolve), compiler_options=WIDE_VECTORS)(jnp.arange(study.replicates))
     print(f"final fitness {metrics['fitness_mean'][:, -1].mean():.3f}")
     return metrics
 

@@ -22,10 +22,13 @@ class Learners(eqx.Module):
     copying: bool = True  # without it, the gene is silent and all learn individually
 
     def genome(self, key: jax.Array) -> jax.Array:
+        """Draw the gene. A tenth of the first generation learn socially."""
         return jax.random.bernoulli(key, 0.1)
 
     def live_together(self, key: jax.Array, genomes: jax.Array, environment: None) -> lab.Outcome:
-        is_social, size = genomes & self.copying, len(genomes)
+        """Return each member's mean payoff for a step, with whether it learned socially as a measure."""
+        is_social = genomes & self.copying
+        size = len(genomes)
 
         def step(was_right: jax.Array, key: jax.Array) -> tuple[jax.Array, jax.Array]:
             change_key, copy_key = jax.random.split(key)
@@ -40,6 +43,7 @@ class Learners(eqx.Module):
 
 
 def switch_strategy(key: jax.Array, genome: jax.Array, rate: float = 0.001) -> jax.Array:
+    """Mutate a genome: with chance `rate`, the child learns in the other way."""
     return genome ^ jax.random.bernoulli(key, rate)
 
 
@@ -52,9 +56,14 @@ def study() -> lab.Study:
 
 
 def main(out: str = "runs/rogers-paradox", **changes: Any) -> None:
+    """Run the study in `out`, with `changes` as keywords of `lab.run`.
+
+    Then print the share of social learners and the gain in fitness, early and late.
+    """
     results = lab.run(study(), out=out, **changes)
     last = int(results.generation[-1])
-    for window in ((0, 0), (last * 3 // 4 + 1, last)):
+    last_quarter = (last * 3 // 4 + 1, last)
+    for window in ((0, 0), last_quarter):
         for table in (
             lab.summary(results, "social_mean", window=window),
             lab.compare(results, "fitness_mean", {"task.copying": False}, window=window),

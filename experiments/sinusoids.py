@@ -10,6 +10,7 @@ from typing import Any
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+from jaxtyping import PyTree
 
 import evojax_lab as lab
 
@@ -17,6 +18,7 @@ Layers = list[tuple[jax.Array, jax.Array]]  # the weights and the biases of each
 
 
 def squared_error(layers: Layers, x: jax.Array, y: jax.Array) -> jax.Array:
+    """Return the mean squared error of a ReLU network on these points."""
     for weights, biases in layers[:-1]:
         x = jax.nn.relu(x @ weights + biases)
     weights, biases = layers[-1]
@@ -31,7 +33,8 @@ class Sinusoids(eqx.Module):
     points: int = 10
     steps: int = 5  # of gradient descent, on each wave
 
-    def genome(self, key: jax.Array) -> dict[str, Any]:
+    def genome(self, key: jax.Array) -> PyTree:
+        """Draw the inborn weights. The gene `rate` starts at 0, which stands for a learning rate of 0.01."""
         shapes = itertools.pairwise((1, self.hidden, self.hidden, 1))
         layers = [
             (jax.random.normal(key, shape) / shape[0] ** 0.5, jnp.zeros(shape[1]))
@@ -47,8 +50,9 @@ class Sinusoids(eqx.Module):
         x = jax.random.uniform(x_key, (self.waves, 2, self.points, 1), minval=-5, maxval=5)
         return x, amplitude * jnp.sin(x + phase)
 
-    def live(self, key: jax.Array, genome: dict[str, Any], waves: tuple[jax.Array, jax.Array]) -> lab.Outcome:
-        # On this scale, a mutation that suits a weight changes the rate by about a fifth.
+    def live(self, key: jax.Array, genome: PyTree, waves: tuple[jax.Array, jax.Array]) -> lab.Outcome:
+        """Return the negative test error as fitness, and the weights after the last wave as what was learned."""
+        # On this scale, a mutation of 0.02, which suits a weight, changes the rate by about a fifth.
         rate = 0.01 * jnp.exp(10 * genome["rate"])
 
         def meet(_: Layers, wave: tuple[jax.Array, jax.Array]) -> tuple[Layers, jax.Array]:
@@ -81,10 +85,14 @@ def study() -> lab.Study:
 
 
 def main(out: str = "runs/sinusoids", **changes: Any) -> None:
+    """Run the study in `out`, with `changes` as keywords of `lab.run`.
+
+    Then print the arms' late fitness and learning rates, then their champions' held-out scores.
+    """
     results = lab.run(study(), out=out, **changes)
     # Each generation has waves of its own, so one generation alone is noisy.
     last = int(results.generation[-1])
-    late = (last * 5 // 6 + 1, last)
+    late = (last * 5 // 6 + 1, last)  # the last sixth
     for table in (
         lab.summary(results, "fitness_median", window=late),
         lab.summary(results, "rate_best", window=late),

@@ -6,7 +6,12 @@ import evojax_lab as lab
 
 
 def main(out: str = "runs/forage-xor", **changes: Any) -> None:
-    learners = lab.run("forage-xor", out=out, **changes).sel({"learner.task": "xor"})
+    """Run the study in `out`, with `changes` as keywords of `lab.run`.
+
+    Then compare learners with the same network at learning rate 0.
+    """
+    results = lab.run("forage-xor", out=out, **changes)
+    learners = results.sel({"learner.task": "xor"})
     for metric in ("fitness_mean", "xor_error_birth", "xor_error_death"):
         table = lab.compare(learners, metric, against={"learner.rate": 0})
         print(table.attrs["measure"], table.to_string(index=False), sep="\n")
