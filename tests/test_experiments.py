@@ -1,10 +1,14 @@
-"""Every script in experiments/, run small."""
+"""Every script in experiments/ runs at a small size, and does what its docstrings and comments say."""
 
 import runpy
+from types import SimpleNamespace
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 
+import evojax_lab as lab
 from evojax_lab.study.bundled import bundled
 from tests.support import ROOT, SMALL_BITS, SMALL_FORAGE, slow_except
 
@@ -19,6 +23,7 @@ def without(settings, *names):
 BITS = without(SMALL_BITS.settings, "learner.guesses")
 FORAGE = without(SMALL_FORAGE.settings, "learner.task")
 TWO_ARMS = {"learner.guesses": [0, 4]}
+# For each script, the keywords that make it small, and some text that it must print.
 RUNS = {
     "nk_diversity": ({"settings": BITS, "sweep": TWO_ARMS}, "diversity at generation 2"),
     "foraging": ({"settings": FORAGE}, "best.gif"),
@@ -46,7 +51,8 @@ RUNS = {
 
 
 def script(name):
-    return runpy.run_path(str(ROOT / "experiments" / f"{name}.py"))["main"]
+    """Return what a script defines, without running its `main`."""
+    return SimpleNamespace(**runpy.run_path(str(ROOT / "experiments" / f"{name}.py")))
 
 
 def test_every_script_is_tested():
@@ -57,32 +63,80 @@ def test_every_script_is_tested():
 @pytest.mark.parametrize("name", slow_except({name: name for name in RUNS}, "nk_diversity", "foraging"))
 def test_a_study_script(name, tmp_path, capsys):
     changes, expected = RUNS[name]
-    script(name)(str(tmp_path), **FEW | changes)
+    script(name).main(str(tmp_path), **FEW | changes)
     assert expected in capsys.readouterr().out
 
 
 @pytest.mark.slow
 def test_a_gymnax_world(tmp_path, capsys):
     pytest.importorskip("gymnax")
-    script("gymnax_world")(str(tmp_path), **FEW, settings={"task.steps": 20})
+    script("gymnax_world").main(str(tmp_path), **FEW, settings={"task.steps": 20})
     assert "control_reached" in capsys.readouterr().out
 
 
 def test_own_scan_gives_the_runners_replicates(bits_results):
-    metrics = script("own_scan")(settings=SMALL_BITS.settings, replicates=9, generations=12, seed=3)
+    metrics = script("own_scan").main(settings=SMALL_BITS.settings, replicates=9, generations=12, seed=3)
     np.testing.assert_array_equal(metrics["diversity"], bits_results.diversity[0])
 
 
 @pytest.mark.slow
 def test_claim_survival(tmp_path, capsys):
-    papers = {"bits": (["nk-diversity"], {"selection.pressure": [1.5]}, 9)}
-    script("claim_survival")(str(tmp_path), papers, settings=BITS, generations=3)
+    survival = script("claim_survival")
+    papers = {"bits": survival.Paper(["nk-diversity"], {"selection.pressure": [1.5]}, 9)}
+    survival.main(str(tmp_path), papers, settings=BITS, generations=3)
     assert "Learners start fitter" in capsys.readouterr().out
     assert (tmp_path / "survival-bits.png").exists()
 
 
+def test_claim_survival_tries_only_new_readings_and_holds_the_rest_at_their_defaults():
+    survival = script("claim_survival")
+    for paper in survival.PAPERS.values():
+        for study in map(lab.load, paper.studies):
+            assert not paper.readings.keys() & study.sweep.keys()
+            for name in survival.DEFAULT_READINGS.keys() & study.sweep.keys():
+                assert survival.DEFAULT_READINGS[name] == study.declared[name].default
+
+
+def test_the_mutation_rate_halves_in_each_half_life():
+    cooling = script("mutation_schedule").Cooling(first_rate=0.1, half_life=20.0)
+    rates = [cooling.at(generation).mutation.rate for generation in (0, 20, 40)]
+    np.testing.assert_allclose(rates, [0.1, 0.05, 0.025], rtol=1e-6)
+
+
+def test_rogers_learners_are_paid_as_described():
+    learners = script("rogers_paradox").Learners
+
+    def fitness(is_social, **settings):
+        return learners(steps=4, **settings).live_together(jax.random.key(0), jnp.array(is_social), None).fitness
+
+    # An individual learner is always right, and pays for it. Its copier is right for free, unless the world changes.
+    np.testing.assert_allclose(fitness([False, True], change=0.0), [1.8, 2], rtol=1e-6)
+    np.testing.assert_allclose(fitness([False, True], change=1.0), [1.8, 1], rtol=1e-6)
+    np.testing.assert_allclose(fitness([False, True], copying=False), [1.8, 1.8], rtol=1e-6)
+
+
+def test_a_sinusoid_agent_has_the_rate_and_the_waves_described():
+    task, key = script("sinusoids").Sinusoids(hidden=2, waves=3, points=4, steps=1), jax.random.key(0)
+
+    @jax.jit
+    def rate_after(mutation):
+        genome = task.genome(key)
+        return task.live(key, genome | {"rate": genome["rate"] + mutation}, task.environment(key)).measures["rate"]
+
+    assert rate_after(0.0) == pytest.approx(0.01)
+    assert rate_after(0.02) == pytest.approx(0.012, rel=0.03)
+    assert [points.shape for points in jax.eval_shape(task.environment, key)] == [(3, 2, 4, 1)] * 2
+
+
+def test_an_unpushed_pole_stays_up_only_if_it_starts_upright():
+    balanced = jax.jit(script("cart_pole").CartPole().balanced)
+    no_force = jnp.zeros((4, 6)), jnp.zeros(6)
+    assert balanced(no_force, jnp.zeros(4)) == pytest.approx(1)
+    assert 0 < balanced(no_force, jnp.array([0, 0, 0.1, 0])) < 0.2
+
+
 def test_the_findings_cover_every_bundled_study_at_the_sizes_fixed_beforehand():
-    studies = runpy.run_path(str(ROOT / "experiments/findings.py"))["STUDIES"].values()
+    studies = script("findings").STUDIES.values()
     assert {study.name for study in studies} == set(bundled())
     sizes = {(study.model_type.kind, study.replicates, study.seed) for study in studies}
     assert sizes == {("bits", 500, 0), ("forage", 256, 0), ("task", 256, 0)}
@@ -90,12 +144,12 @@ def test_the_findings_cover_every_bundled_study_at_the_sizes_fixed_beforehand():
 
 @pytest.mark.slow
 def test_findings(tmp_path, capsys):
-    script("findings")(str(tmp_path), {"small": SMALL_BITS}, sweep={"learner.guesses": [0, 10, 30]}, generations=2)
+    script("findings").main(str(tmp_path), {"small": SMALL_BITS}, sweep={"learner.guesses": [0, 10, 30]}, generations=2)
     assert "Learners start fitter [mutation.rate = 0.02]: holds" in capsys.readouterr().out
     assert (tmp_path / "small/report.html").exists()
 
 
 def test_evosax_improves_on_both_tasks():
-    food, height = script("with_evosax")(generations=25)
+    food, height = script("with_evosax").main(generations=25)
     assert food[-1] > food[0] + 0.5
     assert height[-1] > height[0] + 0.1
