@@ -1,4 +1,4 @@
-"""Write settings.md from the declarations. A test checks that it is current."""
+"""Write docs/settings.md from the models' declared settings and metrics. A test checks that the page is current."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -18,6 +18,7 @@ whole are traced, so a new value does not recompile. [models.md](models.md) says
 
 
 def lines() -> Iterator[str]:
+    """Yield the page's Markdown: the introduction, and for each model a table of settings and one of metrics."""
     yield INTRODUCTION
     for name, model in MODELS.items():
         yield f"\n## `{name}`\n\n| Setting | Default | Status | Allowed | Meaning |\n|---|---|---|---|---|"
@@ -31,6 +32,7 @@ def lines() -> Iterator[str]:
 
 
 def page() -> str:
+    """Return the text that settings.md should have."""
     return "\n".join(lines()) + "\n"
 
 

@@ -9,15 +9,18 @@ class InputError(ValueError):
 
 
 def unknown(what: str, name: str, known: Iterable[str]) -> InputError:
-    """An error that offers the nearest valid name, or all of them if none is near."""
+    """Build the error for a name that is not known. It offers the nearest valid names, or all if none is near.
+
+    >>> str(unknown("setting", "k", ["landscape.k", "landscape.n"]))
+    "unknown setting 'k'; did you mean landscape.k?"
+    """
     names = list(known)
     same_ending = [candidate for candidate in names if candidate.endswith(f".{name}")]
     nearest = same_ending or difflib.get_close_matches(name, names, n=1)
-    advice = (
-        f"did you mean {' or '.join(nearest)}?"
-        if nearest
-        else f"choose from {', '.join(names)}"
-        if names
-        else "there are none"
-    )
+    if nearest:
+        advice = f"did you mean {' or '.join(nearest)}?"
+    elif names:
+        advice = f"choose from {', '.join(names)}"
+    else:
+        advice = "there are none"
     return InputError(f"unknown {what} {name!r}; {advice}")

@@ -9,7 +9,7 @@ import copy
 import dataclasses
 import functools
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar, final
 
 import equinox as eqx
 import numpy as np
@@ -19,7 +19,10 @@ from jaxtyping import ArrayLike
 Domain: TypeAlias = range | tuple[bool, ...] | tuple[str, ...]
 EITHER: Domain = (False, True)
 
+_Module = TypeVar("_Module", bound=eqx.Module)
 
+
+@final
 class TracedChoice(eqx.Module):
     """One of several names, as the traced index of that name.
 
@@ -37,19 +40,21 @@ class TracedChoice(eqx.Module):
         return self.index != self.names.index(name) if name in self.names else True
 
 
-def as_leaf(value: Any, domain: Domain) -> Any:
+def as_leaf(value: bool | int | str, domain: Domain) -> np.ndarray | TracedChoice:
     """Return a setting's Python value as its field holds it when it is traced."""
     if isinstance(value, str):
         return TracedChoice(np.asarray(domain.index(value), np.int32), tuple(map(str, domain)))  # type: ignore[arg-type]
     return np.asarray(value, bool if isinstance(value, bool) else np.int32)
 
 
-def as_plain(field: Any) -> bool | int | str:
-    """The inverse of `as_leaf`, outside any trace."""
-    return field.names[np.asarray(field.index).item()] if isinstance(field, TracedChoice) else np.asarray(field).item()
+def as_plain(field: ArrayLike | TracedChoice) -> bool | int | str:
+    """Return the Python value of a traced count, flag or choice. This undoes `as_leaf`, outside any trace."""
+    if isinstance(field, TracedChoice):
+        return field.names[np.asarray(field.index).item()]
+    return np.asarray(field).item()
 
 
-def with_fields(module: Any, traced: frozenset[str], **fields: Any) -> Any:
+def with_fields(module: _Module, traced: frozenset[str], **fields: object) -> _Module:
     """Return a copy of a module with these fields changed, and with those that are named in `traced` as pytree leaves.
 
     The copy is not validated again.
@@ -62,8 +67,8 @@ def with_fields(module: Any, traced: frozenset[str], **fields: Any) -> Any:
 
 
 @functools.cache
-def _with_dynamic_fields(cls: Any, names: frozenset[str]) -> Any:
-    """Equinox decides for a whole class which fields are static, so other leaves take a subclass."""
+def _with_dynamic_fields(cls: Any, names: frozenset[str]) -> type:
+    """Return a subclass in which these settings are pytree leaves. Equinox fixes what is static for a whole class."""
     if not names:
         return cls
     settings = {field.name: field.metadata["setting"] for field in dataclasses.fields(cls) if field.name in names}
