@@ -1,27 +1,36 @@
-"""Users' own code: found by name, with its keyword defaults as settings."""
+"""A user's code and its name, "module:Name", by which studies and results refer to it."""
 
 import dataclasses
 import functools
 import inspect
 import pkgutil
 import uuid
-from typing import Any
-
-import numpy as np
+from typing import Any, final
 
 from evojax_lab.errors import InputError
-from evojax_lab.usercode.defaults import compound_defaults
+from evojax_lab.usercode.defaults import compound_defaults, scalar_defaults
 from evojax_lab.usercode.evosax_names import EVOSAX_PREFIX, evosax_algorithm
 
 
+@final
 @dataclasses.dataclass(frozen=True)
 class Code:
-    """A user's function, class or object. Equal ones share a compilation, and none is equal until it has a digest."""
+    """A user's function, class or object, in a form that can be a static field of a part.
 
-    name: str  # "module:Name"
+    Two are equal, and so share a compilation, if their names and identities are.
+
+    Attributes:
+        name: Its "module:Name".
+        target: The function, class or object itself.
+        imported: Whether it was found by its name, and not given as an object.
+        identity: At first a random value that equals no other. A model that is built with the code puts a digest of
+            what it computes here: see `probes.identified`.
+    """
+
+    name: str
     target: Any = dataclasses.field(compare=False, repr=False)
-    imported: bool = dataclasses.field(default=False, compare=False)  # by its name, and not given as an object
-    identity: uuid.UUID | str = dataclasses.field(default_factory=uuid.uuid4)  # or a digest of what it computes
+    imported: bool = dataclasses.field(default=False, compare=False)
+    identity: uuid.UUID | str = dataclasses.field(default_factory=uuid.uuid4)
 
     @staticmethod
     def named(name: str) -> "Code":
@@ -34,44 +43,45 @@ class Code:
             raise InputError(f'"{name}" cannot be imported: {type(error).__name__}: {error}') from error
 
     @staticmethod
-    def of(target: Any) -> "Code":
+    def of(target: object) -> "Code":
+        """Wrap a function, a class or an object. One that is a `Code` already is returned as it is."""
         return target if isinstance(target, Code) else Code(name_of(target), target)
 
     def afresh(self) -> "Code":
-        """As it stands now."""
+        """Return a `Code` with a new identity and no cached defaults. A name is looked up again, to see a reload."""
         return Code.named(self.name) if self.imported else Code(self.name, self.target)
 
     @property
     def is_class(self) -> bool:
+        """Whether the target is a class or a partial of one, which must be instantiated before it is used."""
         return inspect.isclass(_unwrapped(self.target))
 
     @functools.cached_property
     def defaults(self) -> dict[str, bool | int | float | str]:
-        """The parameters whose default is a number, a switch or text."""
-        try:
-            parameters = inspect.signature(self.target).parameters.values()
-        except (TypeError, ValueError):  # an object that is not called, or one of Python's own
-            return {}
-        plain = {p.name: p.default.item() if isinstance(p.default, np.generic) else p.default for p in parameters}
-        return {name: default for name, default in plain.items() if type(default) in (bool, int, float, str)}
+        """The defaults that are numbers, booleans or text, by the name of their parameter."""
+        return scalar_defaults(self.target)
 
     @functools.cached_property
-    def compound_defaults(self) -> dict[str, Any]:
-        """The parameters whose default is a tuple, or has fields as a dataclass does."""
+    def compound_defaults(self) -> dict[str, object]:
+        """The defaults that are tuples or have fields as a dataclass does, by the name of their parameter."""
         return compound_defaults(self.target)
 
 
-def name_of(target: Any) -> str:
-    """The "module:Name" under which results know a function, a class, or an object of a class."""
+def name_of(target: object) -> str:
+    """Return the "module:Name" under which results know a function, a class, or an object of a class.
+
+    A partial has the name of what it wraps. A local function or a lambda gets a name too, which cannot be imported.
+    """
     target = _unwrapped(target)
     named = target if hasattr(target, "__qualname__") else type(target)
-    return f"{named.__module__}:{named.__qualname__.rpartition('<locals>.')[2].replace('<lambda>', 'lambda')}"
+    name = named.__qualname__.rpartition("<locals>.")[2].replace("<lambda>", "lambda")
+    return f"{named.__module__}:{name}"
 
 
-def _unwrapped(target: Any) -> Any:
+def _unwrapped(target: object) -> Any:
     return _unwrapped(target.func) if isinstance(target, functools.partial) else target
 
 
 def short_name(name: str) -> str:
-    """What results call a metric: "module:entropy" is `entropy`."""
+    """Return the last word of a "module:Name". Results call the metric "module:entropy" by the name `entropy`."""
     return name.rpartition(":")[2].rpartition(".")[2]

@@ -1,4 +1,7 @@
-"""Everything that a user's code can reach in Python: the functions that it calls and the values that it closes over."""
+"""Everything that a user's code can reach in Python: the functions that it calls and the values that it closes over.
+
+Folders store a hash of this walk. A change to its order or to its labels makes them take unchanged code for edited.
+"""
 
 import contextlib
 import dataclasses
@@ -12,7 +15,7 @@ import sysconfig
 import types
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, final
 
 import jax
 import numpy as np
@@ -20,19 +23,22 @@ import numpy as np
 from evojax_lab.usercode.naming import name_of
 
 _PLAIN = (types.NoneType, bool, int, float, complex, str, bytes)
+_COPY_PROTOCOL = 4  # the version of `__reduce_ex__` by which the module `copy` learns an object's state
 
 
-def reachable(target: Any) -> Iterator[Any]:
+def reachable(target: object) -> Iterator[object]:
     """Walk a function, a class or an object, in an order that is the same in every process.
 
-    The walk follows the user's own globals, closures, defaults and attributes. It stops at a library's functions,
+    The walk follows the user's globals, closures, defaults and attributes. It stops at a library's functions,
     classes and modules, and at anything whose state Python cannot copy, such as an open file.
 
     Yields:
         The code object of each of the user's functions, each array, and a line of text for everything else.
     """
-    walk, waiting = _Walk(name_of(target).partition(":")[0]), [target]
-    seen: dict[int, tuple[int, Any]] = {}  # which also keeps each object alive, so that its id stays its own
+    walk = _Walk(home=name_of(target).partition(":")[0])
+    waiting = [target]
+    # By id, each object's number in the walk, and the object. Keeping it alive stops Python from reusing its id.
+    seen: dict[int, tuple[int, object]] = {}
     while waiting:
         thing = waiting.pop()
         if type(thing) in _PLAIN:
@@ -50,7 +56,7 @@ def reachable(target: Any) -> Iterator[Any]:
 
 
 def is_library_file(file: str) -> bool:
-    """Whether a file belongs to Python, to an installed package or to this one."""
+    """Return whether a file belongs to Python, to an installed package or to this one, and so is not the user's."""
     path = Path(file)
     if {"site-packages", "dist-packages"} & set(path.parts):
         return True
@@ -58,21 +64,22 @@ def is_library_file(file: str) -> bool:
 
 
 def code_objects(code: types.CodeType) -> Iterator[types.CodeType]:
-    """A function's code, and that of every function and class that is defined inside it."""
+    """Yield a function's code object, and that of every function and class that is defined inside it."""
     yield code
     for constant in code.co_consts:
         if isinstance(constant, types.CodeType):
             yield from code_objects(constant)
 
 
+@final
 @dataclasses.dataclass(frozen=True)
 class _Walk:
     """Opens objects on behalf of code that is defined in the module `home`."""
 
     home: str
 
-    def opened(self, thing: Any) -> tuple[str, list[Any]]:
-        """A label for an object, and what lies inside it."""
+    def opened(self, thing: Any) -> tuple[str, list[object]]:
+        """Return a label for an object, and the things inside it that the walk goes on to."""
         if type(thing) in (list, tuple):
             return type(thing).__name__, list(thing)
         if type(thing) in (dict, types.MappingProxyType):
@@ -89,7 +96,8 @@ class _Walk:
             return "function", self._of_function(thing)
         return self._opened_object(thing)
 
-    def _opened_object(self, thing: Any) -> tuple[str, list[Any]]:
+    def _opened_object(self, thing: Any) -> tuple[str, list[object]]:
+        """Open what is neither a plain container, a module, a class, nor a function of the user's."""
         if isinstance(thing, types.MethodType):
             return "method", [thing.__func__, thing.__self__]
         if isinstance(thing, property):
@@ -99,9 +107,8 @@ class _Walk:
         if isinstance(thing, functools.partial):
             return "partial", [thing.func, thing.args, thing.keywords]
         is_library_object = not self._is_users(type(thing).__module__)
-        if (
-            is_library_object and callable(thing) and hasattr(thing, "__wrapped__")
-        ):  # as `jax.jit` and `custom_jvp` give
+        if is_library_object and callable(thing) and hasattr(thing, "__wrapped__"):
+            # `jax.jit` gives such a wrapper. That of `custom_jvp` also holds the user's rule as an attribute.
             others = (value for value in getattr(thing, "__dict__", {}).values() if self._is_users_function(value))
             return "wrapper", [thing.__wrapped__, *(rule for rule in others if rule is not thing.__wrapped__)]
         if isinstance(thing, staticmethod | classmethod):
@@ -110,20 +117,20 @@ class _Walk:
             # What a library's factory returns, such as a schedule, holds the user's arguments in its closure.
             return _library_name(thing), list(_closure(thing).values()) if "<locals>" in thing.__qualname__ else []
         try:
-            # This is the protocol by which the module `copy` learns an object's state.
-            recipe = thing.__reduce_ex__(4)
+            recipe = thing.__reduce_ex__(_COPY_PROTOCOL)
         except Exception:  # each library refuses in its own way
             return "object", [type(thing), getattr(thing, "__dict__", None)]
         if isinstance(recipe, str):
             return recipe, []
         return "object", [type(thing), *(list(part) if isinstance(part, Iterator) else part for part in recipe[1:])]
 
-    def _of_function(self, function: types.FunctionType) -> list[Any]:
+    def _of_function(self, function: types.FunctionType) -> list[object]:
+        """Return a function's code and defaults, and the closure cells, globals and modules that it uses."""
         codes = list(code_objects(function.__code__))
         instructions = [instruction for code in codes for instruction in dis.get_instructions(code)]
         names = [i.argval for i in instructions if i.opname in ("LOAD_GLOBAL", "LOAD_NAME")]
         texts = [i.argval for i in instructions if isinstance(i.argval, str)]
-        if "globals" in names:
+        if "globals" in names:  # with which it may look up any name that it spells
             names += texts
         used = {name: function.__globals__[name] for name in sorted(set(names)) if name in function.__globals__}
         imported = (self._imported(i.argval, function) for i in instructions if i.opname == "IMPORT_NAME")
@@ -131,14 +138,17 @@ class _Walk:
         narrowed = [self._narrowed(value, sorted(set(texts))) for value in values]
         return [function.__code__, function.__defaults__, function.__kwdefaults__, *narrowed]
 
-    def _narrowed(self, value: Any, names: list[str]) -> Any:
-        """Of a user's module, only the attributes that a function names, so that other edits there do not count."""
+    def _narrowed(self, value: object, names: list[str]) -> object:
+        """Reduce a user's module to the attributes that a function names, so that other edits there do not count."""
         if isinstance(value, types.ModuleType) and self._is_users(value.__name__):
             return {name: vars(value)[name] for name in names if name in vars(value)} or value
         return value
 
-    def _imported(self, name: str, function: types.FunctionType) -> Any:
-        """The user's module that a function imports in its body. A callback may not have done so yet."""
+    def _imported(self, name: str, function: types.FunctionType) -> types.ModuleType | None:
+        """Import the module that a function imports in its body, or return None if that is not the user's.
+
+        The function may not have run yet, as a callback has not, so the module need not be in `sys.modules`.
+        """
         for candidate in (name, f"{function.__globals__.get('__package__')}.{name}".rstrip(".")):
             top = candidate.partition(".")[0]
             with contextlib.suppress(ImportError, ValueError):
@@ -148,24 +158,25 @@ class _Walk:
         return None
 
     def _is_home(self, module: str) -> bool:
-        """The package that the code is defined in counts as the user's even if it is installed."""
+        """Return whether a module is the code's or in its package, which count as the user's even if installed."""
         package = module.partition(".")[0]
         return module == self.home or (package == self.home.partition(".")[0] and package != "evojax_lab")
 
-    def _is_users_function(self, thing: Any) -> bool:
+    def _is_users_function(self, thing: object) -> bool:
         return isinstance(thing, types.FunctionType) and self._is_users(thing.__globals__.get("__name__", ""))
 
     def _is_users(self, module: str) -> bool:
+        """Return whether the module with this name is the user's, and so is walked into."""
         if module.partition(".")[0] in sys.stdlib_module_names:
             return False
         files = (getattr(sys.modules.get(name), "__file__", None) for name in (module, module.partition(".")[0]))
         return self._is_home(module) or not any(file and is_library_file(file) for file in files)
 
 
-def _of_class(cls: type) -> list[Any]:
-    """Its bases, and what its body defines. What Python and dataclasses add differs between their versions."""
+def _of_class(cls: type) -> list[object]:
+    """Return a class's bases and what its body defines. What Python adds is left out, as it varies by version."""
 
-    def is_written(name: str, value: Any) -> bool:
+    def is_written(name: str, value: object) -> bool:
         code = getattr(inspect.unwrap(value), "__code__", None) if callable(value) else None
         is_method = code is not None and code.co_qualname.endswith(f"{cls.__name__}.{name}")
         is_added = name.startswith(("__", "_abc_")) or (issubclass(cls, tuple) and name.startswith("_"))
@@ -176,8 +187,8 @@ def _of_class(cls: type) -> list[Any]:
     return [*cls.__bases__, *factories, *(item for item in sorted(vars(cls).items()) if is_written(*item))]
 
 
-def _closure(function: types.FunctionType) -> dict[str, Any]:
-    """The values that a function closes over, by name. A cell that has no value yet is left out."""
+def _closure(function: types.FunctionType) -> dict[str, object]:
+    """Return the values that a function closes over, by name. A cell that has no value yet is left out."""
     values = {}
     for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
         with contextlib.suppress(ValueError):
@@ -185,10 +196,10 @@ def _closure(function: types.FunctionType) -> dict[str, Any]:
     return values
 
 
-def _library_name(thing: Any) -> str:
-    """Without the library's inner and private modules, among which a later version may move it."""
+def _library_name(thing: type | types.FunctionType) -> str:
+    """Name a library's class or function without its inner modules, among which a later version may move it."""
     return f"{str(thing.__module__).partition('.')[0].lstrip('_')}.{thing.__name__}"
 
 
-def _is_numeric_array(thing: Any) -> bool:
+def _is_numeric_array(thing: object) -> bool:
     return isinstance(thing, jax.Array) or (isinstance(thing, np.ndarray | np.generic) and not thing.dtype.hasobject)

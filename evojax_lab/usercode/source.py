@@ -10,7 +10,7 @@ import sys
 import types
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple, final
 
 import pydantic
 
@@ -20,32 +20,49 @@ from evojax_lab.usercode.reach import code_objects, reachable
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 
 
+@final
 class Fingerprint(pydantic.BaseModel, frozen=True):
-    """Hashes of a user's functions and of the values that they close over. Comments and docstrings enter none."""
+    """Hashes of a user's functions and of the values that they close over. Comments and docstrings enter none.
 
-    python: str  # whose bytecode this is
+    Attributes:
+        python: The interpreter whose bytecode was hashed, such as "cpython-313".
+        bytecode: The hash of the functions' instructions.
+        syntax: The hash of their text in a canonical form, or None if some have no text, as when typed at a prompt.
+        values: The hash of everything else that the code can reach.
+    """
+
+    python: str
     bytecode: str
-    syntax: str | None  # of the functions' text, or None if some have none, as those typed at a prompt
+    syntax: str | None
     values: str
 
     def has_functions_of(self, other: "Fingerprint") -> bool:
-        """Bytecode decides where it can, since it is what runs even if a file was edited after its import."""
+        """Return whether two fingerprints are of the same functions, whatever values those close over.
+
+        Under one interpreter the bytecode decides, since it is what runs even if a file was edited after its import.
+        """
         if self.python == other.python:
             return self.bytecode == other.bytecode
         return self.syntax is not None and self.syntax == other.syntax
 
     def matches(self, other: "Fingerprint") -> bool:
+        """Return whether both the functions and the values that they reach are the same."""
         return self.has_functions_of(other) and self.values == other.values
 
 
 class Source(NamedTuple):
-    """A user's code as Python has it now."""
+    """A user's code as Python has it now.
+
+    Attributes:
+        fingerprint: Its hashes, by which a later run tells whether it has changed.
+        files: For people to read, an excerpt of each file that defines some of it, by a name that starts with a hash.
+    """
 
     fingerprint: Fingerprint
-    files: dict[str, str]  # its excerpt of each file that defines some of it, by a name that starts with a hash
+    files: dict[str, str]
 
 
-def read_source(target: Any) -> Source:
+def read_source(target: object) -> Source:
     """Read a function, a class or an object, with all of the user's code and data that it can reach."""
     found = list(reachable(target))
     functions = [thing for thing in found if isinstance(thing, types.CodeType)]
@@ -65,7 +82,8 @@ def read_source(target: Any) -> Source:
     return Source(fingerprint, {_stored_name(file, text): text for file, text in excerpts.items() if text})
 
 
-def _instructions(code: types.CodeType) -> Iterator[Any]:
+def _instructions(code: types.CodeType) -> Iterator[tuple[object, ...]]:
+    """Yield what a code object does, without line numbers or docstrings. Nested code objects are left out."""
     yield code.co_varnames, code.co_argcount, code.co_kwonlyargcount, code.co_exceptiontable
     for instruction, following in itertools.pairwise([*dis.get_instructions(code), None]):
         assert instruction is not None
@@ -76,7 +94,7 @@ def _instructions(code: types.CodeType) -> Iterator[Any]:
 
 
 def _text(file: str) -> str:
-    """A notebook's cells are in `linecache` too."""
+    """Return a file's present text, or "" if it has none. `linecache` is used since it has a notebook's cells too."""
     linecache.checkcache(file)
     return "" if file in ("<string>", "<stdin>") else "".join(linecache.getlines(file))
 
@@ -89,6 +107,7 @@ def _statements(text: str) -> list[ast.stmt]:
 
 
 def _first_line(node: ast.stmt | ast.Lambda) -> int:
+    """Return the line on which a node begins, counting its decorators as `co_firstlineno` does."""
     return min(part.lineno for part in (node, *getattr(node, "decorator_list", ())))
 
 
@@ -111,6 +130,7 @@ def _excerpt(text: str, lines: Sequence[int]) -> str:
 
 
 def _defined_names(node: ast.stmt) -> set[str]:
+    """Return the names that a top-level definition, import or assignment binds."""
     if isinstance(node, _DEFINITIONS):
         return {node.name}
     if isinstance(node, ast.Import | ast.ImportFrom):
@@ -121,7 +141,7 @@ def _defined_names(node: ast.stmt) -> set[str]:
 
 
 def _definitions(text: str) -> dict[int, list[str]]:
-    """The functions that begin on each line, written in one canonical way and without docstrings."""
+    """Return the text of the functions that begin on each line, in a canonical form and without docstrings."""
     nodes = [node for statement in _statements(text) for node in ast.walk(statement)]
     for node in nodes:
         if isinstance(node, _DEFINITIONS) and ast.get_docstring(node) is not None:
@@ -134,5 +154,6 @@ def _definitions(text: str) -> dict[int, list[str]]:
 
 
 def _stored_name(file: str, text: str) -> str:
+    """Name an excerpt by its hash and its file, so that a folder can keep every version of it."""
     stem = re.sub(r"[^\w-]", "", Path(file).stem)
     return f"{hashlib.sha256(text.encode()).hexdigest()[:8]}-{stem}.py"

@@ -5,24 +5,43 @@ from typing import Any
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+from jax.tree_util import KeyPath
+from jax.typing import DTypeLike
+from jaxtyping import PyTree
 
 from evojax_lab.errors import InputError
 from evojax_lab.usercode.naming import Code
 
 
 def widened(genes: jax.Array) -> jax.Array:
-    """Alleles as a user's code gets them: in int32, so that its sums and products do not overflow."""
+    """Convert int8 genes to int32 for a user's code, so that its sums and products do not overflow. Others stay."""
     return genes.astype(jnp.int32) if genes.dtype == jnp.int8 else genes
 
 
-def for_users(genome: Any, rest: Any) -> Any:
-    """A genome's arrays, widened, with the rest of it put back."""
+def for_users(genome: PyTree, rest: PyTree) -> PyTree:
+    """Return a genome, or a population of them, as a user's code gets it.
+
+    Args:
+        genome: Its arrays, which are `widened`.
+        rest: Its other leaves, such as an activation function, as `eqx.partition` split them off, or None.
+    """
     genome = jax.tree.map(widened, genome)
     return genome if rest is None else eqx.combine(genome, rest)
 
 
-def shaped(code: Code, value: Any, shape: tuple[int, ...], dtype: Any, what: str) -> jax.Array:
-    """What a user's code returned, as this dtype, if it has this shape."""
+def shaped(code: Code, value: Any, shape: tuple[int, ...], dtype: DTypeLike, what: str) -> jax.Array:
+    """Check one array or number that a user's code returned, and convert it to an array of `dtype`.
+
+    Args:
+        code: The code, which messages name.
+        value: What it returned.
+        shape: The shape that the value must have.
+        dtype: The dtype of the result.
+        what: What the code should return, in words that follow "must return", such as "one fitness".
+
+    Raises:
+        InputError: If the value is no array of that shape, or is complex where `dtype` is not.
+    """
     if not eqx.is_array_like(value) or jnp.shape(value) != shape:
         found = f"shape {jnp.shape(value)}" if hasattr(value, "shape") else type(value).__name__
         raise InputError(f'"{code.name}" must return {what}, of shape {shape}, but returned {found}')
@@ -33,8 +52,11 @@ def shaped(code: Code, value: Any, shape: tuple[int, ...], dtype: Any, what: str
     return jnp.asarray(value).astype(dtype)
 
 
-def check_not_truncated(code: Code, new: Any, old: Any, what: str) -> None:
-    """Refuse floats that a user's code gave in place of whole numbers or booleans, since a cast would truncate them."""
+def check_not_truncated(code: Code, new: Any, old: jax.Array | jax.ShapeDtypeStruct, what: str) -> None:
+    """Refuse floats that a user's code gave in place of whole numbers or booleans, since a cast would truncate them.
+
+    `new` is what the code gave, `old` has the dtype that it will be cast to, and `what` names it in the `InputError`.
+    """
     dtype = new.dtype if hasattr(new, "dtype") else jnp.result_type(new)
     if jnp.issubdtype(dtype, jnp.inexact) and not jnp.issubdtype(old.dtype, jnp.inexact):
         raise InputError(
@@ -43,14 +65,17 @@ def check_not_truncated(code: Code, new: Any, old: Any, what: str) -> None:
         )
 
 
-def shaped_like(code: Code, value: Any, genome: Any, what: str) -> Any:
-    """What a user's code returned as a genome, with the shapes and dtypes of this one's arrays."""
+def shaped_like(code: Code, value: PyTree, genome: PyTree, what: str) -> PyTree:
+    """Check a genome that a user's code returned, and return its arrays in the dtypes of `genome`.
+
+    This is `shaped` for a pytree. The value's arrays must have the structure and the shapes of those in `genome`.
+    """
     value = value if eqx.is_array(genome) else eqx.filter(value, eqx.is_array)
     wanted: Any = jax.tree.structure(genome)
     if wanted.num_nodes > 1 and wanted != (found := jax.tree.structure(value)):
         raise InputError(f'"{code.name}" must return {what}, of the form {wanted}, but returned {found}')
 
-    def fitted(path: Any, old: Any, new: Any) -> jax.Array:
+    def fitted(path: KeyPath, old: jax.Array, new: object) -> jax.Array:
         genes = shaped(code, new, old.shape, old.dtype, what)
         check_not_truncated(code, new, old, genome_path(path))
         return genes
@@ -58,6 +83,6 @@ def shaped_like(code: Code, value: Any, genome: Any, what: str) -> Any:
     return jax.tree.map_with_path(fitted, genome, value)
 
 
-def genome_path(path: Any) -> str:
-    """What messages call the leaf of a genome at this path of JAX's."""
+def genome_path(path: KeyPath) -> str:
+    """Name the leaf of a genome at a pytree path for a message, as in "genome.layers.0.weight"."""
     return f"genome.{jax.tree_util.keystr(path, simple=True, separator='.')}".rstrip(".")
