@@ -1,44 +1,50 @@
-"""What each position of a study's grid comes to: a model, and the settings that have an effect in it."""
+"""Building the model of each cell of a study, and finding the settings that have an effect in it."""
 
 import math
 from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, final
 
 import jax
 import numpy as np
 
 from evojax_lab.errors import InputError
 from evojax_lab.evolution.runnable import Runnable
-from evojax_lab.settings.declarations import Setting, spell
-from evojax_lab.settings.part import UserPart
+from evojax_lab.settings.declarations import Setting, SettingValue, spell
+from evojax_lab.settings.user_part import UserPart
 from evojax_lab.study.record import Grid, Position, short_hash
 from evojax_lab.study.study import MOST_CELLS, Study
 from evojax_lab.usercode.naming import Code
 
 
 class Template(NamedTuple):
-    """The model of some cells, up to the values of its rates."""
+    """The model of some cells that differ only in the values of traced floats which are not 0.
+
+    Attributes:
+        model: The model of one of those cells.
+        effective: That cell's settings that can change a result, by dotted name. A user's code is there by its name.
+        leaf_names: The dotted name of the traced float in each of the model's pytree leaves.
+        declared: The declaration of each setting.
+    """
 
     model: Runnable
-    effective: dict[str, Any]  # the settings that can change a result
-    rates: list[str]  # the name of each of the model's leaves
+    effective: dict[str, Any]
+    leaf_names: list[str]
     declared: Mapping[str, Setting]
 
-    def model_with(self, values: Mapping[str, Any]) -> Runnable:
-        """Of one of its cells. Their values have been checked, so nothing is built anew."""
+    def model_with(self, values: Mapping[str, SettingValue]) -> Runnable:
+        """Return the model of the cell with these checked values. Only leaves are replaced, so this is quick."""
         leaves, structure = jax.tree.flatten(self.model)
-        rates = (np.asarray(values.get(name, leaf), np.float32) for name, leaf in zip(self.rates, leaves, strict=True))
-        return jax.tree.unflatten(structure, rates)
+        named = zip(self.leaf_names, leaves, strict=True)
+        return jax.tree.unflatten(structure, [np.asarray(values.get(name, leaf), np.float32) for name, leaf in named])
 
     @property
     def key(self) -> str:
-        """A hash of the identifying settings that are not traced, by which a folder knows its code and its form."""
-        return short_hash(
-            {name: value for name, value in self.identifying({}).items() if not self.declared[name].traced}
-        )
+        """A hash of the static identifying settings, under which a folder keeps these cells' code evidence and form."""
+        static = {name: value for name, value in self.identifying({}).items() if not self.declared[name].traced}
+        return short_hash(static)
 
-    def identifying(self, values: Mapping[str, Any]) -> dict[str, Any]:
-        """The settings by which a folder knows the cell with these values.
+    def identifying(self, values: Mapping[str, SettingValue]) -> dict[str, SettingValue]:
+        """Return the settings from which a folder makes the name of the cell with these values.
 
         They are all that have an effect, except those whose value means "as before the setting existed".
         """
@@ -46,75 +52,105 @@ class Template(NamedTuple):
         return {name: value for name, value in effective.items() if not self.declared[name].is_as_before(value)}
 
 
+@final
 class Templates:
-    """Builds one model for all the cells that differ only in rates that are not 0."""
+    """A cache of a study's templates. Building a model checks and may trace it, which is too slow for every cell."""
 
     def __init__(self, study: Study) -> None:
-        self._study, self._built = study, dict[tuple[Any, ...], Template]()
+        self._study = study
         self._traced = {name for name, setting in study.declared.items() if setting.traced}
+        self._built: dict[tuple[tuple[str, SettingValue], ...], Template] = {}
 
-    def __call__(self, values: Mapping[str, Any]) -> Template:
+    def __call__(self, values: Mapping[str, SettingValue]) -> Template:
+        """Return the template of the cell with these settings, or raise an `InputError` if that cell is impossible."""
+        # A traced float can make other settings inactive only by being 0.
         key = tuple((name, value == 0 if name in self._traced else value) for name, value in values.items())
         if key not in self._built:
             model = self._study.build(values)
-            idle, settings = model.inactive_settings(), model.settings()
-            effective = {n: v.name if isinstance(v, Code) else v for n, v in settings.items() if n not in idle}
+            inactive = model.inactive_settings()
+            effective = {name: _by_name(value) for name, value in model.settings().items() if name not in inactive}
             self._built[key] = Template(model, effective, _names_of_leaves(model), self._declared_by(model))
         return self._built[key]
 
     def _declared_by(self, model: Runnable) -> Mapping[str, Setting]:
-        """Return the study's settings, where those with a `before` have that of this model's own code.
+        """Return the study's declarations, where each `before` is the one that the code in this model gives.
 
         A study may sweep two classes that give one setting different defaults.
         """
-        parts = [model, *(getattr(model, name) for name in model.slots())]
-        own = (part.declared_around(part.code) for part in parts if isinstance(part, UserPart))
-        return self._study.declared | {n: s for found in own for n, s in found.items() if s.before is not None}
+        declared = dict(self._study.declared)
+        for part in (model, *(getattr(model, name) for name in model.slots())):
+            if isinstance(part, UserPart):
+                of_part = part.declared_around(part.code)
+                declared |= {name: setting for name, setting in of_part.items() if setting.before is not None}
+        return declared
+
+
+def _by_name(value: SettingValue | Code) -> SettingValue:
+    """Return the name of a user's code, and any other setting's value as it is."""
+    return value.name if isinstance(value, Code) else value
 
 
 def _names_of_leaves(model: Runnable) -> list[str]:
-    """The settings that follow when the leaves are numbered anew."""
-    rates, structure = jax.tree.flatten(model)
-    numbers = np.arange(len(rates), dtype=np.float32)
-    first, second = (jax.tree.unflatten(structure, leaves).settings() for leaves in (numbers, numbers + 1))
-    return sorted((name for name in first if first[name] != second[name]), key=first.get)
+    """Return the dotted name of the setting in each of a model's pytree leaves.
+
+    The leaves are numbered from 0 and then from 1. The settings that change are leaves, and their values say which.
+    """
+    leaves, structure = jax.tree.flatten(model)
+    numbers = np.arange(len(leaves), dtype=np.float32)
+    from_zero = jax.tree.unflatten(structure, numbers).settings()
+    from_one = jax.tree.unflatten(structure, numbers + 1).settings()
+    return sorted((name for name in from_zero if from_zero[name] != from_one[name]), key=from_zero.get)
 
 
 def checked(study: Study) -> Study:
-    """The study, if all of its cells are possible and each axis that the user gave has an effect in some."""
-    if (cells := math.prod(study.shape)) > MOST_CELLS:
+    """Return the study as it is, after checking what only its built models can show.
+
+    Raises:
+        InputError: If there are too many cells, if one is impossible, or if a setting that the user swept or put in an
+            arm has no effect in any.
+    """
+    cells = math.prod(study.shape)
+    if cells > MOST_CELLS:
         raise InputError(f"the sweep has {cells:,} cells; the limit is {MOST_CELLS:,}")
-    idle, template = _idle_axes(study)
-    for name in sorted(idle - study.inherited):
-        cause = template.model.inactive_settings().get(name) or name.partition(".")[0] + ".kind"
-        value = template.model.settings()[cause]
+    inactive, example = _inactive_axes(study)
+    if refused := inactive - study.inherited:
+        name = min(refused)
+        # A setting that the model does not list as inactive belongs to another kind of part than the one in its slot.
+        cause = example.model.inactive_settings().get(name) or name.partition(".")[0] + ".kind"
+        value = _by_name(example.model.settings()[cause])
         raise InputError(
             f"{name} is {'swept' if name in study.sweep else 'set by an arm'}, but has no effect in any cell, since "
-            f"{cause} = {spell(value.name if isinstance(value, Code) else value)}; change that, or leave {name} out"
+            f"{cause} = {spell(value)}; change that, or leave {name} out"
         )
     return study
 
 
-def without_idle_axes(study: Study) -> Study:
-    """The same cells, each once."""
-    return study.changed({name: study.sweep[name][0] for name in _idle_axes(study)[0] & study.inherited})
+def without_inactive_axes(study: Study) -> Study:
+    """Fix each inherited axis that has no effect at its first value. The study keeps its distinct cells."""
+    inactive, _ = _inactive_axes(study)
+    return study.changed({name: study.sweep[name][0] for name in inactive & study.inherited})
 
 
-def _idle_axes(study: Study) -> tuple[set[str], Template]:
-    """The swept settings, and those of arms, that have no effect in any cell; and one cell that shows why."""
-    templates, idle = Templates(study), {*study.sweep, *study.grid.along_arms()}
-    for position in _unlike_positions(study):
+def _inactive_axes(study: Study) -> tuple[set[str], Template]:
+    """Return the settings of the sweep and the arms that have no effect in any cell, and a cell that shows why."""
+    templates = Templates(study)
+    inactive = {*study.sweep, *study.grid.along_arms()}
+    for position in _positions_to_check(study):
         try:
             template = templates(study.grid.values(position))
         except InputError as error:
             arm = f"arm {spell(list(study.arms)[position[0]])}: " if study.arms else ""
             raise InputError(f"{arm}{error}") from None
-        idle -= template.effective.keys()
-    return idle, template
+        inactive -= template.effective.keys()
+    return inactive, template
 
 
-def _unlike_positions(study: Study) -> Iterator[Position]:
-    """Rates constrain nothing, and of any two at least one is not 0."""
-    rates = {name for name in study.sweep if study.declared[name].traced}
-    axes = {name: values[:2] if name in rates else values for name, values in study.sweep.items()}
+def _positions_to_check(study: Study) -> Iterator[Position]:
+    """Return the positions of the cells to validate.
+
+    Two values of each traced float's axis are enough. Such a float matters here only by being 0 or not, and of any two
+    values at least one is not.
+    """
+    traced = {name for name in study.sweep if study.declared[name].traced}
+    axes = {name: values[:2] if name in traced else values for name, values in study.sweep.items()}
     return Grid(study.settings, study.arms, axes).positions()

@@ -1,97 +1,128 @@
-"""Settings, sweeps and arms in the forms that people give them, as dotted names and plain values."""
+"""Reading settings, sweeps and arms in the forms that people give them, into dotted names and plain values."""
 
-from collections.abc import Iterable, Mapping
-from typing import Any, TypeAlias
+import itertools
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, TypeAlias, final
 
 from evojax_lab.errors import InputError
-from evojax_lab.settings.declarations import spell
-from evojax_lab.settings.part import Part, Slot, UserPart
+from evojax_lab.settings.declarations import is_list, spell
+from evojax_lab.settings.part import Part
+from evojax_lab.settings.slots import Slot
+from evojax_lab.settings.user_part import UserPart
 from evojax_lab.study.record import Label
 from evojax_lab.usercode.naming import Code, name_of
 
 # Pairs, where a name may come twice; or a mapping, which may nest as a study file's tables do.
-Named: TypeAlias = Mapping[str, Any] | Iterable[tuple[str, Any]]
+Named: TypeAlias = Mapping[str, object] | Iterable[tuple[str, object]]
 
 
 def flattened(named: Named) -> dict[str, Any]:
-    """Values by lower-case dotted name. A name that comes twice, however it is spelt, is refused."""
-    flat: dict[str, Any] = {}
-    for name, value in named.items() if isinstance(named, Mapping) else named:
-        name = str(name).strip().lower()
-        nests = isinstance(value, Mapping) and name != "start_from"
-        inner = {f"{name}.{k}": v for k, v in flattened(value).items()} if nests else {name: value}
-        for repeated in flat.keys() & inner.keys():
-            raise InputError(f"{repeated} is given twice; remove one")
-        flat |= inner
+    """Return values by lower-case dotted name. Raises an `InputError` if a name comes twice, however it is spelt.
+
+    >>> flattened({"Landscape": {"k": 3}, "population": 50})
+    {'landscape.k': 3, 'population': 50}
+    """
+    flat: dict[str, object] = {}
+    for given_name, value in named.items() if isinstance(named, Mapping) else named:
+        name = str(given_name).strip().lower()
+        if isinstance(value, Mapping) and name != "start_from":  # where a mapping is a pytree of genomes
+            entries = {f"{name}.{inner_name}": inner for inner_name, inner in flattened(value).items()}
+        else:
+            entries = {name: value}
+        if repeated := flat.keys() & entries.keys():
+            raise InputError(f"{min(repeated)} is given twice; remove one")
+        flat |= entries
     return flat
 
 
-def is_list(values: object) -> bool:
-    return isinstance(values, list | tuple | range) or getattr(values, "ndim", 0) == 1
-
-
 def as_arms(arms: Any) -> dict[Label, dict[str, Any]]:
-    """From a mapping of names to settings, a list of settings, or a DataFrame, in which an empty cell sets nothing."""
+    """Return each arm's flattened settings by its label. Their values are not checked yet.
+
+    Args:
+        arms: A mapping of names to settings, a list of settings, or a DataFrame with a row for each arm, in which an
+            empty cell sets nothing. The arms of a list or a DataFrame are numbered from 0.
+    """
     if hasattr(arms, "columns"):
         rows = zip(arms.itertuples(index=False), arms.notna().to_numpy(), strict=True)
-        arms = [[(n, v) for n, v, given in zip(arms.columns, row, has, strict=True) if given] for row, has in rows]
-    elif isinstance(arms, Mapping) or is_list(arms):
-        for label, arm in arms.items() if isinstance(arms, Mapping) else enumerate(arms):
-            if not isinstance(arm, Mapping):
-                raise InputError(
-                    f"arms has {label} = {spell(arm)}: each arm must be a table of settings, as [arms.NAME] is"
-                )
+        return {
+            number: flattened(itertools.compress(zip(arms.columns, row, strict=True), is_given))
+            for number, (row, is_given) in enumerate(rows)
+        }
+    if isinstance(arms, Mapping):
+        by_label = dict(arms)
+    elif is_list(arms):
+        by_label = dict(enumerate(arms))
     else:
         raise InputError(
             f"arms = {spell(arms)}: must be a mapping of names to settings, a list of settings or a DataFrame"
         )
-    if not isinstance(arms, Mapping):
-        return dict(enumerate(map(flattened, arms)))
-    numbered = all(type(label) is int for label in arms)
-    named: dict[Label, dict[str, Any]] = {
-        label if numbered else str(label).strip(): flattened(arm) for label, arm in arms.items()
-    }
-    if len(named) < len(arms) or "" in named:
-        raise InputError(f"the arms {', '.join(map(spell, arms))} must each have a name of their own")
-    return named
+    for label, arm in by_label.items():
+        if not isinstance(arm, Mapping):
+            raise InputError(
+                f"arms has {label} = {spell(arm)}: each arm must be a table of settings, as [arms.NAME] is"
+            )
+    numbered = all(type(label) is int for label in by_label)
+    labelled = {label if numbered else str(label).strip(): flattened(arm) for label, arm in by_label.items()}
+    if len(labelled) < len(by_label) or "" in labelled:
+        raise InputError(f"the arms {', '.join(map(spell, by_label))} must each have a name of their own")
+    return labelled
 
 
+@final
 class CodeBook:
-    """A user's code by the names that a study knows it by. The object that was given is the one that runs."""
+    """Gives each piece of a user's code a name, since a study holds only plain values, and remembers which is which.
 
-    def __init__(self, known: Mapping[str, Code], in_use: Any) -> None:
-        """`in_use` nests the names that are taken. Any other is free, so that an edited function gets its old one."""
-        self._known, self._taken = dict(known), set(_texts(in_use))
+    Different objects with one "module:Name", such as two lambdas, get the endings "_2", "_3" and so on. The object
+    that was given is the one that runs, even if its name cannot be imported.
+    """
 
-    def name(self, given: Any) -> Any:
-        """Of an object. Text and numbers stay as they are."""
+    def __init__(self, known: Mapping[str, Code], in_use: object) -> None:
+        """Start from a study's code.
+
+        Args:
+            known: What each name stands for so far.
+            in_use: Nested lists, tuples and dicts, in which every text is a name that is taken. Any other name is free
+                even if it is known, so that an edited function gets the name of the one that it replaces.
+        """
+        self._known = dict(known)
+        self._taken = set(_texts(in_use))
+
+    def name(self, given: object) -> object:
+        """Enter a function, a class or an object, and return its name. Plain values are returned as they are."""
         if given is None or isinstance(given, str | bool | int | float | list | tuple) or hasattr(given, "dtype"):
             return given
-        known = {name for name, code in self._known.items() if code.target is given}
-        name = next(name for name in _numbered(name_of(given)) if name in known or name not in self._taken)
+        its_names = {name for name, code in self._known.items() if code.target is given}
+        name = next(name for name in _numbered(name_of(given)) if name in its_names or name not in self._taken)
         self._known[name] = Code(name, given)
         self._taken.add(name)
         return name
 
-    def kind(self, slot: Slot, given: Any) -> dict[str, Any]:
-        """The settings that a part comes to. A built-in one given as an object brings its own."""
+    def kind(self, slot: Slot, given: object) -> dict[str, object]:
+        """Return the settings, by dotted name, that put what was given in a slot.
+
+        That is the slot's kind alone, except for a part that is already built, which brings its settings too.
+        """
+        name = f"{slot.name}.kind"
         if isinstance(given, str) and given.startswith("evojax_lab.") and given not in self._known:
             target = Code.named(given).target
-            given = target if isinstance(target, type) and issubclass(target, Part) else given
-        if (part := slot.built_in(given)) is None:
-            return {f"{slot.name}.kind": slot.setting.check(f"{slot.name}.kind", self.name(given))}
+            if isinstance(target, type) and issubclass(target, Part):  # a built-in part, by its "module:Name"
+                given = target
+        part = slot.built_in(given)
+        if part is None:
+            return {name: slot.setting.check(name, self.name(given))}
         kind = self.name(part.code.target) if isinstance(part, UserPart) else part.kind
-        return {f"{slot.name}.kind": kind} | ({} if isinstance(given, type) else part.settings())
+        if isinstance(given, type):
+            return {name: kind}
+        return {name: kind, **part.settings()}
 
-    def code(self, names: Iterable[Any]) -> dict[str, Code]:
-        """What those of these names that are a user's stand for, as it is now."""
-        own = (name for name in names if isinstance(name, str) and ":" in name)
-        return {
-            name: self._known[name].afresh() if name in self._known else Code.named(name) for name in dict.fromkeys(own)
-        }
+    def code(self, names: Iterable[object]) -> dict[str, Code]:
+        """Return the code, as it is now, for each "module:Name" among these values. Unknown names are imported."""
+        of_user_code = dict.fromkeys(name for name in names if isinstance(name, str) and ":" in name)
+        return {name: self._known[name].afresh() if name in self._known else Code.named(name) for name in of_user_code}
 
 
-def _texts(nested: Any) -> Iterable[str]:
+def _texts(nested: object) -> Iterator[str]:
+    """Yield each text within nested lists, tuples and the values of dicts."""
     if isinstance(nested, str):
         yield nested.strip()
     elif isinstance(nested, dict | list | tuple):
@@ -99,6 +130,8 @@ def _texts(nested: Any) -> Iterable[str]:
             yield from _texts(item)
 
 
-def _numbered(name: str) -> Iterable[str]:
+def _numbered(name: str) -> Iterator[str]:
+    """Yield a name, and then the same with the endings "_2", "_3" and so on."""
     yield name
-    yield from (f"{name}_{number}" for number in range(2, 10**6))
+    for number in itertools.count(2):
+        yield f"{name}_{number}"

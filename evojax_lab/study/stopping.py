@@ -1,6 +1,7 @@
 """Stop rules: the level of a metric at which a replicate ends."""
 
 from collections.abc import Mapping
+from typing import final
 
 import pydantic
 
@@ -18,8 +19,15 @@ _FIELDS = {
 }
 
 
+@final
 class StopRule(pydantic.BaseModel, frozen=True):
-    """A replicate ends in the first generation in which `metric` reaches a level. Exactly one level is set."""
+    """A rule that ends a replicate in the first generation in which a metric reaches a level. Exactly one level is set.
+
+    Attributes:
+        metric: The metric's name, in lower case.
+        above: The replicate ends when the metric is this or more.
+        below: The replicate ends when the metric is this or less.
+    """
 
     metric: str
     above: float | None = None
@@ -29,7 +37,11 @@ class StopRule(pydantic.BaseModel, frozen=True):
         return f"{self.metric} >= {self.above}" if self.below is None else f"{self.metric} <= {self.below}"
 
     def recorded_name(self, metrics: Mapping[str, Metric]) -> str:
-        """Return the name under which a cell with these metrics records this rule's. Refuses one that cannot serve."""
+        """Return the name of the rule's metric as it is spelt among a cell's recorded `metrics`.
+
+        Raises:
+            InputError: If it is not among them or is not one number, or if one of them is called `stopped_at`.
+        """
         names = {name.lower(): name for name in metrics}
         if self.metric not in names:
             raise InputError(
@@ -71,6 +83,7 @@ def changed_rule(rule: StopRule | None, given: Mapping[str, object]) -> StopRule
     if "metric" not in fields or len(fields) != 2:
         raise InputError(f"stop has {' and '.join(fields)}: it must have metric, and either above or below")
     metric = short_name(fields["metric"]) if ":" in fields["metric"] else fields["metric"]
-    if (metric := metric.strip().lower()) == "evaluations":
+    metric = metric.strip().lower()
+    if metric == "evaluations":
         raise InputError('stop.metric = "evaluations": that is no total; compare at an equal budget instead')
     return StopRule.model_validate(fields | {"metric": metric})

@@ -15,8 +15,8 @@ from evojax_lab.study.stopping import STOP
 from evojax_lab.study.study import RUN_SETTINGS, Study
 from evojax_lab.usercode.naming import Code
 
-FORMAT_VERSION = 3
-FILE_NAME = "study.json"
+FORMAT_VERSION = 3  # of the results folders that this version writes
+FILE_NAME = "study.json"  # a folder's manifest
 
 
 @contextlib.contextmanager
@@ -50,7 +50,8 @@ def check_format(path: Path, version: int) -> None:
 def study_in(folder: Path) -> Study:
     """Return the study that made a folder. This imports the user's code that the study names."""
     with manifest_data(folder) as data:
-        record, kernel = StudyRecord.model_validate(data["study"]), data["kernel"]
+        record = StudyRecord.model_validate(data["study"])
+        kernel = data["kernel"]
     try:
         study = study_of_record(record, {})
     except InputError as error:
@@ -74,7 +75,7 @@ def study_of_record(record: StudyRecord, code: Mapping[str, Code]) -> Study:
         code: What some of the record's "module:Name" stand for. Any others are imported.
     """
     settings = {name: value for name, value in record.settings.items() if value is not None}
-    of_whole_study: dict[str, Any] = {name: getattr(record, name) for name in RUN_SETTINGS}
+    of_whole_study: dict[str, object] = {name: getattr(record, name) for name in RUN_SETTINGS}
     of_whole_study["start_from"] = record.start_from
     if record.stop:
         of_whole_study[STOP] = record.stop.model_dump(exclude_none=True)

@@ -4,5 +4,5 @@ from pathlib import Path
 
 
 def bundled() -> dict[str, Path]:
-    """Each bundled study's file, by name."""
+    """Return the path of each bundled study's file, by the study's name."""
     return {path.stem: path for path in sorted(Path(__file__).parent.glob("*.toml"))}
