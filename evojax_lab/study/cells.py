@@ -31,7 +31,7 @@ class Template(NamedTuple):
     leaf_names: list[str]
     declared: Mapping[str, Setting]
 
-    def model_with(self, values: Mapping[str, SettingValue]) -> Runnable:
+    def model_with(self, values: Mapping[str, object]) -> Runnable:
         """Return the model of the cell with these checked values. Only leaves are replaced, so this is quick."""
         leaves, structure = jax.tree.flatten(self.model)
         named = zip(self.leaf_names, leaves, strict=True)

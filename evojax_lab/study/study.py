@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import os
 from collections.abc import Mapping, Sequence
-from typing import Any, Self, final
+from typing import Any, final
 
 from evojax_lab.errors import InputError, unknown
 from evojax_lab.evolution.placement import KERNEL, with_kernel
@@ -143,7 +143,7 @@ class Study:
         kinds = {name: self.code.get(value, value) for name, value in values.items() if name.endswith(".kind")}
         return self.model_type.from_settings({**values, **kinds}, metrics=metrics)
 
-    def changed(self, settings: Named = (), sweep: Named = (), arms: object = None) -> Self:
+    def changed(self, settings: Named = (), sweep: Named = (), arms: object = None) -> "Study":
         """Return a copy of the study with some changes. Each value is checked, but no cell is built: `load` does that.
 
         Args:
@@ -227,7 +227,7 @@ class Study:
                     found.setdefault(dotted, []).append(setting)
         return found
 
-    def _with_only_arm(self, label: object) -> Self:
+    def _with_only_arm(self, label: object) -> "Study":
         """Return the study without arms, and with the settings of the one that has this label."""
         number = place_of({ARM: list(self.arms)}, {ARM: label}, {})[ARM]
         return dataclasses.replace(self, arms={}).changed(list(self.arms.values())[number])
@@ -288,7 +288,7 @@ class Study:
         given: Mapping[str, SettingValue],
         axes: Mapping[str, tuple[SettingValue, ...]],
         arms: Mapping[Label, Mapping[str, SettingValue]],
-    ) -> Self:
+    ) -> "Study":
         """Add settings and axes, and replace the arms. An axis displaces a setting, and a setting or an arm an axis."""
         no_longer_swept = {*given, *_names_in(arms)}
         return dataclasses.replace(
@@ -299,7 +299,7 @@ class Study:
             inherited=self.inherited - axes.keys(),
         )
 
-    def _with_shared(self, book: CodeBook, given: Mapping[str, object], of_stop_rule: Mapping[str, object]) -> Self:
+    def _with_shared(self, book: CodeBook, given: Mapping[str, object], of_stop_rule: Mapping[str, object]) -> "Study":
         """Change what all cells share: the `RUN_SETTINGS`, metrics and start that are `given`, and the stop rule."""
         counts = {name: setting.check(name, given[name]) for name, setting in RUN_SETTINGS.items() if name in given}
         return dataclasses.replace(
@@ -310,7 +310,7 @@ class Study:
             **counts,
         )
 
-    def _with_values_checked(self, given: Mapping[str, object]) -> Self:
+    def _with_values_checked(self, given: Mapping[str, object]) -> "Study":
         """Check every value against its declaration, and convert it to that type.
 
         Earlier settings that are no longer declared, and inherited axes of parts that are no longer used, are dropped.
