@@ -1,1 +1,1 @@
-"""From results to statistics, verdicts, figures and the report page."""
+"""Statistics, verdicts on claims, and figures, all from a dataset of results. Nothing here knows a model by name."""

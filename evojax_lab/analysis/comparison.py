@@ -1,6 +1,6 @@
 """Tables of a sweep's cells: their means, and paired comparisons between them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,15 +9,15 @@ import xarray as xr
 
 from evojax_lab.analysis import statistics
 from evojax_lab.analysis.claims import Verdict, verdict_on
-from evojax_lab.analysis.measures import measured
+from evojax_lab.analysis.measures import MEASURES, finite_number, measured
 from evojax_lab.analysis.samples import SLAB, along_arms, axes_of, history_of, labels_of, plain
 from evojax_lab.errors import InputError
-from evojax_lab.settings.declarations import Setting
 from evojax_lab.study.given import Named, flattened
 from evojax_lab.study.record import ARM, place_of
 
-_SIZE = Setting(float, None, "assumed", "")
-_RESULTS = (
+_LARGEST_EXACT_COUNT = 2**53  # in a float64
+# A swept setting with one of these names gets a suffix, so that its column does not clash.
+_RESULT_COLUMNS = (
     *("replicates", "pairs", "mean", "control", "difference", "low", "high", "p", "p_holm", "replicates_needed"),
     *("equivalent", "reached", "control_reached", "same_run", "metric"),
 )
@@ -27,7 +27,7 @@ _EQUIVALENCE = {Verdict.HOLDS: "yes", Verdict.FAILS: "no", Verdict.UNRESOLVED: "
 def summary(
     results: xr.Dataset, metric: str | Sequence[str] = "fitness_mean", *, text: bool = False, **measure: Any
 ) -> pd.DataFrame:
-    r"""A row for each cell, with its mean over replicates and the 95% interval.
+    r"""Return a table with a row for each cell, which gives a metric's mean over replicates and its 95% interval.
 
     Args:
         results: Any dataset with the dimensions `replicate` and `generation`.
@@ -41,8 +41,9 @@ def summary(
     >>> summary(made, "height", text=True).to_latex(index=False, escape=True).splitlines()[2:5]
     ['height \\\\', '\\midrule', '2.0 [-0.5, 4.5] \\\\']
     """
-    for name in measure.keys() - {"generation", "window", "budget", "above", "below"}:
-        raise TypeError(f"summary() got an unexpected keyword argument {name!r}")
+    unexpected = [name for name in measure if name not in MEASURES]
+    if unexpected:
+        raise TypeError(f"summary() got an unexpected keyword argument {unexpected[0]!r}")
     names = [metric] if isinstance(metric, str) else metric
     tables = {name: _means(results, name, measure) for name in names}
     if len({tuple(table.columns) for table in tables.values()}) != 1:
@@ -74,7 +75,7 @@ def compare(
     margin: float | None = None,
     effect: float | None = None,
 ) -> pd.DataFrame:
-    """A row for each cell, beside the control cell that differs from it only by the settings in `against`.
+    """Return a table that compares each cell with its control, which differs from it only by the settings in `against`.
 
     Each replicate gives one number: by default, the metric at the last generation. Or choose one of
     `generation`, `window`, `budget`, `above` and `below`. A cell that is the same run as its control gets no test.
@@ -100,14 +101,12 @@ def compare(
     """
     ways = {"generation": generation, "window": window, "budget": budget, "above": above, "below": below}
     description, values, reached = measured(results, metric, **ways)
-    margin, effect, history = _SIZE.check("margin", margin), _SIZE.check("effect", effect), history_of(results, metric)
+    margin = None if margin is None else finite_number("margin", margin, signed=False)
+    effect = None if effect is None else finite_number("effect", effect, signed=False)
+    history = history_of(results, metric)
     axes = labels_of(history)
     control = place_of(axes, flattened(against), along_arms(history))
-    numbers = np.arange(values[..., 0].size).reshape(values.shape[:-1])
-    controls = np.broadcast_to(
-        numbers[tuple(slice(control[a], control[a] + 1) if a in control else slice(None) for a in axes)], numbers.shape
-    )
-    cells, controls = numbers[numbers != controls], controls[numbers != controls]
+    cells, controls = _cells_and_controls(list(axes), values.shape[:-1], control)
     if not len(cells):
         raise InputError("there is nothing to compare: against must name a swept setting that has other values too")
 
@@ -120,6 +119,7 @@ def compare(
     same[same] = _are_same_runs(results, list(axes), cells[same], controls[same])
     tested = np.where(same, np.nan, differences)
     needed = statistics.replicates_needed(tested, effect)
+    p_values = statistics.p_value(tested)
     table = _cells(history).iloc[cells].reset_index(drop=True)
     table = table.assign(
         pairs=paired.sum(axis=0),
@@ -128,9 +128,9 @@ def compare(
         difference=interval.estimate,
         low=np.where(same, np.nan, interval.low),
         high=np.where(same, np.nan, interval.high),
-        p=(p := statistics.p_value(tested)),
-        p_holm=statistics.holm(p),
-        replicates_needed=pd.array(np.where(needed < 2**53, needed, np.nan), "Int64"),
+        p=p_values,
+        p_holm=statistics.holm(p_values),
+        replicates_needed=pd.array(np.where(needed < _LARGEST_EXACT_COUNT, needed, np.nan), "Int64"),
     )
     if margin is not None:
         verdicts = (verdict_on(statistics.Interval(*row), -margin, margin) for row in zip(*interval, strict=True))
@@ -144,7 +144,22 @@ def compare(
     return table
 
 
-def _means(results: xr.Dataset, metric: str, measure: Mapping[str, Any]) -> pd.DataFrame:
+def _cells_and_controls(
+    axes: Sequence[str], shape: tuple[int, ...], control: Mapping[str, int]
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the flat index of each cell that is not a control, and that of its control.
+
+    `control` gives the control's index along some of the axes. Along the others it has the cell's own.
+    """
+    cells = np.arange(np.prod(shape, dtype=int)).reshape(shape)
+    only_controls = tuple(slice(control[axis], control[axis] + 1) if axis in control else slice(None) for axis in axes)
+    controls = np.broadcast_to(cells[only_controls], shape)
+    is_compared = cells != controls
+    return cells[is_compared], controls[is_compared]
+
+
+def _means(results: xr.Dataset, metric: str, measure: Mapping[str, object]) -> pd.DataFrame:
+    """Return a table with a row for each cell: its labels, its count of replicates, and its mean and interval."""
     description, values, _ = measured(results, metric, **measure)
     values = _by_replicate(values)
     interval = dict(zip(("mean", "low", "high"), statistics.mean_interval(values), strict=True))
@@ -154,29 +169,39 @@ def _means(results: xr.Dataset, metric: str, measure: Mapping[str, Any]) -> pd.D
 
 
 def _by_replicate(values: np.ndarray) -> np.ndarray:
-    """[replicate, cell]"""
+    """Rearrange an array of shape [*axes, replicate] as [replicate, cell], with the cells in row-major order."""
     return values.reshape(-1, values.shape[-1]).T
 
 
 def _cells(history: xr.DataArray) -> pd.DataFrame:
-    """A row for each cell: its label along each axis, and its arm's settings."""
+    """Return a table with a row for each cell: its label along each axis, and its arm's settings."""
     axes = axes_of(history)
     indices = dict(zip(axes, np.indices(history.shape[:-2]), strict=True))
-    columns: dict[str, Any] = {}
+    columns: dict[str, np.ndarray] = {}
     for axis in axes:
-        labels: Mapping[str, Any] = {axis: history[axis].values} | (along_arms(history) if axis == ARM else {})
+        labels = {axis: history[axis].values}
+        if axis == ARM:
+            labels |= {name: np.asarray(values) for name, values in along_arms(history).items()}
         columns |= {
-            f"{name} (setting)" if name in _RESULTS else name: np.asarray(values)[indices[axis].ravel()]
+            f"{name} (setting)" if name in _RESULT_COLUMNS else name: values[indices[axis].ravel()]
             for name, values in labels.items()
         }
     return pd.DataFrame(columns, index=range(int(np.prod(history.shape[:-2]))))
 
 
 def _are_same_runs(results: xr.Dataset, axes: list[str], cells: np.ndarray, controls: np.ndarray) -> np.ndarray:
-    """Whether each of these cells agrees with its control in every number of every metric."""
-    shape, same = [results.sizes[axis] for axis in axes], np.ones(len(cells), bool)
-    places: dict[Any, np.ndarray] = dict(zip(axes, np.unravel_index(np.stack([cells, controls]), shape), strict=True))
-    for values in (values.variable for values in results.data_vars.values() if same.any()):
+    """Return whether each of these cells agrees with its control in every number of every metric.
+
+    That happens when the setting that tells them apart has no effect, and then there is nothing to test. `cells` and
+    `controls` are flat indices into the grid that `axes` span.
+    """
+    same = np.ones(len(cells), bool)
+    indices = np.unravel_index(np.stack([cells, controls]), [results.sizes[axis] for axis in axes])
+    places: dict[Hashable, np.ndarray] = dict(zip(axes, indices, strict=True))  # each is [cell or control, pair]
+    for metric in results.data_vars.values():
+        if not same.any():
+            break
+        values = metric.variable
         # A read costs a millisecond, however small, so what fits is read at once.
         numbers = values.values if values.size <= SLAB else values
         for pair in np.flatnonzero(same):
@@ -189,5 +214,8 @@ def _are_same_runs(results: xr.Dataset, axes: list[str], cells: np.ndarray, cont
 
 
 def _described(results: xr.Dataset, description: str) -> str:
+    """Return the description of a measure, with a warning added if the run is unfinished."""
     complete = results.attrs.get("complete", 1)
-    return description + f", from the {int(100 * complete)}% of the run that is there" * bool(complete < 1)
+    if complete < 1:
+        return f"{description}, from the {int(100 * complete)}% of the run that is there"
+    return description

@@ -1,18 +1,20 @@
-"""Curves with their spread over replicates, in a grid of panels."""
+"""Drawing a `Chart`: curves with their spread over replicates, in a grid of panels."""
 
 import contextlib
 import itertools
 import textwrap
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 import xarray as xr
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from matplotlib.ticker import FixedLocator, MaxNLocator
+from matplotlib.typing import ColorType
 
 from evojax_lab.analysis.extremes import View, readable_view
 from evojax_lab.analysis.layout import MOST_FACETS, WIDE, facet_grid, legend_below, literal, palette, panel_title
@@ -23,44 +25,78 @@ from evojax_lab.errors import InputError
 _MOST_IN_LEGEND = 12
 _LABEL_LETTERS = 28  # in a line that fits beside a panel
 _NOTE_LETTERS = 48  # in a line that fits below one
-_NOTE_STYLE: dict[str, Any] = {"textcoords": "offset points", "ha": "center", "va": "top", "size": 8, "style": "italic"}
+_MOST_POINTS_WITH_MARKERS = 16
+_MOST_POINTS_WITH_TICKS = 8  # a longer line has ticks at round numbers instead
 
 
 class Panel(NamedTuple):
-    """Lines on one pair of axes. It is repeated for each combination of the swept settings that they leave open."""
+    """Lines that share one pair of axes.
+
+    The panel is drawn once for each *facet*, which is a combination of the swept settings that the lines leave open.
+
+    Attributes:
+        y_label: The label of the vertical axis.
+        lines: The sample behind each line, by its label in the legend.
+        marks: The height of each horizontal reference line, by its label.
+        x: The dimension along the horizontal axis.
+        x_label: The label of that axis. By default it is the dimension's name.
+    """
 
     y_label: str
     lines: Mapping[str, Sample]
-    marks: Mapping[str, float] = {}  # labelled horizontal lines
+    marks: Mapping[str, float] = {}
     x: str = "generation"
     x_label: str = ""
 
 
 class Chart(NamedTuple):
-    name: str  # of its files
+    """A description of a figure, which `draw` fills from any results that have its lines.
+
+    Attributes:
+        name: The stem of the figure's files.
+        caption: The text that goes with the figure.
+        panels: The figure's panels, in order.
+        colours: The colour of each line, by its label. By default each label gets one, and keeps it in every panel.
+        runs: How many replicates are drawn as thin lines, in place of the band of the mean's interval.
+        quantiles: If given, each line is the median, and its band lies between these two quantiles of the replicates.
+        clips_extremes: Whether means that are far beyond the rest are left off the scale, with a note.
+    """
+
+    name: str
     caption: str
     panels: Sequence[Panel]
-    colours: Mapping[str, Any] = {}  # by a line's label. By default each label has its own, in every panel.
-    runs: int = 0  # how many replicates are also drawn singly
-    quantiles: tuple[float, float] | None = None  # a band around the median, in place of the mean's interval
-    clips_extremes: bool = False  # whether wild means are left off the scale, with a note
+    colours: Mapping[str, ColorType] = {}
+    runs: int = 0
+    quantiles: tuple[float, float] | None = None
+    clips_extremes: bool = False
 
 
 def draw(chart: Chart, results: xr.Dataset, across: int = WIDE, into: Sequence[Axes] = ()) -> Figure:
-    """A row for each panel and a column for each facet, in a new figure or `into` these axes.
+    """Draw a chart, with a row for each panel and a column for each facet, and return the figure.
 
-    Lines that the results lack are left out.
+    Lines that the results lack are left out. Raises `NotInResultsError` if they lack every line.
+
+    Args:
+        chart: What to draw.
+        results: The dataset from which the lines' samples are taken.
+        across: The most plots in a row of a new figure.
+        into: Existing axes to draw in, one for each facet, for a chart with one panel.
     """
-    rows = [(panel, lines) for panel in chart.panels if (lines := _available(panel, results))]
+    available = [(panel, _available(panel, results)) for panel in chart.panels]
+    rows = [(panel, lines) for panel, lines in available if lines]
     if not rows:
         raise NotInResultsError(chart.name)
     dims = {dim for panel, lines in rows for values in lines.values() for dim in values.dims if dim != panel.x}
     axes = in_order(results, dims)
     facets = list(itertools.islice(cells(results, axes), MOST_FACETS))
     if into and len(into) != len(facets):
-        cure = f", one for each value of {' and '.join(axes)}; give as many, or select one value" * bool(axes)
+        cure = f", one for each value of {' and '.join(axes)}; give as many, or select one value" if axes else ""
         raise InputError(f"ax has {len(into)} axes, but the plot needs {len(facets)}{cure}")
-    figure, grid = (_root(into[0]), [list(into)]) if into else facet_grid(len(rows), len(facets), across)
+    if into:
+        figure = _root(into[0])
+        grid = [list(into)]
+    else:
+        figure, grid = facet_grid(len(rows), len(facets), across)
     labels = dict.fromkeys(label for panel in chart.panels for label in panel.lines)
     chart = chart._replace(colours=chart.colours or dict(zip(labels, palette(len(labels)), strict=False)))
     for (panel, lines), row in zip(rows, grid, strict=True):
@@ -74,12 +110,10 @@ def draw(chart: Chart, results: xr.Dataset, across: int = WIDE, into: Sequence[A
                 plot.sharey(row[0])
         if view:
             row[0].set_ylim(view.low, view.high)
-            note = f"{view.note} Triangles mark them, and dotted lines are medians over replicates."
-            row[0].annotate(textwrap.fill(note, _NOTE_LETTERS), (0.5, 0), (0, -3), row[0].xaxis.label, **_NOTE_STYLE)
+            _note_below(row[0], f"{view.note} Triangles mark them, and dotted lines are medians over replicates.")
         elif not into:
             row[0].autoscale(axis="y")
-    legends = (dict(zip(*row[0].get_legend_handles_labels()[::-1], strict=True)) for row in grid)
-    every = {label: handle for legend in legends if len(legend) > 1 for label, handle in legend.items()}
+    every = _legend_entries([row[0] for row in grid])
     if every and into:
         into[0].legend(every.values(), every, fontsize=8, edgecolor="none", handlelength=1.2)
     elif every:
@@ -88,17 +122,48 @@ def draw(chart: Chart, results: xr.Dataset, across: int = WIDE, into: Sequence[A
 
 
 def line_count(chart: Chart, results: xr.Dataset) -> int:
-    """How many of a chart's lines the results have. One line is no comparison, and counts as none."""
-    found = [len(_available(panel, results)) for panel in chart.panels]
-    return sum(found) if all(n >= min(2, len(p.lines)) for n, p in zip(found, chart.panels, strict=True)) else 0
+    """Count the lines of a chart that the results have, or return 0 if any panel would be left with too few.
+
+    A panel that compares several lines needs at least two of them, and any other needs its one.
+    """
+    counts = [len(_available(panel, results)) for panel in chart.panels]
+    if any(count < min(2, len(panel.lines)) for count, panel in zip(counts, chart.panels, strict=True)):
+        return 0
+    return sum(counts)
 
 
-def _root(plot: Axes) -> Any:
-    """The whole figure, though the axes may be in a subfigure."""
+def _legend_entries(plots: Sequence[Axes]) -> dict[str, Artist]:
+    """Return the lines of these plots by label. A plot with one label needs no legend, and adds nothing."""
+    entries: dict[str, Artist] = {}
+    for plot in plots:
+        handles, labels = plot.get_legend_handles_labels()
+        if len(set(labels)) > 1:
+            entries.update(zip(labels, handles, strict=True))
+    return entries
+
+
+def _note_below(plot: Axes, note: str) -> None:
+    """Write a note under the label of a plot's horizontal axis."""
+    plot.annotate(
+        textwrap.fill(note, _NOTE_LETTERS),
+        xy=(0.5, 0),
+        xytext=(0, -3),
+        xycoords=plot.xaxis.label,
+        textcoords="offset points",
+        ha="center",
+        va="top",
+        size=8,
+        style="italic",
+    )
+
+
+def _root(plot: Axes) -> Figure:
+    """Return the whole figure that holds these axes, though they may be in a subfigure."""
     return plot.figure.figure
 
 
 def _available(panel: Panel, results: xr.Dataset) -> dict[str, xr.DataArray]:
+    """Return the values of those of a panel's lines that the results have, by label."""
     lines = {}
     for label, sample in panel.lines.items():
         with contextlib.suppress(NotInResultsError):
@@ -107,9 +172,13 @@ def _available(panel: Panel, results: xr.Dataset) -> dict[str, xr.DataArray]:
 
 
 def _draw_panel(plot: Axes, chart: Chart, panel: Panel, lines: Mapping[str, xr.DataArray], view: View | None) -> None:
-    x, named = next(iter(lines.values()))[panel.x].values, spaced(len(lines), _MOST_IN_LEGEND)
+    """Draw one facet of a panel, within `view` if there is one. Each line is over `replicate` and `panel.x`."""
+    x = next(iter(lines.values()))[panel.x].values
+    in_legend = spaced(len(lines), _MOST_IN_LEGEND)
     for index, (label, values) in enumerate(lines.items()):
-        runs, colour = values.transpose("replicate", panel.x).values, chart.colours[label]
+        runs = values.transpose("replicate", panel.x).values
+        colour = chart.colours[label]
+        legend_label = literal(label) if index in in_legend else None
         if chart.quantiles:
             centre, low, high = pd.DataFrame(runs).quantile([0.5, *chart.quantiles]).to_numpy()
         else:
@@ -123,15 +192,15 @@ def _draw_panel(plot: Axes, chart: Chart, panel: Panel, lines: Mapping[str, xr.D
         if len(x) == 1:
             # A band would have no width, as in a retest. So the lines become points that stand side by side, with bars.
             here = x + (index + 0.5) / len(lines) - 0.5
-            plot.plot(here, centre, "o", color=colour, label=literal(label) if index in named else None)
+            plot.plot(here, centre, "o", color=colour, label=legend_label)
             plot.vlines(here, low, high, color=colour, linewidth=1.5)
             singles = runs[: chart.runs, 0]
             plot.scatter(
                 np.repeat(here + 0.1 / len(lines), len(singles)), singles, s=8, color=colour, alpha=0.35, linewidths=0
             )
             continue
-        style = {"color": colour, "marker": "o" if len(x) <= 16 else None, "markersize": 3}
-        plot.plot(x, centre, linewidth=1.5, label=literal(label) if index in named else None, **style)
+        marker = "o" if len(x) <= _MOST_POINTS_WITH_MARKERS else None
+        plot.plot(x, centre, linewidth=1.5, label=legend_label, color=colour, marker=marker, markersize=3)
         if chart.runs:
             paths = [np.column_stack([x, run]) for run in runs[: chart.runs]]
             plot.add_collection(LineCollection(paths, color=colour, linewidth=0.6, alpha=0.35))
@@ -144,9 +213,10 @@ def _draw_panel(plot: Axes, chart: Chart, panel: Panel, lines: Mapping[str, xr.D
     plot.spines[["top", "right"]].set_visible(False)
     plot.grid(alpha=0.25, linewidth=0.5)
     plot.margins(x=0.02 if len(x) > 1 else 0.5 / len(lines))
-    plot.xaxis.set_major_locator(
-        FixedLocator(x.tolist()) if len(x) <= 8 else MaxNLocator(6, integer=True, steps=[1, 2, 5, 10])
-    )
+    if len(x) <= _MOST_POINTS_WITH_TICKS:
+        plot.xaxis.set_major_locator(FixedLocator(x.tolist()))
+    else:
+        plot.xaxis.set_major_locator(MaxNLocator(6, integer=True, steps=[1, 2, 5, 10]))
 
 
 def _view_of(panel: Panel, facets: Sequence[Mapping[str, xr.DataArray]]) -> View | None:
@@ -154,7 +224,9 @@ def _view_of(panel: Panel, facets: Sequence[Mapping[str, xr.DataArray]]) -> View
     return readable_view([v.transpose("replicate", panel.x).values for lines in facets for v in lines.values()])
 
 
-def _mark_off_scale(plot: Axes, view: View, x: np.ndarray, runs: np.ndarray, means: np.ndarray, colour: Any) -> None:
+def _mark_off_scale(
+    plot: Axes, view: View, x: np.ndarray, runs: np.ndarray, means: np.ndarray, colour: ColorType
+) -> None:
     """Put a triangle on the edge where a line's mean is beyond the view, and draw its median, which is not wild."""
     for is_beyond, edge, marker in ((means < view.low, view.low, "v"), (means > view.high, view.high, "^")):
         edges = np.full(is_beyond.sum(), edge)

@@ -11,10 +11,13 @@ import numpy as np
 _TIMES_THE_USUAL = 1e4  # from which a number counts as extreme
 _MOST_DISAGREEMENT = 100  # the ratio between replicates beyond which their large numbers are accidents
 _SPANS_KEPT = 2  # a mean that is not extreme stays in view this far beyond the range of the medians
+_USUAL_QUANTILE = 0.25  # of all the numbers' sizes, which is taken as their usual size
+_CENTRAL_QUANTILES = (0.05, 0.95)  # of the medians, which are taken as their range
+_PADDING = 0.05  # on each side of the view, as a share of its height
 
 
 class View(NamedTuple):
-    """The range that a figure shows, and the number that lies farthest outside it."""
+    """The range that a figure shows, from `low` to `high`, and the largest of the means in absolute size."""
 
     low: float
     high: float
@@ -22,6 +25,7 @@ class View(NamedTuple):
 
     @property
     def note(self) -> str:
+        """A sentence that tells the figure's reader what lies off its scale."""
         return f"Means as far as {self.farthest:.2g} lie off the scale."
 
 
@@ -35,19 +39,20 @@ def readable_view(samples: Sequence[np.ndarray]) -> View | None:
     if not len(sizes):
         return None
     # With a floor of 1, neither an error that decays to nothing nor a rare event makes ordinary numbers look extreme.
-    limit = _TIMES_THE_USUAL * max(1.0, float(np.quantile(sizes, 0.25)))
+    limit = _TIMES_THE_USUAL * max(1.0, float(np.quantile(sizes, _USUAL_QUANTILE)))
     masked = [np.ma.masked_invalid(np.asarray(values, np.float64)) for values in samples]
     means = np.concatenate([np.ma.compressed(values.mean(axis=0)) for values in masked])
     if (np.abs(means) <= limit).all() or _rise_in_step(masked, limit):
         return None
     medians = np.concatenate([np.ma.compressed(np.ma.median(values, axis=0)) for values in masked])
-    if not len(medians := medians[np.abs(medians) <= limit]):
+    medians = medians[np.abs(medians) <= limit]
+    if not len(medians):
         return None
-    low, high = np.quantile(medians, [0.05, 0.95])
+    low, high = np.quantile(medians, _CENTRAL_QUANTILES)
     reach = _SPANS_KEPT * (high - low or abs(high) or 1.0)
     kept = np.concatenate([medians, means])
     kept = kept[(low - reach <= kept) & (kept <= high + reach)] if len(medians) > 2 else medians
-    margin = 0.05 * (np.ptp(kept) or reach)
+    margin = _PADDING * (np.ptp(kept) or reach)
     return View(float(kept.min() - margin), float(kept.max() + margin), float(means[np.abs(means).argmax()]))
 
 

@@ -1,4 +1,4 @@
-"""Coloured grids: of a number over two swept settings, and of verdicts."""
+"""Figures that are coloured grids: of a number over two swept settings, and of verdicts on claims."""
 
 import itertools
 
@@ -12,12 +12,13 @@ from evojax_lab.analysis.layout import MOST_FACETS, NARROW, WIDE, NotebookFigure
 from evojax_lab.analysis.samples import plain, spaced
 from evojax_lab.errors import unknown
 
-_MOST_TICKS, _TICKS_OF_MANY = 7, 5
+_MOST_TICKS = 7  # an axis with no more values than this has a tick at each
+_TICKS_OF_MANY = 5  # on a longer axis
 _VERDICT_COLOURS = {"holds": "#b5e3c9", "fails": "#f5bdb5", "unresolved": "#fcf0c8"}
 
 
 def heat_map(values: xr.DataArray, y: str, x: str, *, dots: xr.DataArray | None = None, across: int = WIDE) -> Figure:
-    """Values over two of their dimensions, with a panel for each combination of the others.
+    """Return a figure of values over two of their dimensions, with a panel for each combination of the others.
 
     Args:
         values: The numbers. If they have both signs, the scale is centred on 0.
@@ -29,17 +30,18 @@ def heat_map(values: xr.DataArray, y: str, x: str, *, dots: xr.DataArray | None 
     >>> heat_map(effect, "k", "cost", dots=effect > 1).axes[0].images[0].get_clim()
     (-3.0, 3.0)
     """
-    for name in {y, x} - set(values.dims):
-        raise unknown("dimension", name, map(str, values.dims))
+    for name in (y, x):
+        if name not in values.dims:
+            raise unknown("dimension", name, map(str, values.dims))
     others = [str(dim) for dim in values.dims if dim not in (x, y)]
     places = [
         dict(zip(others, p, strict=True))
         for p in itertools.islice(np.ndindex(*(values.sizes[d] for d in others)), MOST_FACETS)
     ]
     low, high = float(values.min()), float(values.max())
-    norm, colours = (
-        (CenteredNorm(halfrange=max(-low, high)), "RdBu_r") if low < 0 < high else (Normalize(low, high), "viridis")
-    )
+    has_both_signs = low < 0 < high
+    norm = CenteredNorm(halfrange=max(-low, high)) if has_both_signs else Normalize(low, high)
+    colours = "RdBu_r" if has_both_signs else "viridis"
     figure, [plots] = facet_grid(1, len(places), across)
     for plot, place in zip(plots, places, strict=True):
         plane = values.isel(place).sortby([y, x]).transpose(y, x)
@@ -48,7 +50,8 @@ def heat_map(values: xr.DataArray, y: str, x: str, *, dots: xr.DataArray | None 
             rows, columns = np.nonzero(dots.isel(place).sortby([y, x]).transpose(y, x).values)
             plot.scatter(columns, rows, s=14, color="black", edgecolors="white", linewidths=0.6)
         for axis, name in ((plot.xaxis, x), (plot.yaxis, y)):
-            ticks = spaced(size := plane.sizes[name], _MOST_TICKS if size <= _MOST_TICKS else _TICKS_OF_MANY)
+            size = plane.sizes[name]
+            ticks = spaced(size, _MOST_TICKS if size <= _MOST_TICKS else _TICKS_OF_MANY)
             axis.set_ticks(ticks, [_tick(plane[name].values[tick]) for tick in ticks], fontsize=9)
             axis.set_label_text(literal(name))
         plot.set_title(panel_title(", ".join(f"{d} = {plain(plane[d].item())}" for d in others)), fontsize=9)
@@ -60,7 +63,7 @@ def heat_map(values: xr.DataArray, y: str, x: str, *, dots: xr.DataArray | None 
 
 
 def verdict_map(verdicts: pd.DataFrame) -> Figure:
-    """A table of verdicts, with a row for each claim and a column for each reading, in colour.
+    """Return a figure of a table of verdicts in colour, with a row for each claim and a column for each reading.
 
     Args:
         verdicts: Each entry is "holds", "fails", "unresolved" or missing.

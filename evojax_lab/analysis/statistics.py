@@ -1,20 +1,30 @@
-"""95% intervals, tests and power. The replicate is always the unit."""
+"""Confidence intervals, tests and power. Each treats the replicate as the independent unit, and intervals are 95%."""
 
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
 import scipy.special  # scipy.stats takes a second to import, so it loads itself when first used
 from numpy.typing import ArrayLike
 
+if TYPE_CHECKING:
+    import xarray as xr
+
 CONFIDENCE = 0.95
 POWER = 0.8
 _LARGEST_IN_FULL = 1e9  # beyond which a number is printed with an exponent
+_LARGEST_EFFECT = 1e3  # in standard deviations. It stands for any larger one, such as that of pairs with no spread.
+_MOST_PAIRS_REFINED = 1e6  # beyond which the normal approximation is the answer
+_REFINEMENTS = 6
 
 
 class Interval(NamedTuple):
-    """An estimate and its bounds. The bounds are NaN when there are too few replicates."""
+    """An estimate, with the `low` and `high` ends of its 95% interval, which are NaN if there are too few replicates.
 
-    estimate: Any  # a number, or an array if there were further axes
+    All three are floats, or arrays of one shape. Floats print as "2.0 [-0.5, 4.5]", rounded to suit the interval.
+    """
+
+    # A union of float and array would make every caller narrow what it already knows.
+    estimate: Any
     low: Any
     high: Any
 
@@ -24,7 +34,8 @@ class Interval(NamedTuple):
         if not np.isfinite(self.high - self.low):
             return f"{self.estimate:.4g} [no interval]"
         # Enough digits to show two of the interval's half width, and never 0 for what is not.
-        half, size = (self.high - self.low) / 2, max(abs(self.low), abs(self.high))
+        half = (self.high - self.low) / 2
+        size = max(abs(self.low), abs(self.high))
         decimals = int(1 - np.floor(np.log10(max(half, size * 1e-6)))) if size else 3
         form = "#.4g" if size and (not half or decimals > 6) else f".{max(decimals, 0)}f"
         if size >= _LARGEST_IN_FULL:
@@ -32,8 +43,8 @@ class Interval(NamedTuple):
         return f"{self.estimate:{form}} [{self.low:{form}}, {self.high:{form}}]"
 
 
-def mean_interval(values: Any, axis: int | str | None = None) -> Interval:
-    """Student's 95% t interval for the mean, leaving out NaN.
+def mean_interval(values: ArrayLike, axis: int | str | None = None) -> Interval:
+    """Return the mean of some values with Student's 95% t interval, leaving out NaN.
 
     Args:
         values: Numbers, or an array.
@@ -46,14 +57,14 @@ def mean_interval(values: Any, axis: int | str | None = None) -> Interval:
     """
     if axis is None:
         axis = "replicate" if "replicate" in getattr(values, "dims", ()) else 0
-    number = values.get_axis_num(axis) if isinstance(axis, str) else axis
+    number = cast("xr.DataArray", values).get_axis_num(axis) if isinstance(axis, str) else axis
     mean, deviation, count = _moments(np.moveaxis(np.asarray(values), number, 0))
     margin = _t_quantile(count) * deviation / np.sqrt(np.maximum(count, 1))
     return Interval(*(bound if bound.ndim else float(bound) for bound in (mean, mean - margin, mean + margin)))
 
 
 def share_interval(outcomes: ArrayLike) -> Interval:
-    """The exact (Clopper-Pearson) interval for the share of ones among zeros and ones, leaving out NaN."""
+    """Return the share of ones among zeros and ones, with its exact (Clopper-Pearson) interval, leaving out NaN."""
     outcomes = np.asarray(outcomes, np.float64)
     trials = int(np.isfinite(outcomes).sum())
     if not trials:
@@ -63,14 +74,20 @@ def share_interval(outcomes: ArrayLike) -> Interval:
 
 
 def p_value(differences: ArrayLike) -> np.ndarray:
-    """Of the two-sided t test that paired differences, along the first axis, have mean 0, leaving out NaN."""
+    """Return the p-value of the two-sided t test that paired differences have mean 0.
+
+    The pairs lie along the first axis, which the result lacks. NaN is left out.
+    """
     mean, deviation, count = _moments(differences)
     with np.errstate(invalid="ignore", divide="ignore"):
         return 2 * scipy.special.stdtr(count - 1.0, np.where(mean == 0, 0, -abs(mean) / deviation * np.sqrt(count)))
 
 
 def holm(p_values: ArrayLike) -> np.ndarray:
-    """Holm's adjustment, which bounds the chance of any false finding among all of these tests."""
+    """Adjust a vector of p-values by Holm's method, which bounds the chance of any false finding among them.
+
+    A NaN stays NaN, and does not count as a test.
+    """
     p_values = np.asarray(p_values, np.float64)
     order = np.argsort(p_values)[: np.isfinite(p_values).sum()]
     adjusted = np.full_like(p_values, np.nan)
@@ -79,16 +96,22 @@ def holm(p_values: ArrayLike) -> np.ndarray:
 
 
 def replicates_needed(differences: ArrayLike, effect: float | None = None) -> np.ndarray:
-    """How many pairs give an interval clear of 0 with chance `POWER`, for this effect or else the observed one."""
+    """Return how many pairs would give an interval clear of 0 with the chance `POWER`.
+
+    The pairs lie along the first axis of `differences`, whose spread is taken as the true one. The true mean is taken
+    to be `effect`, or by default the observed one. The result is NaN for fewer than two pairs, and infinite for no
+    effect.
+    """
     mean, deviation, count = _moments(differences)
     with np.errstate(invalid="ignore", divide="ignore"):
-        size = np.nan_to_num(np.abs(mean if effect is None else effect) / deviation, posinf=1e3).clip(max=1e3)
+        size = np.abs(mean if effect is None else effect) / deviation
+        size = np.nan_to_num(size, posinf=_LARGEST_EFFECT).clip(max=_LARGEST_EFFECT)
         pairs = np.maximum(2, np.floor((scipy.special.ndtri([(1 + CONFIDENCE) / 2, POWER]).sum() / size) ** 2))
         # The normal approximation falls short of the answer by a few pairs at most.
-        for _ in range(6):
-            tried = np.minimum(pairs, 1e6)
+        for _ in range(_REFINEMENTS):
+            tried = np.minimum(pairs, _MOST_PAIRS_REFINED)
             power = 1 - scipy.special.nctdtr(tried - 1, size * np.sqrt(tried), _t_quantile(tried))
-            pairs = pairs + ((power < POWER) & (pairs < 1e6))
+            pairs = pairs + ((power < POWER) & (pairs < _MOST_PAIRS_REFINED))
     return np.where(count < 2, np.nan, pairs)
 
 
@@ -99,19 +122,17 @@ def in_round_figures(count: int) -> int:
 
 
 def _t_quantile(count: np.ndarray) -> np.ndarray:
-    """The half width of the interval for a mean of so many values, in standard errors."""
+    """Return the half width of the interval for a mean of `count` values, in standard errors."""
     return scipy.special.stdtrit(count - 1.0, (1 + CONFIDENCE) / 2)
 
 
 def _moments(values: ArrayLike) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The mean, standard deviation and count of the values along the first axis that are not NaN."""
+    """Return the mean, the sample standard deviation and the count along the first axis, leaving out NaN."""
     values = np.asarray(values, np.float64)
     known = ~np.isnan(values)
     count = known.sum(axis=0)
     with np.errstate(invalid="ignore", divide="ignore"):
         mean = np.where(known, values, 0).sum(axis=0) / count
-        return (
-            mean,
-            np.sqrt(np.where(known, (values - mean) ** 2, 0).sum(axis=0) / np.where(count > 1, count - 1, np.nan)),
-            count,
-        )
+        squares = np.where(known, (values - mean) ** 2, 0).sum(axis=0)
+        deviation = np.sqrt(squares / np.where(count > 1, count - 1, np.nan))
+    return mean, deviation, count

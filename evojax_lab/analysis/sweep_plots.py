@@ -1,13 +1,14 @@
-"""A metric's curves, for any sweep."""
+"""`plot`, which draws a metric's curves for any sweep, with a line for each value of one swept setting."""
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.typing import ColorType
 
 from evojax_lab.analysis.curves import Chart, Panel, draw
 from evojax_lab.analysis.layout import MOST_FACETS, literal, palette
@@ -17,17 +18,23 @@ from evojax_lab.analysis.samples import (
     axes_of,
     history_of,
     labels_of,
-    own_dims,
+    metric_dims,
     plain,
     spaced,
     study_of,
 )
 from evojax_lab.errors import InputError, unknown
-from evojax_lab.settings.declarations import spell, whole_number
+from evojax_lab.settings.declarations import SettingValue, spell, whole_number
 from evojax_lab.study.given import Named, flattened, is_list
 from evojax_lab.study.record import place_of
 
 _MOST_LINES = 64
+_MOST_RUNS = 10**7
+_MOST_VALUES_LISTED = 30  # in an error
+
+# The legend's text for each line, by the value of its setting or in the axis's order. A mapping's keys are `Any`
+# because `Mapping` is invariant in them, so that a `dict[int, str]` would fit no wider type.
+Labels: TypeAlias = Mapping[Any, str] | Sequence[str]
 
 
 def plot(
@@ -38,12 +45,12 @@ def plot(
     against: Named = (),
     runs: bool | int = False,
     quantiles: tuple[float, float] | None = None,
-    labels: Mapping[Any, str] | Sequence[str] | None = None,
+    labels: Labels | None = None,
     xlabel: str | None = None,
     ylabel: str | None = None,
     ax: Axes | Sequence[Axes] | np.ndarray | None = None,
 ) -> Figure:
-    """A metric's mean over replicates, with its 95% band.
+    """Draw a metric's mean over replicates, with its 95% band.
 
     A value has the colour of its place on the study's axis, so it keeps that colour in any selection of the results.
 
@@ -76,9 +83,13 @@ def plot(
     ordered = history.to_dataset().assign_attrs(results.attrs)
     chart = metric_chart(ordered, metric, lines, against, labels)
     [panel] = chart.panels
+    if isinstance(runs, bool):
+        runs = ordered.sizes["replicate"] if runs else 0
+    else:
+        runs = whole_number("runs", runs, 0, _MOST_RUNS)
     chart = chart._replace(
         panels=[panel._replace(x_label=xlabel or "", y_label=panel.y_label if ylabel is None else ylabel)],
-        runs=ordered.sizes["replicate"] * runs if isinstance(runs, bool) else whole_number("runs", runs, 0, 10**7),
+        runs=runs,
         quantiles=None if quantiles is None else _checked_quantiles(quantiles),
     )
     figure = draw(chart, ordered, into=_checked_axes(ax))
@@ -92,16 +103,22 @@ def metric_chart(
     metric: str,
     lines: str | None = None,
     against: Named = (),
-    labels: Mapping[Any, str] | Sequence[str] | None = None,
+    labels: Labels | None = None,
 ) -> Chart:
-    """Its caption says only what had to be left out. It takes `plot`'s arguments."""
-    values, y_label = results[metric], str(results[metric].attrs.get("long_name", metric)).partition("; ")[0]
-    x = next(iter(own_dims(results, metric)), "generation")
+    """Describe the chart of one metric, from arguments as `plot` takes them.
+
+    A metric with a dimension such as `life` is shown along that, at the last generation. The chart's caption says only
+    what had to be left out.
+    """
+    values = results[metric]
+    y_label = str(values.attrs.get("long_name", metric)).partition("; ")[0]
+    x = next(iter(metric_dims(results, metric)), "generation")
     if x != "generation":
         values = values.isel(generation=-1)
         y_label += f", at generation {int(values['generation'])}"
     axes = {axis: swept for axis, swept in labels_of(values).items() if axis != x}
-    control = place_of(axes, given := flattened(against), along_arms(values))
+    given = flattened(against)
+    control = place_of(axes, given, along_arms(values))
     if lines is not None and lines not in axes:
         raise unknown("swept setting", lines, axes)
     lines = lines or next(iter([*control, *axes]), None)
@@ -109,32 +126,39 @@ def metric_chart(
         y_label += ", minus that with " + ", ".join(f"{name} = {plain(value)}" for name, value in given.items())
 
     def line(place: Mapping[str, int]) -> Sample:
-        own = values.isel(place, drop=True)
-        return lambda _: own - values.isel({**place, **control}, drop=True) if control else own
+        chosen = values.isel(place, drop=True)
+        if control:
+            return lambda _: chosen - values.isel({**place, **control}, drop=True)
+        return lambda _: chosen
 
-    marks, left_out = {"": 0.0} if control else {}, []
     if lines is None:
         [name] = _line_names(metric, [metric], labels) if labels else [metric]
         return Chart(metric, "", [Panel(y_label, {name: line({})}, x=x)])
-    names, colours = _line_names(lines, axes[lines], labels), _colours(results, lines, axes[lines])
+    names = _line_names(lines, axes[lines], labels)
+    colours = _colours(results, lines, axes[lines])
     shown = [index for index in spaced(len(names), _MOST_LINES) if control != {lines: index}]
     if not shown:
         raise InputError("there is nothing to draw: against must name a swept setting that has other values too")
+    left_out = []
     if len(names) > _MOST_LINES:
         left_out.append(f"{len(shown)} of the {len(names):,} values of {lines} are drawn.")
-    if (facets := math.prod(values.sizes[axis] for axis in axes_of(values) if axis not in (x, lines))) > MOST_FACETS:
+    facets = math.prod(values.sizes[axis] for axis in axes_of(values) if axis not in (x, lines))
+    if facets > MOST_FACETS:
         left_out.append(f"The first {MOST_FACETS} of {facets:,} panels are drawn.")
+    marks = {"": 0.0} if control else {}
     panel = Panel(y_label, {names[index]: line({lines: index}) for index in shown}, marks, x)
     return Chart(metric, " ".join(left_out), [panel], dict(zip(names, colours, strict=False)))
 
 
-def _line_names(axis: str, values: list[Any], labels: Mapping[Any, str] | Sequence[str] | None) -> list[str]:
+def _line_names(axis: str, values: Sequence[SettingValue], labels: Labels | None) -> list[str]:
+    """Return the legend's text for each value of an axis: as `labels` gives it, or else "axis = value"."""
     names = [f"{axis} = {plain(value)}" for value in values]
     if isinstance(labels, Mapping):
         # A value that a selection has dropped may keep its label, so that one mapping serves every figure.
         names = [str(labels.get(value, name)) for value, name in zip(values, names, strict=True)]
         if labels and not any(value in labels for value in values):
-            raise InputError(f"labels names no value of {axis}; choose from {', '.join(map(spell, values[:30]))}")
+            choices = ", ".join(map(spell, values[:_MOST_VALUES_LISTED]))
+            raise InputError(f"labels names no value of {axis}; choose from {choices}")
     elif labels is not None:
         if not is_list(labels) or len(labels) != len(values):
             raise InputError(f"labels = {labels!r}: must be a mapping, or a list of {len(values)} for {axis}")
@@ -144,16 +168,17 @@ def _line_names(axis: str, values: list[Any], labels: Mapping[Any, str] | Sequen
     return names
 
 
-def _colours(results: xr.Dataset, axis: str, values: list[Any]) -> Sequence[Any]:
-    """By each value's place on the study's whole axis, of which these may be a selection."""
-    whole = study.grid.axes.get(axis, ()) if (study := study_of(results)) else ()
+def _colours(results: xr.Dataset, axis: str, values: Sequence[SettingValue]) -> list[ColorType]:
+    """Return a colour for each value, by its place on the study's whole axis, so that a selection keeps its colours."""
+    study = study_of(results)
+    whole = study.grid.axes.get(axis, ()) if study else ()
     whole = [plain(value) if isinstance(value, tuple) else value for value in whole]  # as results label them
     places = {value: place for place, value in enumerate(dict.fromkeys([*whole, *values]))}
     colours = palette(len(places))
     return [colours[places[value]] for value in values]
 
 
-def _checked_quantiles(quantiles: Any) -> tuple[float, float]:
+def _checked_quantiles(quantiles: Sequence[float]) -> tuple[float, float]:
     try:
         low, high = map(float, quantiles)
         if 0 <= low < high <= 1:
@@ -163,8 +188,8 @@ def _checked_quantiles(quantiles: Any) -> tuple[float, float]:
     raise InputError(f"quantiles = {quantiles!r}: must be two rising numbers from 0 to 1, such as (0.25, 0.75)")
 
 
-def _checked_axes(ax: Any) -> list[Axes]:
-    plots = [] if ax is None else np.ravel(ax).tolist()
+def _checked_axes(ax: Axes | Sequence[Axes] | np.ndarray | None) -> list[Axes]:
+    plots = [] if ax is None else np.asarray(ax).ravel().tolist()
     if not all(isinstance(plot, Axes) for plot in plots):
         raise InputError(f"ax is a {type(ax).__name__}: must be matplotlib axes, or a list of them")
     return plots
