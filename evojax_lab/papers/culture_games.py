@@ -1,10 +1,12 @@
 """Cultural learning in a game: a model after the description by Curran, O'Riordan & Sorensen (2007, section 2.2).
 
-It uses only what any user's task may.
+It uses only what any user's task may. So it is also treated as a user's code: stored folders hold this module's name
+and a fingerprint of the bytecode of `Games`, `choice_diversity` and all that they call. Even renaming a local variable
+changes that fingerprint, though comments and docstrings do not.
 """
 
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import equinox as eqx
 import jax
@@ -21,9 +23,11 @@ from evojax_lab.papers.paper import Paper
 from evojax_lab.task import Outcome
 
 Network: TypeAlias = tuple[Array, Array]  # the hidden and the output layer: [source, unit], with the biases last
+_Watcher = TypeVar("_Watcher")  # a pupil's network, or None
 
 
 def outputs(network: Network, board: Array) -> Array:
+    """Return the network's liking for each of a board's nine cells, from 0 to 1."""
     signals = board.astype(jnp.float32)
     for layer in network:
         signals = jax.nn.sigmoid(jnp.dot(signals, layer[:-1], precision="highest") + layer[-1])
@@ -31,23 +35,35 @@ def outputs(network: Network, board: Array) -> Array:
 
 
 def chosen_cell(network: Network, board: Array) -> Array:
+    """Return the index of the empty cell that the network likes best."""
     return jnp.where(board == 0, outputs(network, board), -1).argmax().astype(jnp.int32)
 
 
 class Games(eqx.Module):
-    """A network plays noughts and crosses, and a pupil first learns to imitate its teacher."""
+    """A task in which a network plays noughts and crosses, and a pupil first learns to imitate its teacher.
+
+    Attributes:
+        games: How many games an agent plays in its life.
+        blunder: The chance that the opponent makes any legal move, in place of one of its best.
+        lessons: How many of its teacher's games a pupil watches.
+        rate: The pupil's learning rate.
+        noise: The chance that each of the teacher's outputs reaches the pupil as a random number.
+    """
 
     games: int = 20
     blunder: float = 0.5
-    lessons: int = 5  # games that a pupil watches
+    lessons: int = 5
     rate: float = 0.6
     noise: float = 0.05
 
     def genome(self, key: Array) -> Network:
+        """Draw a network with nine hidden units, whose weights are uniform from -1 to 1."""
         hidden, output = jax.random.uniform(key, (2, 10, 9), jnp.float32, -1, 1)
         return hidden, output
 
     def teach(self, key: Array, genome: Network, teacher: Network) -> Network:
+        """Return the pupil `genome` after a gradient step toward its teacher's outputs at each move that it watches."""
+
         def imitate(key: Array, pupil: Network, board: Array) -> Network:
             garbles, instead = jax.random.uniform(key, (2, 9), jnp.float32)
             target = jnp.where(garbles < self.noise, instead, outputs(teacher, board))
@@ -57,13 +73,24 @@ class Games(eqx.Module):
         return self._play(key, teacher, self.lessons, imitate, genome)[0]
 
     def live(self, key: Array, genome: Network, environment: None) -> Outcome:
+        """Play the agent's games. Its fitness is its mean score: 1 for a win, 0.5 for a draw and 0 for a loss."""
         scores = self._play(key, genome, self.games, lambda key, nobody, board: None, None)[1]
         return Outcome(fitness=scores.mean(), evaluations=self.games)
 
     def _play(
-        self, key: Array, player: Network, games: int, watch: Callable[..., Any], watcher: Any
-    ) -> tuple[Any, Array]:
-        """The watcher after it has seen each of the player's positions, and each game's score."""
+        self,
+        key: Array,
+        player: Network,
+        games: int,
+        watch: Callable[[Array, _Watcher, Array], _Watcher],
+        watcher: _Watcher,
+    ) -> tuple[_Watcher, Array]:
+        """Have `player` play games against the opponent, who starts in every other game, while a watcher looks on.
+
+        `watch(key, watcher, board)` returns the watcher after it has seen a board on which the player is to move.
+        Returns the final watcher, and each game's score. A game is always five rounds, in each of which the opponent
+        and then the player may move, and a move after the game's end is masked out.
+        """
 
         def one_game(watcher: Any, number: Array) -> tuple[Any, Array]:
             def one_round(state: tuple[Array, Any], turn: Array) -> tuple[tuple[Array, Any], None]:
@@ -88,15 +115,19 @@ class Games(eqx.Module):
 
 
 def choice_diversity(generation: Generation) -> Array:
-    """The share of 100 fixed positions on which two agents, as they lived, choose differently."""
+    """Return the share of 100 fixed positions on which two agents, as they lived, choose differently.
+
+    It is the mean over all pairs of agents, found from how many choose each cell.
+    """
     boards = jnp.asarray(np.random.RandomState(0).permutation(game.open_boards())[:100])
     cells = jax.vmap(jax.vmap(chosen_cell, (None, 0)), (0, None))(generation.lives.learned, boards)
     counts = jax.nn.one_hot(cells, 9, dtype=jnp.int32).sum(axis=0).astype(jnp.float32)
     return 1 - (counts * (counts - 1)).sum() / (len(boards) * len(cells) * (len(cells) - 1))
 
 
-_END = 99
-_CULTURE, _CONTROL = {"culture.teachers": 10}, {"culture.teachers": 0}
+_END = 99  # the last generation
+_CULTURE = {"culture.teachers": 10}
+_CONTROL = {"culture.teachers": 0}
 
 
 def _raises(metric: str) -> list[Check]:

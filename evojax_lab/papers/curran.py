@@ -5,7 +5,9 @@ from evojax_lab.analysis.curves import Chart, Panel
 from evojax_lab.analysis.samples import Sample, at, minus
 from evojax_lab.papers.paper import Paper
 
-_ARMS, _LEARNERS, _END = (0, 10, 30), (10, 30), 399
+_ARMS = (0, 10, 30)  # each arm's number of guesses
+_LEARNERS = (10, 30)
+_END = 399  # the last generation
 
 
 def _arm(metric: str, generation: int | None, guesses: int) -> Sample:
@@ -13,15 +15,18 @@ def _arm(metric: str, generation: int | None, guesses: int) -> Sample:
 
 
 def _between(metric: str, generation: int, guesses: int, rule: Rule, control: int) -> Check:
+    """Check a metric at one generation in the arm with `guesses`, against the arm with `control` guesses."""
     label = f"{metric} at {generation}: {guesses} guesses - {control}"
     return Check(label, _arm(metric, generation, guesses), rule, _arm(metric, generation, control))
 
 
 def _learners(metric: str, generation: int, rule: Rule) -> list[Check]:
+    """Check each arm that learns against the one that does not."""
     return [_between(metric, generation, guesses, rule, 0) for guesses in _LEARNERS]
 
 
 def _converged(metric: str, generation: int, guesses: int) -> Check:
+    """Check that a metric at this generation is already within the margin of its final value."""
     label = f"{metric} at {generation} - at {_END}: {guesses} guesses"
     return Check(label, _arm(metric, generation, guesses), Rule.SAME, _arm(metric, _END, guesses))
 

@@ -8,13 +8,16 @@ from evojax_lab.analysis.samples import at
 from evojax_lab.analysis.statistics import share_interval
 from evojax_lab.papers.paper import Paper
 
-_END = 49
-_LEARNING, _CONTROL = {"learner.guesses": 1000}, {"learner.guesses": 0}
+_END = 49  # the last generation
+_FIRST_INCORRECT = 0.25  # the expected share of incorrect alleles in generation 0
+_LEARNING = {"learner.guesses": 1000}
+_CONTROL = {"learner.guesses": 0}
 _STOJIC = {9: 0.443, 19: 0.339, 49: 0.239}  # the share of ? alleles, by generation
 _ALLELES = {"Correct (1)": "correct", "Incorrect (0)": "incorrect", "Undecided (?)": "plastic"}
 
 
 def _fixed_the_target(results: xr.Dataset) -> xr.DataArray:
+    """Return whether each run without learning ends with nearly all of its alleles correct."""
     return at("correct", _END, _CONTROL)(results) > 1 - MARGIN
 
 
@@ -38,7 +41,7 @@ PAPER = Paper(
         ),
         Claim(
             "With learning, incorrect alleles are eliminated",
-            [Check(f"incorrect at {_END}", at("incorrect", _END, _LEARNING), Rule.BELOW, MARGIN * 0.25)],
+            [Check(f"incorrect at {_END}", at("incorrect", _END, _LEARNING), Rule.BELOW, MARGIN * _FIRST_INCORRECT)],
         ),
         Claim(
             "Evolution alone does not find the target",

@@ -1,4 +1,4 @@
-"""What predictive learning does within a lifetime, and to whom."""
+"""Claims about what predictive learning does within a foraging animat's lifetime, and to parents and children."""
 
 from evojax_lab.analysis.claims import Check, Claim, Rule
 from evojax_lab.analysis.curves import Chart, Panel
@@ -6,7 +6,8 @@ from evojax_lab.analysis.samples import Sample, at, minus, part
 from evojax_lab.papers.paper import Paper
 from evojax_lab.papers.williams import END
 
-_LEARNING, _RATE_ZERO = ({"learner.task": "predict", "learner.rate": rate} for rate in (0.6, 0.0))
+_LEARNING = {"learner.task": "predict", "learner.rate": 0.6}
+_RATE_ZERO = {"learner.task": "predict", "learner.rate": 0.0}
 
 
 def _learner(metric: str, generation: int | None) -> Sample:
@@ -18,14 +19,17 @@ def _error(generation: int, life: int) -> Sample:
 
 
 def _drop(generation: int) -> Sample:
+    """Sample how far the prediction error falls from the first life to the last."""
     return minus(_error(generation, 0), _error(generation, -1))
 
 
 def _child_gain(generation: int | None) -> Sample:
+    """Sample the population's mean fitness with learning, minus that of the same genomes without it."""
     return minus(_learner("fitness_mean", generation), _learner("innate_mean", generation))
 
 
 def _parent_gain(generation: int | None) -> Sample:
+    """Sample the same gain from learning for the unmutated parents."""
     return minus(_learner("parent_mean", generation), _learner("parent_innate_mean", generation))
 
 

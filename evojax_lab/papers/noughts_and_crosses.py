@@ -1,4 +1,10 @@
-"""Noughts and crosses. A board is nine cells: +1 for the agent's marks, -1 for its opponent's, and 0."""
+"""The rules of noughts and crosses, and an opponent that plays by minimax.
+
+A board is an int32 array of nine cells in row order: +1 for the agent's marks, -1 for its opponent's, and 0 for empty.
+A board's *number* is its cells plus 1, read as digits in base 3 with the first cell lowest.
+
+`culture_games` calls this code, so its bytecode is part of the fingerprint that stored folders hold.
+"""
 
 import functools
 
@@ -12,21 +18,23 @@ _CELLS = np.arange(9, dtype=np.int32)
 
 
 def winner(board: Array) -> Array:
-    """+1, -1, or 0 if nobody has a line."""
+    """Return +1 if the agent has a line on this board, -1 if its opponent has, and otherwise 0."""
     sums = jnp.stack([board[a] + board[b] + board[c] for a, b, c in _LINES])
     return (sums.max() == 3).astype(jnp.int32) - (sums.min() == -3).astype(jnp.int32)
 
 
 def is_open(board: Array) -> Array:
+    """Return whether the game goes on: nobody has a line, and a cell is empty."""
     return (winner(board) == 0) & (board == 0).any()
 
 
 def marked(board: Array, cell: Array, mark: int) -> Array:
+    """Return the board with a mark, +1 or -1, in the cell with this index."""
     return jnp.where(cell == _CELLS, mark, board)
 
 
 def opponents_cell(key: Array, board: Array, blunder: ArrayLike) -> Array:
-    """A random one of its best moves or, with the chance of a blunder, of its legal ones."""
+    """Draw the cell that the opponent marks: one of its best or, with the chance `blunder`, any empty one."""
     blunders, which = jax.random.uniform(key, (2,), jnp.float32)
     best = jnp.asarray(_best_replies())[((board + 1) * 3**_CELLS).sum()] >> _CELLS & 1
     allowed = jnp.where(blunders < blunder, board == 0, best == 1).astype(jnp.int32)
@@ -35,20 +43,23 @@ def opponents_cell(key: Array, board: Array, blunder: ArrayLike) -> Array:
 
 @functools.cache
 def open_boards() -> np.ndarray:
-    """Every board on which the agent can be to move, with a choice of cells."""
+    """Return, as rows, every undecided board on which the agent can be to move with at least two empty cells."""
     boards, decided = _every_board()
     return boards[~decided & np.isin(boards.sum(axis=1), (0, -1)) & ((boards == 0).sum(axis=1) > 1)]
 
 
 def _every_board() -> tuple[np.ndarray, np.ndarray]:
-    """In the order of their numbers in base 3, and whether someone has a line."""
+    """Return all 3**9 boards in the order of their numbers, and for each whether someone has a line."""
     boards = np.arange(3**9, dtype=np.int32)[:, None] // 3**_CELLS % 3 - 1
     return boards, (np.abs(boards[:, _LINES].sum(axis=2)) == 3).any(axis=1)
 
 
 @functools.cache
 def _best_replies() -> np.ndarray:
-    """For each board, a bit for each cell that is best for the opponent, by minimax."""
+    """Return, by a board's number, a bit mask of the cells that are best for the opponent.
+
+    Minimax values spread back from the finished games by one move in each iteration, for all boards at once.
+    """
     boards, decided = _every_board()
     numbers, empty = np.arange(len(boards)), boards == 0
     over, result = decided | ~empty.any(axis=1), np.trunc(boards[:, _LINES].sum(axis=2) / 3).sum(axis=1).clip(-1, 1)

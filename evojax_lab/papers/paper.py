@@ -1,7 +1,7 @@
-"""What the report knows of one published experiment."""
+"""`Paper`, the description of one published experiment from which reports judge and draw it."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import xarray as xr
 
@@ -11,15 +11,29 @@ from evojax_lab.analysis.samples import settings_of, study_of
 
 
 class Paper(NamedTuple):
+    """One published experiment.
+
+    Attributes:
+        title: The heading of its section in a report.
+        studies: The names of the bundled studies that `reproduce` runs for it.
+        model: The name of its model.
+        needs: A value that each of these settings must take in some cell, or the results are of another experiment.
+        claims: What the paper says that the experiment shows.
+        charts: Its figures.
+        assumptions: What had to be assumed to model it, other than the values of settings.
+    """
+
     title: str
-    studies: Sequence[str]  # the bundled ones that `reproduce` runs for it
+    studies: Sequence[str]
     model: str
-    needs: Mapping[str, Any]  # settings without which results are of another experiment
+    needs: Mapping[str, object]
     claims: Sequence[Claim]
     charts: Sequence[Chart]
-    assumptions: Sequence[str]  # those that are not settings
+    assumptions: Sequence[str]
 
     def is_about(self, results: xr.Dataset) -> bool:
+        """Return whether these results are of this experiment: of its model, and with the settings that it needs."""
         settings = settings_of(results)
-        same_model = (study := study_of(results)) is not None and study.model == self.model
+        study = study_of(results)
+        same_model = study is not None and study.model == self.model
         return same_model and all(value in settings.get(name, ()) for name, value in self.needs.items())

@@ -1,21 +1,18 @@
-"""The report of one run: its effects, a few figures, and each published claim that it can test."""
+"""The sections of a report that judge published claims, and `report`, which adds them to a run's own report."""
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from pathlib import Path
 
 import xarray as xr
 
 from evojax_lab.analysis.claims import Claim, judge_claims
 from evojax_lab.analysis.curves import Chart, line_count
 from evojax_lab.papers import papers_about
-from evojax_lab.reports import description, gallery
+from evojax_lab.reports import gallery
 from evojax_lab.reports.gallery import Drawing
-from evojax_lab.reports.page import Report, Section
-from evojax_lab.reports.run_report import heading_of_run, section_of_run
+from evojax_lab.reports.page import Heading, Report, Section
+from evojax_lab.reports.run_report import write_run_report
 from evojax_lab.reports.verdicts import JudgedClaim
-from evojax_lab.reports.writer import PageWriter
-from evojax_lab.store.results import open_results
 from evojax_lab.study.given import Named
 
 
@@ -38,22 +35,28 @@ def report(
     >>> print(report("runs/first", metrics=["diversity"]))  # doctest: +SKIP
     Report: runs/first/report.html (holds: 7, fails: 4, unresolved: 1)
     """
-    out = Path(out).expanduser()
-    folder = out if out.is_dir() else out.parent
-    with open_results(out, partial=True) as results:
-        study = description.recorded_study(results)
-        heading = heading_of_run(results, study, folder)
-        sections = [section_of_run(results, study, heading, metrics, against)]
-        for paper in papers_about(results):
-            if found := first_outcomes(paper.claims, [results]):
-                section = Section(paper.title, outcomes=found, assumptions=list(paper.assumptions))
-                section.cautions += ["These verdicts are for this study's changed settings."] * bool(heading.changes)
-                sections.append((section, [] if heading.changes else list(paper_drawings(paper.charts, [results]))))
-        return PageWriter(folder, quiet).write(heading, sections)
+    return write_run_report(out, metrics=metrics, against=against, quiet=quiet, more_sections=_claim_sections)
+
+
+def _claim_sections(results: xr.Dataset, heading: Heading) -> Iterator[tuple[Section, list[Drawing]]]:
+    """Yield a section, with its drawings, for each paper that has a claim which these results can test.
+
+    A study with changed settings gets a caution and none of the paper's figures, whose captions would not fit it.
+    """
+    for paper in papers_about(results):
+        outcomes = first_outcomes(paper.claims, [results])
+        if not outcomes:
+            continue
+        section = Section(paper.title, outcomes=outcomes, assumptions=list(paper.assumptions))
+        if heading.changes:
+            section.cautions.append("These verdicts are for this study's changed settings.")
+            yield section, []
+        else:
+            yield section, list(paper_drawings(paper.charts, [results]))
 
 
 def first_outcomes(claims: Iterable[Claim], studies: Sequence[xr.Dataset]) -> list[JudgedClaim]:
-    """Of each claim, in the first study that can test it."""
+    """Judge each claim, under each reading, in the first of these studies' results that can test it."""
     found = []
     for claim in claims:
         for results in studies:
@@ -64,7 +67,7 @@ def first_outcomes(claims: Iterable[Claim], studies: Sequence[xr.Dataset]) -> li
 
 
 def paper_drawings(charts: Iterable[Chart], studies: Sequence[xr.Dataset]) -> Iterator[Drawing]:
-    """Each chart that the studies can fill, from the one that has most of its lines."""
+    """Yield a drawing of each chart that these studies' results can fill, from the one that has most of its lines."""
     for chart in charts:
         counts = [line_count(chart, results) for results in studies]
         if max(counts):

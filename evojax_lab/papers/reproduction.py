@@ -44,17 +44,21 @@ def reproduce(
     >>> reproduce("runs/papers", replicates=100).path.name  # doctest: +SKIP
     'report.html'
     """
-    folder, papers = Path(out).expanduser(), PAPERS if everything else MAIN
+    folder = Path(out).expanduser()
+    papers = PAPERS if everything else MAIN
     studies = {name: load(name, replicates=replicates, seed=seed) for paper in papers for name in paper.studies}
-    # One thread judges and draws, while the others compile and run. Matplotlib could not have two.
+    # One thread judges and draws, while the others compile and run. Only one, since matplotlib is not thread-safe.
     drawer = concurrent.futures.ThreadPoolExecutor(1)
     with compiling_ahead((study, Folder(folder / name)) for name, study in studies.items()):
         try:
-            writer, results, sections = PageWriter(folder, quiet=True), {}, []
+            writer = PageWriter(folder, quiet=True)
+            results: dict[str, xr.Dataset] = {}
+            sections = []
             policies = drawer.submit(_policy_section, seed or 0)
             for paper in papers:
-                for name in (name for name in paper.studies if name not in results):
-                    results[name] = run(studies[name], out=folder / name, quiet=quiet)
+                for name in paper.studies:
+                    if name not in results:
+                        results[name] = run(studies[name], out=folder / name, quiet=quiet)
                 sections.append(drawer.submit(_paper_section, paper, [results[name] for name in paper.studies], writer))
             sections.insert(len(MAIN), policies)
             drawn = [(section.result(), ()) for section in sections]
@@ -64,7 +68,7 @@ def reproduce(
 
 
 def _paper_section(paper: Paper, studies: Sequence[xr.Dataset], writer: PageWriter) -> Section:
-    """Judge a paper's claims, and have the writer draw its figures."""
+    """Make a paper's section from its studies' results: judge its claims, and have the writer draw its figures."""
     section = Section(
         paper.title,
         cautions=[caution for results in studies for caution in cautions(results)],
@@ -78,6 +82,7 @@ def _paper_section(paper: Paper, studies: Sequence[xr.Dataset], writer: PageWrit
 
 
 def _policy_section(seed: int) -> Section:
+    """Measure Williams & Bounds's benchmark policies, and make the section that judges their published scores."""
     policies = benchmark_policies(seed=seed)
     arcs: list[list[str | Estimate]] = [
         [f"{by_tie['arc'].item()}°", *(Estimate(str(mean_interval(worlds))) for worlds in by_tie)]

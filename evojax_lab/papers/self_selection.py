@@ -11,37 +11,57 @@ from evojax_lab.papers.paper import Paper
 from evojax_lab.papers.policies import turner
 from evojax_lab.papers.williams import END
 
-Subject = Callable[[str], Sample]  # gives a stimulus metric, with angles toward the side that it turns to
-_TURNING_SIDE, _OTHER_SIDE = [45, 90, 135], [225, 270, 315]
+# Whoever is observed. It takes a stimulus metric's name, and samples that with angles toward the side that it turns to.
+Subject = Callable[[str], Sample]
+_TURNING_SIDE = [45, 90, 135]
+_OTHER_SIDE = [225, 270, 315]
 _ANGLE = "Angle of the food, toward the turning side"
 
 
 def _toward_turning_side(results: xr.Dataset, if_right: xr.DataArray, if_left: xr.DataArray) -> xr.DataArray:
-    """By the way that each run's best animat turns. Left-turners are mirrored, or opposite biases would cancel."""
+    """Return, for each run, `if_right` if its best animat turns mostly right, and otherwise `if_left` mirrored.
+
+    Angles then count toward the turning side in every run. Otherwise opposite biases would cancel in the mean.
+    """
     mirrored = if_left.copy(data=if_left.sel(angle=(360 - if_left["angle"].values) % 360).values)
     return if_right.where(at("left_turns", END)(results) <= at("right_turns", END)(results), mirrored)
 
 
 def _evolved(metric: str) -> Sample:
-    return lambda results: _toward_turning_side(results, *[at(metric, END)(results)] * 2)
+    """Sample a stimulus metric of each run's last best animat. It is a `Subject`."""
+
+    def sample(results: xr.Dataset) -> xr.DataArray:
+        values = at(metric, END)(results)
+        return _toward_turning_side(results, values, values)
+
+    return sample
 
 
 def _turner(metric: str) -> Sample:
-    return lambda results: _toward_turning_side(
-        results, *turner(metric)(results).drop_vars("turn").transpose("turn", ...)
-    )
+    """Sample a stimulus metric of a hand-coded turner that turns as each run's best animat does. It is a `Subject`."""
+
+    def sample(results: xr.Dataset) -> xr.DataArray:
+        if_right, if_left = turner(metric)(results).drop_vars("turn").transpose("turn", ...)
+        return _toward_turning_side(results, if_right, if_left)
+
+    return sample
 
 
 def _met(subject: Subject, angles: list[int]) -> Sample:
+    """Sample the share of moves on which the food is at one of these angles."""
     return lambda results: subject("angles_met")(results).sel(angle=angles).sum("angle")
 
 
 def _side_bias(subject: Subject) -> Sample:
+    """Sample how much more often the food is on the turning side than on the other."""
     return minus(_met(subject, _TURNING_SIDE), _met(subject, _OTHER_SIDE))
 
 
 def _appropriate(subject: Subject, suffix: str = "", angles: list[int] | slice = slice(None)) -> Sample:
-    """The share of actions that are appropriate, over the moves with the food at these angles."""
+    """Sample the share of actions that are appropriate, over the moves with the food at these angles.
+
+    The suffix "_replaced" selects the lives in which the subject is placed at random after each move.
+    """
 
     def sample(results: xr.Dataset) -> xr.DataArray:
         met, answered = (subject(name + suffix)(results).sel(angle=angles) for name in ("angles_met", "appropriate"))
@@ -51,6 +71,7 @@ def _appropriate(subject: Subject, suffix: str = "", angles: list[int] | slice =
 
 
 def _loss(subject: Subject) -> Sample:
+    """Sample how far the share of appropriate actions falls when the subject is placed at random."""
     return minus(_appropriate(subject), _appropriate(subject, "_replaced"))
 
 

@@ -1,19 +1,22 @@
 """Turney's bias shift and Eriksson's diversity result, after their description by Curran et al. (2007)."""
 
-from typing import Any
+from collections.abc import Mapping
 
 from evojax_lab.analysis.claims import Check, Claim, Rule
 from evojax_lab.analysis.curves import Chart, Panel
 from evojax_lab.analysis.samples import ANY, at
 from evojax_lab.papers.paper import Paper
 
-_ALONE: dict[str, Any] = {"learner.guesses": 0, "learner.initial_strength": ANY}
-_UNIFORM, _LOW = ({"learner.guesses": 10, "learner.initial_strength": strength} for strength in (1.0, 0.1))
+_ALONE: Mapping[str, object] = {"learner.guesses": 0, "learner.initial_strength": ANY}
+_UNIFORM = {"learner.guesses": 10, "learner.initial_strength": 1.0}
+_LOW = {"learner.guesses": 10, "learner.initial_strength": 0.1}
 _ARMS = {"Evolution alone": _ALONE, "Learning, uniform strengths": _UNIFORM, "Learning, low strengths": _LOW}
 
 
 def _claims_at(generation: int) -> list[Claim]:
-    def against_alone(name: str, arm: dict[str, Any], rule: Rule) -> Check:
+    """Return the two claims about diversity, as judged at this generation."""
+
+    def against_alone(name: str, arm: Mapping[str, object], rule: Rule) -> Check:
         learning, alone = (at("direction_diversity", generation, where) for where in (arm, _ALONE))
         return Check(f"direction_diversity at {generation}: {name} strengths - alone", learning, rule, alone)
 

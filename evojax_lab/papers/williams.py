@@ -1,7 +1,6 @@
 """Williams & Bounds (1993): learning and evolution in populations of backprop networks."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import xarray as xr
 
@@ -12,15 +11,19 @@ from evojax_lab.analysis.statistics import share_interval
 from evojax_lab.papers.paper import Paper
 from evojax_lab.papers.policies import random_walk
 
-END = 69
+END = 69  # the last generation
 NO_LEARNING = {"network.hidden": 7, "learner.task": "none", "learner.forget": ANY, "learner.rate": ANY}
 LEARNING = {"network.hidden": 7, "learner.task": "predict"}
 _PERCEPTRON = NO_LEARNING | {"network.hidden": 0}
-_PUBLISHED_PEAK, _PUBLISHED_RANDOM, _PUBLISHED_HAND_CODED = 8.8, 0.63, 9.74
+# Food per life, as the paper reports it.
+_PUBLISHED_PEAK = 8.8
+_PUBLISHED_RANDOM = 0.63
+_PUBLISHED_HAND_CODED = 9.74
 _PEAK_AND_MEAN = {"Peak": "fitness_best", "Mean": "fitness_mean"}
 
 
-def _against_control(name: str, arm: Mapping[str, Any], metric: str, generation: int, rule: Rule) -> list[Check]:
+def _against_control(name: str, arm: Mapping[str, object], metric: str, generation: int, rule: Rule) -> list[Check]:
+    """Return the one check of an arm against the multi-layer network without learning."""
     label = f"{metric} at {generation}: {name}"
     return [Check(label, at(metric, generation, arm), rule, at(metric, generation, NO_LEARNING))]
 
@@ -30,17 +33,19 @@ def _peak(generation: int) -> Sample:
 
 
 def _turns_left(results: xr.Dataset) -> xr.DataArray:
+    """Return 1 for each run whose last best animat turns mostly left, 0 for mostly right, and otherwise NaN."""
     left = at("left", END, NO_LEARNING)(results)
     return (left > 0.5).where(left.notnull() & (left != 0.5))
 
 
-def _peak_and_mean(arm: Mapping[str, Any]) -> list[Panel]:
+def _peak_and_mean(arm: Mapping[str, object]) -> list[Panel]:
+    """Return one panel of an arm's peak and mean fitness, with the paper's two levels marked."""
     marks = {"The paper's plateau without learning": _PUBLISHED_PEAK, "The paper's random walk": _PUBLISHED_RANDOM}
     return [Panel("Food eaten per life", {name: at(m, None, arm) for name, m in _PEAK_AND_MEAN.items()}, marks)]
 
 
-def comparison(arms: Mapping[str, Mapping[str, Any]]) -> list[Panel]:
-    """The peak and the mean of these arms."""
+def comparison(arms: Mapping[str, Mapping[str, object]]) -> list[Panel]:
+    """Return a panel of peak fitness and one of mean fitness, with a line for each of these arms' settings by label."""
     return [
         Panel(f"{name} food eaten per life", {label: at(metric, None, arm) for label, arm in arms.items()})
         for name, metric in _PEAK_AND_MEAN.items()

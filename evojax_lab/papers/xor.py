@@ -6,12 +6,14 @@ from evojax_lab.analysis.samples import Sample, at, minus
 from evojax_lab.papers.paper import Paper
 from evojax_lab.papers.williams import END, NO_LEARNING, comparison
 
-_XOR, _RATE_ZERO = ({"learner.task": "xor", "learner.rate": rate} for rate in (0.6, 0.0))
+_XOR = {"learner.task": "xor", "learner.rate": 0.6}
+_RATE_ZERO = {"learner.task": "xor", "learner.rate": 0.0}
 _CONTROLS = {"no learning": NO_LEARNING, "rate 0": _RATE_ZERO}
 _BIRTH, _DEATH = "xor_error_birth", "xor_error_death"
 
 
 def _fall(generation: int) -> Sample:
+    """Sample how far the XOR error falls from birth to death, in the arm that learns XOR."""
     return minus(at(_BIRTH, generation, _XOR), at(_DEATH, generation, _XOR))
 
 
@@ -73,14 +75,14 @@ PAPER = Paper(
                     {
                         "At birth": at(_BIRTH, None, _XOR),
                         "At death": at(_DEATH, None, _XOR),
-                        "TracedFloat 0": at(_BIRTH, None, _RATE_ZERO),
+                        "Rate 0": at(_BIRTH, None, _RATE_ZERO),
                     },
                 ),
                 Panel(
                     "Correlation of XOR error with fitness",
                     {
                         "Learning XOR": at("xor_correlation", None, _XOR),
-                        "TracedFloat 0": at("xor_correlation", None, _RATE_ZERO),
+                        "Rate 0": at("xor_correlation", None, _RATE_ZERO),
                     },
                 ),
             ],

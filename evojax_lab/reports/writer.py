@@ -6,7 +6,7 @@ import itertools
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, final
 
 import jinja2
 from matplotlib.figure import Figure
@@ -16,31 +16,36 @@ from evojax_lab.progress import Reporter
 from evojax_lab.reports.gallery import Drawing
 from evojax_lab.reports.page import Heading, Image, Picture, Report, Section, verdict_counts
 from evojax_lab.store.atomic import replacing
-from evojax_lab.store.ledger import LEDGER, add_to_ledger, digest_of, read_ledger
+from evojax_lab.store.ledger import add_to_ledger, digest_of, read_ledger
 
 _PAGE = "report.html"
-_DOTS_PER_INCH, _PIXELS_PER_INCH = 160, 96
+_DOTS_PER_INCH = 160  # of the images
+_PIXELS_PER_INCH = 96  # as CSS defines them
 
 
+@final
 class PageWriter:
-    """It overwrites only what an earlier report wrote, and nobody has edited since. Otherwise it takes another name."""
+    """Writes one report's page and figures into a folder. `quiet` hides its progress.
+
+    It overwrites only a file that an earlier report wrote and nobody has edited since, which the folder's ledger tells.
+    In place of any other it takes a free name, such as `report-2.html`.
+    """
 
     def __init__(self, folder: Path, quiet: bool) -> None:
-        self._folder, self._reporter = folder, Reporter(quiet)
+        self._folder = folder
+        self._reporter = Reporter(quiet)
         (folder / "figures").mkdir(parents=True, exist_ok=True)
-        if not (folder / LEDGER).exists():
-            for digest in _from_before_ledgers(folder):
-                add_to_ledger(folder, digest)
         self._listed = read_ledger(folder)
         self._ours = {digest for digest, _ in self._listed}
         self._written: set[Path] = set()
 
     def write(self, heading: Heading, sections: Sequence[tuple[Section, Sequence[Drawing]]]) -> Report:
-        """Give each section its drawings as pictures, and write the page."""
+        """Draw each section's drawings and add them to its pictures, write the page, and return the report."""
         with self._reporter.bar(sum(len(drawings) for _, drawings in sections)) as bar:
-            for section, drawing in ((section, drawing) for section, drawings in sections for drawing in drawings):
-                section.pictures.append(self.picture(drawing))
-                bar.advance(1)
+            for section, drawings in sections:
+                for drawing in drawings:
+                    section.pictures.append(self.picture(drawing))
+                    bar.advance(1)
         filled = [section for section, _ in sections]
         pages = jinja2.Environment(
             loader=jinja2.PackageLoader("evojax_lab.reports", "."), autoescape=True, trim_blocks=True
@@ -51,18 +56,23 @@ class PageWriter:
 
     def picture(self, drawing: Drawing) -> Picture:
         """Draw a figure, write its files, and return it as the page shows it."""
-        stem, wide, narrow = re.sub(r"[^\w-]", "_", drawing.name), drawing.draw(), drawing.draw(across=NARROW)
-        self._write(f"figures/{stem}.png", png := _saved(wide, "png"))
-        wide.set_layout_engine("none")  # it is laid out now, which took half of the time
+        stem = re.sub(r"[^\w-]", "_", drawing.name)
+        wide = drawing.draw()
+        narrow = drawing.draw(across=NARROW)
+        png = _saved(wide, "png")
+        self._write(f"figures/{stem}.png", png)
+        wide.set_layout_engine("none")  # saving the PNG laid it out, which is half the cost of saving
         self._write(f"figures/{stem}.pdf", _saved(wide, "pdf"))
         webp = _saved(narrow, "webp", pil_kwargs={"quality": 80})
         return Picture(drawing.caption, _image(wide, "png", png), _image(narrow, "webp", webp))
 
     def _write(self, name: str, data: bytes) -> Path:
+        """Write a file under this name or the first free variant of it, list it in the ledger, and return its path."""
         wanted = self._folder / name
         paths = itertools.chain([wanted], (wanted.with_stem(f"{wanted.stem}-{n}") for n in itertools.count(2)))
         path = next(p for p in paths if not p.exists() or self._is_from_an_earlier_report(p))
-        if (entry := (digest_of(data), path.relative_to(self._folder).as_posix())) not in self._listed:
+        entry = (digest_of(data), path.relative_to(self._folder).as_posix())
+        if entry not in self._listed:
             add_to_ledger(self._folder, *entry)
         with replacing(path) as temporary:
             temporary.write_bytes(data)
@@ -74,6 +84,7 @@ class PageWriter:
 
 
 def _saved(figure: Figure, kind: str, **options: Any) -> bytes:
+    """Return the bytes of a figure in a file format such as "png". `options` go to `Figure.savefig`."""
     file = io.BytesIO()
     figure.savefig(file, format=kind, dpi=_DOTS_PER_INCH, **options)
     return file.getvalue()
@@ -82,13 +93,3 @@ def _saved(figure: Figure, kind: str, **options: Any) -> bytes:
 def _image(figure: Figure, kind: str, data: bytes) -> Image:
     width, height = (round(inches * _PIXELS_PER_INCH) for inches in figure.get_size_inches())
     return Image(f"data:image/{kind};base64,{base64.b64encode(data).decode()}", width, height)
-
-
-def _from_before_ledgers(folder: Path) -> set[str]:
-    """A page that version 0.1 wrote, and the figures that it shows."""
-    page = (folder / _PAGE).read_bytes() if (folder / _PAGE).is_file() else b""
-    if b'<link rel="icon" href="data:,">' not in page:
-        return set()
-    shown = [png for png in folder.glob("figures/*.png") if base64.b64encode(png.read_bytes()) in page]
-    files = [folder / _PAGE, *shown, *(png.with_suffix(".pdf") for png in shown)]
-    return {digest_of(file.read_bytes()) for file in files if file.is_file()}

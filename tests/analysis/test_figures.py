@@ -6,6 +6,7 @@ from matplotlib.figure import Figure
 import evojax_lab as lab
 from evojax_lab.analysis.curves import Chart, Panel, draw
 from evojax_lab.analysis.samples import at
+from evojax_lab.papers import xor
 from evojax_lab.reports.gallery import drawings
 from tests.analysis.invented import invented
 
@@ -76,6 +77,11 @@ def test_a_label_has_one_colour_in_all_panels(results):
     lines = {name: at(name, None, {GUESSES: 0, "mutation.per": "locus"}) for name in ("plastic", "unique")}
     first, second = draw(Chart("", "", [Panel("", lines), Panel("", {"unique": lines["unique"]})]), results).axes
     assert first.lines[0].get_color() != first.lines[1].get_color() == second.lines[0].get_color()
+
+
+def test_the_xor_figure_names_its_control_by_its_learning_rate():
+    [chart] = [chart for chart in xor.PAPER.charts if chart.name == "xor-skill"]
+    assert [list(panel.lines)[-1] for panel in chart.panels] == ["Rate 0", "Rate 0"]
 
 
 def test_a_legend_of_several_rows_reads_in_the_axiss_order():

@@ -11,6 +11,7 @@ import evojax_lab as lab
 from evojax_lab.analysis.statistics import Interval
 from evojax_lab.cli.tables import print_report
 from evojax_lab.reports.page import Image, Picture
+from evojax_lab.reports.run_report import write_run_report
 from evojax_lab.reports.writer import PageWriter
 from tests.analysis.invented import METRICS, invented
 from tests.support import ROOT
@@ -108,6 +109,12 @@ def test_verdicts_come_first_and_their_numbers_fold_out(reported, capsys):
         r"B: mutation\.per = locus\n.*\n +holds +needs [\d,]+ +Learners start fitter", capsys.readouterr().out
     )
     assert str(report) == repr(report) == f"Report: {report.path} (holds: 1, fails: 0, unresolved: 1)"
+
+
+def test_published_claims_only_add_sections_to_the_runs_own_report(reported):
+    report, _ = reported(invented("nk-diversity"))
+    assert report.sections[1].outcomes
+    assert write_run_report(report.path.parent).sections == report.sections[:1]
 
 
 def test_a_users_text_stays_text_in_every_part(reported):
