@@ -49,7 +49,7 @@ def test_show_explains_every_setting(cli):
     "sweep",
     [
         ["mutation.rate=0.02,0.5"],
-        ["Mutation.TracedFloat = .02, 5e-1"],
+        ["Mutation.Rate = .02, 5e-1"],
         ["mutation.rate=[0.02,", "0.5]"],
         ["mutation.rate=0.02:0.5:.48"],
     ],

@@ -10,6 +10,7 @@ from evojax_lab.errors import InputError
 
 
 def main() -> None:
+    """Run the command in `sys.argv`, and exit. Bad input exits with status 2, and an `OSError` with 1."""
     # Schedulers pre-empt with SIGTERM. Like Ctrl-C, it then saves the work in hand.
     # A shell starts a background job with SIGINT ignored, so that is set too.
     for ending in (signal.SIGTERM, signal.SIGINT):

@@ -1,4 +1,4 @@
-"""Tables for the terminal."""
+"""Printing facts, tables and reports in the terminal."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING
@@ -21,22 +21,26 @@ def _console() -> Console:
 
 
 def print_facts(facts: Mapping[str, str]) -> None:
+    """Print each label and its text in two aligned columns. A text may have several lines."""
     width = max(map(len, facts)) + 2
     for label, text in facts.items():
         _console().print(f"{label:<{width}}" + text.replace("\n", "\n" + " " * width))
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    """As wide as it needs, so that no number is cut. Rich's own tables take seconds for thousands of rows."""
+    """Print rows of text in aligned columns under a header, as wide as they need, so that no number is cut.
+
+    Rich's own tables are not used, since they take seconds for thousands of rows.
+    """
     body = list(rows)
     widths = [max(map(cell_len, column)) for column in zip(header, *body, strict=True)]
     for row in (header, ["-" * width for width in widths], *body):
-        print(
-            "  ".join(cell + " " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)).rstrip()
-        )
+        padded = (cell + " " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True))
+        print("  ".join(padded).rstrip())
 
 
 def print_comparison(table: "pd.DataFrame") -> None:
+    """Print a table from `compare`, with its numbers rounded and each difference joined with its interval."""
     from evojax_lab.analysis.samples import plain
     from evojax_lab.analysis.statistics import Interval, in_round_figures
 
@@ -58,7 +62,7 @@ def print_comparison(table: "pd.DataFrame") -> None:
 
 
 def print_report(report: "Report") -> None:
-    """What the page's first screen says: a study's effects, and each paper's grid of claims by readings."""
+    """Print what the top of a report's page says: a study's effects, and each paper's grid of claims by readings."""
     console = _console()
     for section in report.sections:
         console.print(f"\n{section.title}", style="bold")
