@@ -1,12 +1,12 @@
 """Cultural learning in a game: a model after the description by Curran, O'Riordan & Sorensen (2007, section 2.2).
 
 It uses only what any user's task may. So it is also treated as a user's code: stored folders hold this module's name
-and a fingerprint of the bytecode of `Games`, `choice_diversity` and all that they call. Even renaming a local variable
+and a fingerprint of `Games`, `choice_diversity` and all that they call. Even a local variable's name or an annotation
 changes that fingerprint, though comments and docstrings do not.
 """
 
 from collections.abc import Callable
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeAlias
 
 import equinox as eqx
 import jax
@@ -23,7 +23,6 @@ from evojax_lab.papers.paper import Paper
 from evojax_lab.task import Outcome
 
 Network: TypeAlias = tuple[Array, Array]  # the hidden and the output layer: [source, unit], with the biases last
-_Watcher = TypeVar("_Watcher")  # a pupil's network, or None
 
 
 def outputs(network: Network, board: Array) -> Array:
@@ -78,13 +77,8 @@ class Games(eqx.Module):
         return Outcome(fitness=scores.mean(), evaluations=self.games)
 
     def _play(
-        self,
-        key: Array,
-        player: Network,
-        games: int,
-        watch: Callable[[Array, _Watcher, Array], _Watcher],
-        watcher: _Watcher,
-    ) -> tuple[_Watcher, Array]:
+        self, key: Array, player: Network, games: int, watch: Callable[..., Any], watcher: Any
+    ) -> tuple[Any, Array]:
         """Have `player` play games against the opponent, who starts in every other game, while a watcher looks on.
 
         `watch(key, watcher, board)` returns the watcher after it has seen a board on which the player is to move.

@@ -3,7 +3,7 @@
 A board is an int32 array of nine cells in row order: +1 for the agent's marks, -1 for its opponent's, and 0 for empty.
 A board's *number* is its cells plus 1, read as digits in base 3 with the first cell lowest.
 
-`culture_games` calls this code, so its bytecode is part of the fingerprint that stored folders hold.
+`culture_games` calls this code, so it is part of the fingerprint that stored folders hold.
 """
 
 import functools

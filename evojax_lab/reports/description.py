@@ -146,7 +146,7 @@ def stops_table(results: xr.Dataset) -> Iterator[Table]:
 def _declared(results: xr.Dataset, in_use: bool) -> dict[str, Setting]:
     """Return a built-in model's declarations of its settings, by name. A user's model gives none.
 
-    With `in_use`, the model is told the results' settings, so that it can answer for the parts that they chose.
+    They are of all built-in kinds of part or, with `in_use`, only of the kinds that the results chose.
     """
     model = MODELS.get(recorded_study(results).model)
     return model.declared(settings_of(results) if in_use else None) if model else {}
