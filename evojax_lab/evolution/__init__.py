@@ -1,4 +1,9 @@
-"""What every model shares: the generation step, selection, settings and random streams."""
+"""What every model with a population shares: the generation step, and the parts that search, select and vary.
+
+The models inherit in one line. `runnable.Runnable` is what the runner needs, `model.Model` adds a population and the
+generation step, `placement.FusableModel` the choice of a kernel, and `laned.LanedModel` lives that may hold a user's
+code. `user_model.UserModel` is the other `Runnable`, around a user's `init` and `step`.
+"""
 
 from evojax_lab.evolution.change import Periodic
 from evojax_lab.evolution.crossover import NoCrossover, OnePointCrossover, UniformCrossover

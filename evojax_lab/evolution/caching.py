@@ -1,17 +1,25 @@
 """Facts about a model that take a trace to find, and are kept for all models of the same structure."""
 
 import functools
-from typing import Any
+from typing import Generic, TypeVar, final
 
 import jax
 
+from evojax_lab.evolution.runnable import Runnable
 from evojax_lab.numerics.cost import Cost, cost_of
 
+_Tree_co = TypeVar("_Tree_co", covariant=True)
 
-class ByStructure:
-    """A model as the key of a cache, where those that differ only in rates count as one."""
 
-    def __init__(self, model: Any) -> None:
+@final
+class ByStructure(Generic[_Tree_co]):
+    """A model or a part as the key of a cache, in which those that differ only in their traced values count as one.
+
+    Attributes:
+        model: The pytree itself, for the cached function to work on.
+    """
+
+    def __init__(self, model: _Tree_co) -> None:
         self.model = model
         self._structure: object = jax.tree.structure(model)
 
@@ -23,6 +31,6 @@ class ByStructure:
 
 
 @functools.lru_cache(256)
-def traced_cost(key: ByStructure) -> Cost:
-    """Of beginning a replicate and one generation."""
+def traced_cost(key: ByStructure[Runnable]) -> Cost:
+    """Estimate the work and memory of beginning a replicate and running one generation, from its traced program."""
     return cost_of(type(key.model).first_generation, key.model)

@@ -1,6 +1,6 @@
 """Environments that change on a schedule."""
 
-from typing import ClassVar
+from typing import ClassVar, final
 
 import jax.numpy as jnp
 from jaxtyping import Array, Int32, PRNGKeyArray, UInt32
@@ -13,6 +13,7 @@ from evojax_lab.settings.tracing import Domain
 _LONGEST_INTERVAL = 10**7
 
 
+@final
 class Periodic(Part):
     """The landscape, or the worlds, are drawn afresh at fixed intervals."""
 
@@ -28,10 +29,11 @@ class Periodic(Part):
         return self.greatest("every") > 0
 
     def traceable(self, platform: str) -> dict[str, Domain]:
+        """Let one program serve every interval but 0."""
         # An environment that never changes is not carried through the loop, which is another program.
         return {"change.every": range(1, _LONGEST_INTERVAL + 1)} if self.every else {}
 
     def key_at(self, seed: UInt32[Array, " words"], generation: Int32[Array, ""]) -> PRNGKeyArray:
-        """The key of this generation's environment. The first is the same whatever the interval."""
+        """Return the key from which this generation's environment is drawn. The first is the same for any interval."""
         epoch = (generation // self.every if self.ever_happens else jnp.int32(0)).astype(jnp.uint32)
         return as_key(seed[:2].at[1].add(epoch))

@@ -1,7 +1,7 @@
 """The genetic search: selection within the population's structure, crossover, mutation and the elite."""
 
 import functools
-from typing import ClassVar
+from typing import ClassVar, final
 
 import jax
 import jax.numpy as jnp
@@ -17,6 +17,7 @@ from evojax_lab.numerics.hints import computed_once
 GENETIC_SLOTS = ("structure", "selection", "crossover", "mutation")  # which no other search uses
 
 
+@final
 class GeneticSearch(Search):
     """Children are bred from selected parents, by the model's `selection`, `structure`, `crossover` and `mutation`."""
 
@@ -25,17 +26,23 @@ class GeneticSearch(Search):
     def choose_parents(
         self, model: Searched, keys: tuple[PRNGKeyArray, PRNGKeyArray], fitness: Array, may_diverge: bool
     ) -> Parents:
+        """Apply the model's selection rule within its structure, in couples unless there is no crossover."""
         in_couples = not isinstance(model.crossover, NoCrossover)
         return model.structure.choose_parents(keys, model.selection, fitness, in_couples, may_diverge)
 
     def offspring(
         self, model: Searched, key: PRNGKeyArray, evaluated: Evaluated, chosen: Parents, state: PyTree
     ) -> Offspring:
+        """Cross and mutate what the chosen parents pass on, and then put the elite in their places.
+
+        The elite are neither crossed nor mutated, but under Lamarckian inheritance they too pass on what they learned.
+        """
         children = jax.tree.map(lambda genes: genes[chosen.breeders], evaluated.heritable)
         parents = mates = chosen.breeders
         mutation_key = key
         if not isinstance(model.crossover, NoCrossover):
-            (crossover_key, mutation_key), pairs = substreams(key, 2), len(parents) // 2
+            crossover_key, mutation_key = substreams(key, 2)
+            pairs = len(parents) // 2
             is_crossed = jnp.tile(model.crossover.is_crossed(crossover_key, pairs), 2)
             mates = jnp.where(is_crossed, jnp.roll(parents, pairs), parents)
             crossed = _crossed(model, crossover_key, children), parents, mates

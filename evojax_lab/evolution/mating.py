@@ -1,10 +1,10 @@
 """Which of the selected parents are crossed with each other, and which place each child takes."""
 
-from typing import Any, Literal, TypeAlias
+from typing import Literal, TypeAlias
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Int32, PRNGKeyArray
+from jaxtyping import Array, Int32, PRNGKeyArray, PyTree
 
 from evojax_lab.numerics import draws
 from evojax_lab.numerics.hints import computed_once
@@ -25,7 +25,7 @@ def as_couples(mating: Mating, key: PRNGKeyArray, selected: Int32[Array, " paren
     return selected
 
 
-def in_places(mating: Mating, children: Any, population: int, islands: int = 1) -> Any:
+def in_places(mating: Mating, children: PyTree, population: int, islands: int = 1) -> PyTree:
     """Move the rows of a pytree from the order of the couples to their places in a population.
 
     Each half of the couples lists one island after another. An island of odd size has no place for its last child.

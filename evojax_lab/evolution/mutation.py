@@ -1,14 +1,15 @@
-"""Mutation that suits any model: of real-valued genes, or a user's."""
+"""The mutations that several models share: two for real-valued genes, and the adapter for a user's."""
 
 import math
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, ClassVar, cast, final
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int32, PRNGKeyArray, UInt32
+from jaxtyping import Array, Float, Int32, PRNGKeyArray, PyTree, UInt32
 
 from evojax_lab.errors import InputError
-from evojax_lab.evolution.genes import common_float
+from evojax_lab.evolution import protocols
+from evojax_lab.evolution.genes import PROBED_GENOMES, common_float, count_agents
 from evojax_lab.numerics import draws
 from evojax_lab.numerics.draws import substreams
 from evojax_lab.settings.declarations import TracedFloat, count, traced_float
@@ -16,6 +17,10 @@ from evojax_lab.settings.part import Part, UserPart
 from evojax_lab.usercode.probes import fixed_keys
 from evojax_lab.usercode.values import for_users, shaped_like
 
+if TYPE_CHECKING:
+    from evojax_lab.evolution.model import Model
+
+_MOST_WEIGHTS_IF_UNSET = 5  # that move in each child
 _BEYOND_ANY_DRAW = 8.0  # standard deviations; a normal draw from 24 random bits lies within 5.5
 
 
@@ -32,9 +37,9 @@ class WeightMutation(Part):
     size: TracedFloat = traced_float(1.0, "stated", "Each moves by U(-size, size)")
 
     def inactive_settings(self) -> dict[str, str]:
-        return self._inactive_unless(self.weights != 0, "weights", "size") or self._inactive_unless(
-            self.size, "size", "weights"
-        )
+        """Return `size` as inactive if no weight moves, or else `weights` if they move by 0."""
+        without_weights = self._inactive_unless(self.weights != 0, "weights", "size")
+        return without_weights or self._inactive_unless(self.size, "size", "weights")
 
     def check_genes(self, genes: int) -> None:
         """Raise an `InputError` if genomes of this length have too few weights."""
@@ -44,11 +49,12 @@ class WeightMutation(Part):
     def __call__(
         self, key: PRNGKeyArray, genomes: Float[Array, "population genes"]
     ) -> Float[Array, "population genes"]:
+        """Return the genomes with `weights` genes of each row moved, in float32 unless they are float64."""
         genomes = jnp.asarray(genomes)
         genomes = genomes.astype(common_float(genomes))
         population, genes = genomes.shape
         self.check_genes(genes)
-        moved = min(5, genes) if self.weights is None else self.weights
+        moved = min(_MOST_WEIGHTS_IF_UNSET, genes) if self.weights is None else self.weights
         if not moved:
             return genomes
         agents = jnp.arange(population, dtype=jnp.int32)[None, :]
@@ -76,10 +82,12 @@ def _distinct_places(words: UInt32[Array, "count population"], genes: int) -> In
         place = jnp.where((chosen == drawn[None]).any(axis=0), top, drawn)
         return jax.lax.dynamic_update_index_in_dim(chosen, place, number, 0), None
 
-    numbers, nothing = jnp.arange(len(words), dtype=jnp.int32), jnp.full(words.shape, -1, jnp.int32)
+    numbers = jnp.arange(len(words), dtype=jnp.int32)
+    nothing = jnp.full(words.shape, -1, jnp.int32)
     return jax.lax.scan(choose, nothing, (numbers, words))[0]
 
 
+@final
 class GaussianMutation(Part):
     """Each gene of each child moves by N(0, `sigma`), with chance `share`.
 
@@ -94,13 +102,14 @@ class GaussianMutation(Part):
     share: TracedFloat = traced_float(1.0, "assumed", "Gaussian: the chance that a gene moves", high=1)
 
     def inactive_settings(self) -> dict[str, str]:
-        return self._inactive_unless(self.sigma, "sigma", "share") or self._inactive_unless(
-            self.share, "share", "sigma"
-        )
+        """Return `share` as inactive if `sigma` is 0, or else `sigma` if `share` is 0."""
+        without_sigma = self._inactive_unless(self.sigma, "sigma", "share")
+        return without_sigma or self._inactive_unless(self.share, "share", "sigma")
 
     def __call__(
         self, key: PRNGKeyArray, genomes: Float[Array, "population genes"]
     ) -> Float[Array, "population genes"]:
+        """Return the mutated genomes, in float32 unless they are float64."""
         genomes = jnp.asarray(genomes)
         genomes = genomes.astype(common_float(genomes))
         agents, genes = (jax.lax.broadcasted_iota(jnp.uint32, genomes.shape, axis) for axis in (0, 1))
@@ -113,19 +122,25 @@ class GaussianMutation(Part):
         return jnp.where(draws.happens(coin, self.share), genomes + steps.astype(genomes.dtype), genomes)
 
 
+@final
 class UserMutation(UserPart):
-    """A user's `mutate(key, genome) -> genome`."""
+    """Applies a user's `protocols.Mutation` to every child of a population."""
 
     prefix: ClassVar[str] = "mutation."
 
-    def __call__(self, key: PRNGKeyArray, genomes: Any, rest: Any = None) -> Any:
-        """`rest` is what a genome holds beside its arrays."""
+    def __call__(self, key: PRNGKeyArray, genomes: PyTree, rest: PyTree = None) -> PyTree:
+        """Mutate unpacked genomes, each with a key of its own.
 
-        def mutate(key: PRNGKeyArray, genome: Any) -> Any:
-            child = self.function(key, for_users(genome, rest))
+        `rest` is what a genome holds beside its arrays, as `Model.genome_rest` gives it.
+        """
+
+        def mutate_child(key: PRNGKeyArray, genome: PyTree) -> PyTree:
+            mutate = cast(protocols.Mutation, self.function)
+            child = mutate(key, for_users(genome, rest))
             return shaped_like(self.code, child, genome, "a genome")
 
-        return jax.vmap(mutate)(substreams(key, len(jax.tree.leaves(genomes)[0])), genomes)
+        return jax.vmap(mutate_child)(substreams(key, count_agents(genomes)), genomes)
 
-    def probe(self, model: Any) -> Any:
-        return self(fixed_keys(1)[0], model.example_genomes(8), model.genome_rest)
+    def probe(self, model: "Model") -> PyTree:
+        """Return a few fixed genomes after mutation, which identify the user's code."""
+        return self(fixed_keys(1)[0], model.example_genomes(PROBED_GENOMES), model.genome_rest)

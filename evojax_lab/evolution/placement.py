@@ -5,38 +5,44 @@ import copy
 import dataclasses
 import functools
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple, Self
+from typing import Generic, NamedTuple, Self, TypeVar
 
 import equinox as eqx
 import jax
 import numpy as np
+from jaxtyping import ArrayLike, PyTree
 
 from evojax_lab import lanes
 from evojax_lab.errors import InputError
 from evojax_lab.evolution.caching import ByStructure
 from evojax_lab.evolution.model import Model
-from evojax_lab.evolution.runnable import Footprint
+from evojax_lab.evolution.runnable import Footprint, Runnable
 from evojax_lab.lanes import trial
 from evojax_lab.numerics.digest import hash_of
 from evojax_lab.numerics.once import shared_between_threads
 from evojax_lab.settings.declarations import Setting
 
 KERNEL = Setting(str, "auto", "assumed", "Which kernel runs", choices=("auto", "portable", "fused", "vmap"))
-_TRIAL_RATE = 0.1  # of every traced setting, so that a study's own cannot hide a fault or diverge
+# The value of every traced float in a trial, so that a study's values can neither hide a fault nor diverge.
+_TRIAL_FLOAT = 0.1
+
+_Model = TypeVar("_Model", bound=Runnable)
+_Model_co = TypeVar("_Model_co", bound=Runnable, covariant=True)
+_Result = TypeVar("_Result")
 
 
-class Placed(NamedTuple):
-    """A model as it runs on a device.
+class Placed(NamedTuple, Generic[_Model_co]):
+    """A model as it runs on a device. Results store the other fields under these names.
 
     Attributes:
         model: The model, with its form decided.
         kernel: "fused", "portable" or "vmap".
-        form: That of its lives, or None if the model has only one way to run.
-        reason: Why the lives are not fused on a GPU, where that is no fault.
-        shortfall: Why they are slower than they might be, which calls for a warning.
+        form: The form of its lives, or None if the model has only one way to run.
+        reason: Why the lives are not fused on a GPU, where that is expected and calls for no warning.
+        shortfall: The reason for a fallback to a slower form, which calls for a warning.
     """
 
-    model: Any
+    model: _Model_co
     kernel: str
     form: lanes.Form | None = None
     reason: str | None = None
@@ -44,7 +50,7 @@ class Placed(NamedTuple):
 
     @property
     def facts(self) -> dict[str, str]:
-        """What results record of it."""
+        """The fields that results record, by name: all that are set, apart from the model."""
         return {name: value for name, value in self._asdict().items() if name != "model" and value}
 
 
@@ -67,19 +73,38 @@ class FusableModel(Model):
 
     @abc.abstractmethod
     def traced_life(self) -> lanes.TracedLife:
-        """Trace one agent's life. Whatever may differ between replicates is among its arguments."""
+        """Trace the life of one agent, or of one group, so that lanes can choose its form.
+
+        Returns:
+            The life as a jaxpr. Whatever may differ between replicates must be among its arguments.
+        """
 
     @abc.abstractmethod
-    def trial(self, form: lanes.Form) -> Any:
-        """Run short random lives that use every kernel of the model. Each leaf has a row for each agent."""
+    def trial(self, form: lanes.Form) -> PyTree:
+        """Run short random lives that use every kernel of the model, to test a GPU before it is trusted with them.
+
+        Args:
+            form: The form to run them in. A trial compares the results of several forms, so nothing else may vary.
+
+        Returns:
+            A pytree of results, in which each leaf has a row for each agent.
+        """
 
     @abc.abstractmethod
     def portable_form(self, platform: str, agents: int | None = None) -> lanes.Form:
-        """Return the form that lives take on this platform unless they are fused, by default for one population."""
+        """Choose the form that lives take unless they are fused.
+
+        Args:
+            platform: JAX's name for the kind of device, such as "cpu" or "gpu".
+            agents: How many agents live at once. None means one population.
+
+        Returns:
+            A form that needs no trial. It must be plain `vmap` if `kernel` is "vmap".
+        """
 
     @property
     def agents_per_lane(self) -> int:
-        """How many agents one traced life is of."""
+        """The number of agents in one traced life, which is more than 1 only if they live in groups."""
         return 1
 
     def choice(self, platform: str, agents: int | None = None) -> lanes.Choice:
@@ -87,34 +112,40 @@ class FusableModel(Model):
         lives = (agents or self.population) // self.agents_per_lane
         return _chosen(self._structure, platform, lives if platform == "cpu" else 0)
 
-    def placed(self, device: Any, awaits_trial: bool = True) -> Placed:
+    def placed(self, device: jax.Device, awaits_trial: bool = True) -> Placed[Self]:
         """Decide how lives run on a device. Raises an `InputError` if a fused kernel is forced that it cannot have.
 
         Unless it `awaits_trial`, this takes the trial as passed. That lets a program compile while its trial runs.
         """
         form = self.form or self.portable_form(device.platform)
-        portable = Placed(self._running_as(self.kernel, form), "vmap" if self.kernel == "vmap" else "portable", form)
+        portable_kernel = "vmap" if self.kernel == "vmap" else "portable"
+        portable = Placed(self._running_as(self.kernel, form), portable_kernel, form)
         if self.kernel != "fused" and device.platform == "cpu":
-            return portable._replace(shortfall=self._shortfall_on_cpu(form))
+            return portable._replace(shortfall=self._fallback_reason_on_cpu(form))
         if self.kernel in ("portable", "vmap"):
             return portable
         if self.kernel == "auto" and (reason := self.choice("gpu").reason_not_fused):
             return portable._replace(reason=reason)
-        failure = trial.unfit_gpu(device) or (_failure_of_trial(self._structure, device) if awaits_trial else None)
-        if not failure:
+        fallback_reason = trial.unfit_gpu(device)
+        if not fallback_reason and awaits_trial:
+            fallback_reason = _failure_of_trial(self._structure, device)
+        if not fallback_reason:
             return Placed(self._running_as(self.kernel, "threads"), "fused", "threads")
         if self.kernel == "fused":
-            raise InputError(f'kernel = "fused": the fused kernel cannot be used, since {failure}')
-        return portable._replace(shortfall=f"the fused kernel is not used, since {failure}")
+            raise InputError(f'kernel = "fused": the fused kernel cannot be used, since {fallback_reason}')
+        return portable._replace(shortfall=f"the fused kernel is not used, since {fallback_reason}")
 
-    def in_chosen_form(self, run: Callable[[lanes.Form], Any], agents: int) -> Any:
+    def in_chosen_form(self, run: Callable[[lanes.Form], _Result], agents: int) -> _Result:
         """Return `run(form)`, in the form that a run would take for so many agents on JAX's default device."""
         if self.form:
             return run(self.form)
 
         def on_gpu() -> lanes.Form:
-            may_fuse = self.kernel in ("auto", "fused")
-            return self.placed(_default_gpu()).model.form if may_fuse else self.portable_form("gpu")
+            if self.kernel not in ("auto", "fused"):
+                return self.portable_form("gpu")
+            form = self.placed(_default_gpu()).model.form
+            assert form is not None
+            return form
 
         return lanes.on_this_device(run, self.portable_form("cpu", agents), on_gpu)
 
@@ -122,12 +153,12 @@ class FusableModel(Model):
         """Return what a replicate needs under `vmap`, so that it is the same for every form."""
         return Model.footprint(self._running_as("vmap", None))
 
-    def _shortfall_on_cpu(self, form: lanes.Form) -> str | None:
+    def _fallback_reason_on_cpu(self, form: lanes.Form) -> str | None:
         """Return why lives in this form are slower on a CPU than they might be, if they are."""
         return None
 
     @property
-    def _structure(self) -> ByStructure:
+    def _structure(self) -> ByStructure[Self]:
         """The key under which facts about the lives are cached. Neither the kernel nor the form changes those.
 
         It holds a copy of the model whose traced settings have the values that a trial takes.
@@ -144,12 +175,17 @@ class FusableModel(Model):
 
 def kernel_in_words(facts: Mapping[str, str]) -> str:
     """Describe a kernel for people, from the `Placed.facts` that results record."""
-    form = f" ({facts['form']})" if "form" in facts and facts["kernel"] == "portable" else ""
-    why = facts.get("shortfall") or (f"not fused since {facts['reason']}" if "reason" in facts else None)
-    return f"{facts['kernel']} kernel{form}" + (f", {why}" if why else "")
+    words = f"{facts['kernel']} kernel"
+    if "form" in facts and facts["kernel"] == "portable":
+        words += f" ({facts['form']})"
+    if facts.get("shortfall"):
+        return f"{words}, {facts['shortfall']}"
+    if "reason" in facts:
+        return f"{words}, not fused since {facts['reason']}"
+    return words
 
 
-def with_kernel(model: Any, kernel: str, form: lanes.Form | None = None) -> Any:
+def with_kernel(model: _Model, kernel: str, form: lanes.Form | None = None) -> _Model:
     """Return the model with this kernel asked for, and with the portable form that a folder has recorded, if any."""
     if isinstance(model, FusableModel):
         if kernel == "fused":
@@ -160,13 +196,13 @@ def with_kernel(model: Any, kernel: str, form: lanes.Form | None = None) -> Any:
     return model
 
 
-def placed(model: Any, device: Any, awaits_trial: bool = True) -> Placed:
+def placed(model: _Model, device: jax.Device, awaits_trial: bool = True) -> Placed[_Model]:
     """Return any model as it runs on this device. See `FusableModel.placed`."""
     return model.placed(device, awaits_trial) if isinstance(model, FusableModel) else Placed(model, "portable")
 
 
 @shared_between_threads
-def life_of(structure: ByStructure) -> lanes.TracedLife:
+def life_of(structure: ByStructure[FusableModel]) -> lanes.TracedLife:
     """Trace the life of the models that have this `_structure`."""
     found: list[lanes.TracedLife] = []
     with jax.core.eval_context():
@@ -174,25 +210,28 @@ def life_of(structure: ByStructure) -> lanes.TracedLife:
     return found[0]
 
 
-def _default_gpu() -> Any:
+def _default_gpu() -> jax.Device:
     """Return the default device, or the first GPU if that is a CPU."""
     chosen = jax.config.jax_default_device
     return chosen if getattr(chosen, "platform", "cpu") != "cpu" else jax.local_devices()[0]
 
 
-def _for_trial(leaf: Any) -> np.ndarray:
+def _for_trial(leaf: ArrayLike) -> np.ndarray:
+    """Return the value that a traced setting takes in a trial: `_TRIAL_FLOAT` for a float, and otherwise zero."""
     dtype = jax.dtypes.result_type(leaf)
-    return np.asarray(_TRIAL_RATE, np.float32) if dtype.kind == "f" else np.zeros((), dtype)
+    return np.asarray(_TRIAL_FLOAT, np.float32) if dtype.kind == "f" else np.zeros((), dtype)
 
 
 @shared_between_threads
-def _chosen(structure: ByStructure, platform: str, agents: int) -> lanes.Choice:
+def _chosen(structure: ByStructure[FusableModel], platform: str, agents: int) -> lanes.Choice:
+    """Return the form that lanes choose for so many lives of the models with this structure."""
     with jax.core.eval_context():
         return lanes.choose(functools.partial(life_of, structure), platform, agents)
 
 
 @shared_between_threads
-def _failure_of_trial(structure: ByStructure, device: Any) -> str | None:
+def _failure_of_trial(structure: ByStructure[FusableModel], device: jax.Device) -> str | None:
+    """Try the fused kernel of the models with this structure on a GPU. Returns why it failed, or None if it passed."""
     model = structure.model
     # A metric may have a kernel of its own, in which the life runs with learning off.
     identity = hash_of([life_of(structure).jaxpr, list(model.recorded)])

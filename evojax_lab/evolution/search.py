@@ -1,7 +1,7 @@
 """What a model asks of a search, which makes each generation from the last, and what a search asks of a model."""
 
 import abc
-from typing import Any, ClassVar, NamedTuple, Protocol, runtime_checkable
+from typing import ClassVar, NamedTuple, Protocol, runtime_checkable
 
 from jaxtyping import Array, Int32, PRNGKeyArray, PyTree, Real
 
@@ -33,13 +33,13 @@ class Searched(Protocol):
     @property
     def genome_rest(self) -> PyTree: ...
 
-    def pack(self, genomes: Any) -> Any: ...
+    def pack(self, genomes: PyTree) -> PyTree: ...
 
-    def unpack(self, packed: Any) -> Any: ...
+    def unpack(self, packed: PyTree) -> PyTree: ...
 
-    def cross_packed(self, key: PRNGKeyArray, couples: Any) -> Any: ...
+    def cross_packed(self, key: PRNGKeyArray, couples: PyTree) -> PyTree: ...
 
-    def mutate_packed(self, key: PRNGKeyArray, children: Any) -> Any: ...
+    def mutate_packed(self, key: PRNGKeyArray, children: PyTree) -> PyTree: ...
 
 
 class Evaluated(NamedTuple):
@@ -84,10 +84,31 @@ class Search(Part):
     def choose_parents(
         self, model: Searched, keys: tuple[PRNGKeyArray, PRNGKeyArray], fitness: Array, may_diverge: bool
     ) -> Parents:
-        """Return the agents from which the next generation is made. `Structure.choose_parents` has the arguments."""
+        """Choose the agents from which the next generation is made.
+
+        Args:
+            model: The model, for its population size and its parts.
+            keys: One for selection, and one for mating.
+            fitness: That of each agent, which may be NaN or infinite.
+            may_diverge: False if every fitness is known to be finite, which saves the check.
+
+        Returns:
+            The parents and the elite, which `offspring` is then given.
+        """
 
     @abc.abstractmethod
     def offspring(
         self, model: Searched, key: PRNGKeyArray, evaluated: Evaluated, chosen: Parents, state: PyTree
     ) -> Offspring:
-        """Make the next generation, given what `choose_parents` returned and the state that was carried."""
+        """Make the next generation.
+
+        Args:
+            model: The model, for its population size and its parts.
+            key: The source of all draws in breeding.
+            evaluated: The generation that has just lived.
+            chosen: What `choose_parents` returned.
+            state: What `initial_state` returned, or the last generation's `Offspring.search`.
+
+        Returns:
+            The next packed genomes, their ancestry, and the state to carry on.
+        """

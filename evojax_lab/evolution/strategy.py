@@ -5,7 +5,7 @@ import functools
 import inspect
 import math
 from collections.abc import Mapping
-from typing import Any, ClassVar, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, cast, final
 
 import equinox as eqx
 import jax
@@ -14,8 +14,9 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, PRNGKeyArray, PyTree
 
 from evojax_lab.errors import InputError
-from evojax_lab.evolution.genes import check_floats, common_float, split_keys
+from evojax_lab.evolution.genes import check_floats, common_float, count_agents, split_keys
 from evojax_lab.evolution.genetic import GeneticSearch
+from evojax_lab.evolution.protocols import Algorithm, AlgorithmParams, SearchFactory
 from evojax_lab.evolution.search import Evaluated, Offspring, Search, Searched
 from evojax_lab.evolution.structure import NOBODY, Parents
 from evojax_lab.numerics.draws import substreams
@@ -26,33 +27,28 @@ from evojax_lab.usercode.dtypes import counts_as_floats
 from evojax_lab.usercode.naming import Code
 from evojax_lab.usercode.probes import fixed_keys, scrambled
 
+if TYPE_CHECKING:
+    from evojax_lab.evolution.model import Model
+
 # Two populations and genome lengths. A parameter whose default differs between them is derived from those sizes.
 _SAMPLE_SIZES = ((16, 8), (40, 21))
-
-
-class Algorithm(Protocol):
-    """What the engine uses of an evosax algorithm. It minimises, and its parameters are a dataclass."""
-
-    @property
-    def default_params(self) -> Any: ...
-
-    def init(self, key: PRNGKeyArray, *start_and_params: Any) -> PyTree:
-        """Return the first state, from `(mean, params)` or from `(population, fitness, params)`."""
-
-    def ask(self, key: PRNGKeyArray, state: PyTree, params: Any) -> tuple[PyTree, PyTree]:
-        """Return a population to evaluate, and the next state."""
-
-    def tell(self, key: PRNGKeyArray, population: PyTree, fitness: Array, state: PyTree, params: Any) -> tuple:
-        """Return the next state, and metrics that the engine leaves aside."""
+_LARGEST_INT32 = 2**31 - 1
+_JUST_WORSE = 2.0**-20  # a relative step that float32 does not round away
 
 
 class StrategyState(NamedTuple):
-    """The algorithm's own state, which holds only zeros until it has begun."""
+    """What an evolution strategy carries between generations.
+
+    Attributes:
+        has_begun: False until generation 0 has been evaluated, since the algorithm's `init` needs its fitness.
+        algorithm: The algorithm's state, which holds only zeros until then.
+    """
 
     has_begun: Bool[Array, ""]
     algorithm: PyTree
 
 
+@final
 class Strategy(UserPart, Search):
     """Runs the algorithm that `factory(population, genome)` returns. Each of evosax's classes is such a factory.
 
@@ -65,16 +61,16 @@ class Strategy(UserPart, Search):
 
     @classmethod
     def parameters(cls, code: Code) -> dict[str, tuple[str, Setting]]:
-        """The settings are the factory's keyword defaults, and the numbers among the algorithm's `default_params`."""
-        return {cls.prefix + name.lower(): (name, setting) for name, setting in _algorithm_settings(code).items()} | (
-            super().parameters(code)
-        )
+        """Return the settings: the factory's keyword defaults, and the numbers in the algorithm's `default_params`."""
+        of_algorithm = {cls.prefix + name.lower(): (name, s) for name, s in _algorithm_settings(code).items()}
+        return of_algorithm | super().parameters(code)
 
     def check_genomes(self, genomes: PyTree) -> None:
         """Raise an `InputError` if the algorithm cannot take a population with these shapes and dtypes."""
         self._algorithm(genomes)
 
     def initial_state(self, genomes: PyTree) -> StrategyState:
+        """Return zeros in the form of the algorithm's state. The first `offspring` replaces them."""
         # Some of an algorithm's first values are Python numbers, which take their lasting dtypes only in `tell`.
         shapes = jax.eval_shape(lambda strategy, genomes: strategy._two_generations(genomes)[1], self, genomes)
         return StrategyState(jnp.bool(False), jax.tree.map(lambda like: jnp.zeros(like.shape, like.dtype), shapes))
@@ -82,16 +78,18 @@ class Strategy(UserPart, Search):
     def choose_parents(
         self, model: Searched, keys: tuple[PRNGKeyArray, PRNGKeyArray], fitness: Array, may_diverge: bool
     ) -> Parents:
-        """The algorithm is told of every agent."""
+        """Return every agent and no elite, since the algorithm is told of the whole population."""
         everyone = jnp.arange(len(fitness), dtype=jnp.int32)
         return Parents(everyone, everyone, None)
 
     def offspring(
         self, model: Searched, key: PRNGKeyArray, evaluated: Evaluated, chosen: Parents, state: PyTree
     ) -> Offspring:
+        """Tell the algorithm of this generation, or begin it from the first, and ask it for the next."""
         algorithm, params = self._algorithm(evaluated.genomes)
         init_key, tell_key, ask_key = substreams(key, 3)
-        solutions, losses = _as_solutions(_without_diverged(evaluated)), _as_losses(evaluated.fitness)
+        solutions = _as_solutions(_without_diverged(evaluated))
+        losses = _as_losses(evaluated.fitness)
 
         def as_carried(new: PyTree) -> PyTree:
             return jax.tree.map(lambda old, new: jnp.full(old.shape, new, old.dtype), state.algorithm, new)
@@ -107,23 +105,27 @@ class Strategy(UserPart, Search):
         nobody = jnp.full(model.population, NOBODY, jnp.int32)
         return Offspring(genomes, nobody, nobody, StrategyState(jnp.bool(True), as_carried(after)))
 
-    def probe(self, model: Any) -> PyTree:
+    def probe(self, model: "Model") -> PyTree:
+        """Return what the algorithm asks for after two generations of fixed fitness, which identifies its code."""
         return self._two_generations(model.example_genomes(model.population))[0]
 
     def _two_generations(self, genomes: PyTree) -> tuple[PyTree, PyTree]:
         """Begin from these genomes, with fixed keys and fitness. Returns the second population and the state."""
-        (algorithm, params), solutions, keys = self._algorithm(genomes), _as_solutions(genomes), fixed_keys(4)
-        losses = scrambled(jax.ShapeDtypeStruct((_population(genomes),), jnp.float32))
+        algorithm, params = self._algorithm(genomes)
+        solutions = _as_solutions(genomes)
+        keys = fixed_keys(4)
+        losses = scrambled(jax.ShapeDtypeStruct((count_agents(genomes),), jnp.float32))
         asked, state = algorithm.ask(keys[1], _begin(algorithm, keys[0], solutions, losses, params), params)
         wanted, found = (jax.tree.map(jnp.shape, tree) for tree in (solutions, asked))
         if found != wanted:
             raise InputError(f'search.kind = "{self.code.name}": must ask for genomes of shape {wanted}, not {found}')
         return algorithm.ask(keys[3], algorithm.tell(keys[2], asked, losses, state, params)[0], params)
 
-    def _algorithm(self, genomes: PyTree) -> tuple[Algorithm, Any]:
+    def _algorithm(self, genomes: PyTree) -> tuple[Algorithm, AlgorithmParams]:
         """Build the algorithm for a population like this one. Returns it, and its parameters with the settings."""
         check_floats(genomes, f'search.kind = "{self.code.name}" moves floats; use search.kind = "genetic"')
-        genes, population = split_keys(genomes)[0], _population(genomes)
+        genes = split_keys(genomes)[0]
+        population = count_agents(genomes)
         genome = jax.tree.map(lambda rows: np.zeros(rows.shape[1:], common_float(genes)), genes)
         of_factory = self.code.defaults | self.code.compound_defaults
         keywords = {name: value for name, value in self.arguments.items() if name in of_factory}
@@ -144,15 +146,19 @@ class Strategy(UserPart, Search):
 
 
 def search_slot() -> Any:
-    """Declare a model's `search`."""
+    """Declare a model's field `search`, which is the genetic search by default."""
     meaning = "How each generation is made from the last"
     return slot(GeneticSearch, adapter=Strategy, status="our control", meaning=meaning, before="genetic")
 
 
-def _built(code: Code, population: int, genome: PyTree, keywords: Mapping[str, Any]) -> tuple[Algorithm, Any]:
+def _built(
+    code: Code, population: int, genome: PyTree, keywords: Mapping[str, object]
+) -> tuple[Algorithm, AlgorithmParams]:
     """Call a factory. Returns the algorithm and its default parameters."""
     is_callable_class = code.is_class and not hasattr(getattr(code.target, "func", code.target), "ask")
-    factory = code.target(**keywords) if is_callable_class else functools.partial(code.target, **keywords)
+    factory = cast(
+        SearchFactory, code.target(**keywords) if is_callable_class else functools.partial(code.target, **keywords)
+    )
     try:
         inspect.signature(factory).bind(population, genome)
     except TypeError as error:
@@ -187,29 +193,30 @@ def _algorithm_settings(code: Code) -> dict[str, Setting]:
         return {}
     settings = {}
     for name, value in first.items():
-        kind, is_fixed = type(value), value == second.get(name) and math.isfinite(value)
-        default = (as_it_runs(value) if kind is float else value) if is_fixed else None
-        limit = LARGEST_FLOAT32 if kind is float else 2**31 - 1
+        kind = type(value)
+        is_fixed = value == second.get(name) and math.isfinite(value)
+        default = None
+        if is_fixed:
+            default = as_it_runs(value) if kind is float else value
+        limit = LARGEST_FLOAT32 if kind is float else _LARGEST_INT32
         meaning = f"A parameter of {code.name}" + ("" if is_fixed else "; unset, the algorithm's own")
         settings[name] = Setting(kind, default, "assumed", meaning, -limit, limit, traced=is_fixed and kind is float)
     return settings
 
 
-def _numbers(params: Any) -> dict[str, bool | int | float]:
+def _numbers(params: AlgorithmParams) -> dict[str, bool | int | float]:
     """Return the fields of a dataclass that hold a single number, as Python's."""
     fields = {field.name: getattr(params, field.name) for field in dataclasses.fields(params)}
     return {name: np.asarray(x).item() for name, x in fields.items() if eqx.is_array_like(x) and not np.ndim(x)}
 
 
-def _begin(algorithm: Algorithm, key: PRNGKeyArray, solutions: PyTree, losses: Array, params: Any) -> PyTree:
+def _begin(
+    algorithm: Algorithm, key: PRNGKeyArray, solutions: PyTree, losses: Array, params: AlgorithmParams
+) -> PyTree:
     """Return the algorithm's first state, given a first population that has been evaluated."""
     if "fitness" in inspect.signature(algorithm.init).parameters:
         return algorithm.init(key, solutions, losses, params)
     return algorithm.init(key, jax.tree.map(lambda rows: rows[fittest(-losses)], solutions), params)
-
-
-def _population(genomes: PyTree) -> int:
-    return jax.tree.leaves(genomes)[0].shape[0]
 
 
 def _as_solutions(genomes: PyTree) -> PyTree:
@@ -231,6 +238,7 @@ def _without_diverged(evaluated: Evaluated) -> PyTree:
 
 def _as_losses(fitness: Array) -> Float[Array, " population"]:
     """Return what the algorithm minimises. An agent without a finite fitness is just worse than the worst with one."""
-    losses, is_finite = -counts_as_floats(fitness), jnp.isfinite(fitness)
+    losses = -counts_as_floats(fitness)
+    is_finite = jnp.isfinite(fitness)
     worst = jnp.where(is_finite.any(), jnp.where(is_finite, losses, -jnp.inf).max(), 0)
-    return jnp.where(is_finite, losses, worst + 2.0**-20 * jnp.maximum(jnp.abs(worst), 1))
+    return jnp.where(is_finite, losses, worst + _JUST_WORSE * jnp.maximum(jnp.abs(worst), 1))

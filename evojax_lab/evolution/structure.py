@@ -5,10 +5,10 @@ is a pool, and on a lattice each place's neighbourhood is one. Each couple of pa
 """
 
 import abc
-from typing import Any, ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple, final
 
 import jax.numpy as jnp
-from jaxtyping import Array, Int32, PRNGKeyArray, Real
+from jaxtyping import Array, Int32, PRNGKeyArray, PyTree, Real
 
 from evojax_lab.errors import InputError
 from evojax_lab.evolution.mating import Mating, as_couples, in_places
@@ -63,6 +63,9 @@ class Structure(Part):
             fitness: That of each place. An agent whose fitness is not finite breeds only if its whole pool is so.
             in_couples: Whether children have two parents.
             may_diverge: False if every fitness is known to be finite, which saves the check.
+
+        Returns:
+            The parents, by their places in the whole population, and the elite.
         """
 
     def check_population(self, population: int) -> None:
@@ -85,10 +88,11 @@ class Structure(Part):
 
     def pools(self, population: int) -> Int32[Array, "pools members"]:
         """Return the places of every pool."""
-        pools, numbers = (jnp.arange(n(population), dtype=jnp.int32) for n in (self.pool_count, self.pool_size))
+        pools = jnp.arange(self.pool_count(population), dtype=jnp.int32)
+        numbers = jnp.arange(self.pool_size(population), dtype=jnp.int32)
         return self.member(pools[:, None], numbers[None], population)
 
-    def in_places(self, mating: Mating, children: Any, population: int) -> Any:
+    def in_places(self, mating: Mating, children: PyTree, population: int) -> PyTree:
         """Move the rows of a pytree from the order in which crossover gives children to their places."""
         return in_places(mating, children, population, self.pool_count(population))
 
@@ -102,6 +106,7 @@ class Structure(Part):
         return self.pools(population)
 
 
+@final
 class Mixed(Structure):
     """Any agent can breed with any other."""
 
@@ -109,9 +114,11 @@ class Mixed(Structure):
     pool_name: ClassVar[str] = "population"
 
     def pool_size(self, population: int) -> int:
+        """Return the whole population, which is the only pool."""
         return population
 
     def pool_count(self, population: int) -> int:
+        """Return 1."""
         return 1
 
     def choose_parents(
@@ -122,13 +129,13 @@ class Mixed(Structure):
         in_couples: bool,
         may_diverge: bool,
     ) -> Parents:
+        """Apply the rule to the whole population. If that is odd, couples take one parent more than it has places."""
         population = len(fitness)
         parents = population + population % 2 if in_couples else population
         selected, best = selection.choose(keys[0], fitness, parents, may_diverge)
         breeders = as_couples(selection.mating, keys[1], selected) if in_couples else selected
-        return Parents(
-            selected, breeders, in_first_places(selection, best, population) if selection.max_elite else None
-        )
+        elite = in_first_places(selection, best, population) if selection.max_elite else None
+        return Parents(selected, breeders, elite)
 
 
 def in_first_places(selection: Selection, best: Int32[Array, " best"], places: int) -> Int32[Array, " places"]:

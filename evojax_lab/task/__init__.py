@@ -1,4 +1,4 @@
-"""A task of one's own: the user writes one agent, and the engine evolves a population of them."""
+"""The model `task`, in which a user writes one agent and the engine evolves a population of them."""
 
 from evojax_lab.task.agent import Outcome
 from evojax_lab.task.culture import Culture

@@ -1,6 +1,6 @@
-"""Who teaches whom."""
+"""Cultural transmission: which agents of one generation teach each pupil of the next."""
 
-from typing import ClassVar
+from typing import ClassVar, final
 
 import jax
 import jax.numpy as jnp
@@ -15,6 +15,7 @@ from evojax_lab.settings.declarations import count
 from evojax_lab.settings.part import Part
 
 
+@final
 class Culture(Part):
     """Each pupil is taught by a random one of the last generation's best, on its own island or in its neighbourhood.
 

@@ -1,7 +1,7 @@
 """Agents that meet: dealing a population into groups, round after round."""
 
 from collections.abc import Callable
-from typing import ClassVar
+from typing import ClassVar, final
 
 import jax
 import jax.numpy as jnp
@@ -23,6 +23,7 @@ from evojax_lab.usercode.dtypes import counts_as_floats
 LiveInGroups = Callable[[PRNGKeyArray, PyTree, PyTree, Array | bool], Outcome]
 
 
+@final
 class Groups(Part):
     """In each round, the population is dealt at random into groups, whose members live together."""
 
@@ -66,8 +67,8 @@ class Groups(Part):
             their_genes, their_teachers = computed_once(jax.tree.map(lambda rows: rows[members], (genes, teachers)))
             outcome = live(life_key, their_genes, their_teachers, number == 0)
             agents = jnp.arange(population, dtype=jnp.int32)
-            seats = agents.at[members.ravel()].set(agents, unique_indices=True)
-            return jax.tree.map(lambda rows: jax.lax.collapse(rows, 0, 2)[seats], outcome)
+            positions = agents.at[members.ravel()].set(agents, unique_indices=True)  # of each agent among the groups
+            return jax.tree.map(lambda rows: jax.lax.collapse(rows, 0, 2)[positions], outcome)
 
         if self.rounds == 1:
             return play(0, genes)
@@ -84,6 +85,7 @@ class Groups(Part):
         return Outcome(fitness, _with_dtypes_of(like.learned, total.learned), total.evaluations, measures)
 
     def _mean(self, total: Array) -> Array:
+        """Divide a total by the number of rounds."""
         return total / self.rounds if total.dtype == jnp.float64 else ratio(total, self.rounds)
 
 
@@ -93,4 +95,5 @@ def _summands(outcome: Outcome) -> Outcome:
 
 
 def _with_dtypes_of(like: PyTree, arrays: PyTree) -> PyTree:
+    """Cast each array to the dtype of the same leaf of `like`."""
     return jax.tree.map(lambda old, new: new.astype(old.dtype), like, arrays)

@@ -1,31 +1,27 @@
-"""The `task` model."""
+"""The model `task`, which evolves a population of the agents that a user's task describes."""
 
 import dataclasses
 import functools
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, ClassVar
+from typing import ClassVar, final
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import PRNGKeyArray
+from jaxtyping import Array, PRNGKeyArray, PyTree
 
 from evojax_lab import lanes
 from evojax_lab.errors import InputError, unknown
 from evojax_lab.evolution.caching import ByStructure, traced_cost
 from evojax_lab.evolution.change import Periodic
 from evojax_lab.evolution.crossover import AnyCrossover, NoCrossover, OnePointCrossover, UniformCrossover, UserCrossover
-from evojax_lab.evolution.genes import as_rows, check_floats, diversity, from_rows, split_keys
+from evojax_lab.evolution.genes import as_rows, check_floats, count_agents, diversity, flattened, from_rows, gene_leaves
 from evojax_lab.evolution.laned import LanedModel
 from evojax_lab.evolution.metrics import COMMON_METRICS, Generation, Metric, Metrics, choose_metrics
 from evojax_lab.evolution.model import State
 from evojax_lab.evolution.mutation import GaussianMutation, UserMutation, WeightMutation
 from evojax_lab.evolution.runnable import Footprint
 from evojax_lab.evolution.search import Search
-from evojax_lab.evolution.selection import (
-    Ranking,
-    Selection,
-    selection_slot,
-)
+from evojax_lab.evolution.selection import Ranking, Selection, selection_slot
 from evojax_lab.evolution.spatial import structure_slot
 from evojax_lab.evolution.strategy import search_slot
 from evojax_lab.evolution.structure import Mixed, Structure
@@ -47,26 +43,33 @@ from evojax_lab.usercode.values import for_users
 
 _TRIAL_LANES = 253  # two blocks, one of them not full
 _MOST_TRIAL_AGENTS = 2**14  # so that large groups take fewer lanes
+_COPIES_OF_STATE = 12  # that planning allows for at the peak of a generation
 
 
+@final
 class Inheritance(Part):
-    """What children get of their parents' lives."""
+    """Whether children inherit their parents' genomes, or what those parents learned."""
 
     kind: ClassVar[str] = "own"
     prefix: ClassVar[str] = "learner."
     lamarckian: bool = flag(False, "our control", "Children inherit what was learned, in place of the genome")
 
 
+@final
 class _FewGenes(WeightMutation):
+    """A task's default mutation. Unless `weights` is set it moves five genes, or all of a shorter genome."""
+
     weights: int | None = count(
         None, "assumed", "Distinct genes that move in each child; unset, five or all", low=0, high=10**6
     )
 
 
+@final
 class Task(LanedModel):
     """A population of a user's agents.
 
-    `task` has `genome`, and either `live` or `live_together`. It may have `environment` and `teach`.
+    The setting `task` is a `protocols.Task` or a `protocols.GroupTask`: it has `genome`, and either `live` or
+    `live_together`. It may also have `environment` and `teach`. Genomes are never packed.
 
     >>> class Centre:
     ...     def genome(self, key):
@@ -120,8 +123,8 @@ class Task(LanedModel):
             )
 
     @classmethod
-    def declared(cls, in_use: Mapping[str, Sequence[Any]] | None = None) -> dict[str, Setting]:
-        """No paper states a task's defaults, though it shares parts with models that have one."""
+    def declared(cls, in_use: Mapping[str, Sequence[str | Code | None]] | None = None) -> dict[str, Setting]:
+        """Return every setting by name. No paper states a task's defaults, so those of shared parts are assumed."""
         return {
             name: dataclasses.replace(setting, status="assumed") if setting.status == "stated" else setting
             for name, setting in super().declared(in_use).items()
@@ -129,57 +132,79 @@ class Task(LanedModel):
 
     @classmethod
     def choose_metrics(cls, asked: Sequence[str | Code]) -> tuple[str | Code, ...]:
-        """Every one of the task's measures is recorded, listed or not."""
+        """Return the metrics to record. Any name that could be a measure's passes here, and `recorded` checks it.
+
+        Every one of the task's measures is recorded, listed or not.
+        """
         measures = {m: Metric(m) for m in asked if isinstance(m, str) and m.endswith(("_mean", "_best"))}
-        return choose_metrics(asked, dict(cls.known_metrics) | dict(sorted(measures.items())) | dict(cls.known_metrics))
+        others = {name: measures[name] for name in sorted(measures) if name not in cls.known_metrics}
+        return choose_metrics(asked, {**cls.known_metrics, **others})
 
     @property
     def recorded(self) -> dict[str, Metric]:
+        """The built-in metrics that `step` gives, and the mean and the best of each of the task's measures."""
         measures = _measures(ByStructure(self.task))
-        for name in measures.keys() & {
-            *self.known_metrics,
-            *(short_name(m.name) for m in self.metrics if isinstance(m, Code)),
-        }:
-            raise InputError(f'"{self.task.code.name}" has a measure that would be recorded as {name}, which is taken')
-        for name in {m for m in self.metrics if isinstance(m, str)} - {*self.known_metrics, *map(str.lower, measures)}:
-            raise unknown("metric", name, [*self.known_metrics, *measures])
+        user_names = {short_name(code.name) for code in self.user_metric_codes}
+        if taken := measures.keys() & {*self.known_metrics, *user_names}:
+            raise InputError(
+                f'"{self.task.code.name}" has a measure that would be recorded as {min(taken)}, which is taken'
+            )
+        asked = {metric for metric in self.metrics if isinstance(metric, str)}
+        if missing := asked - {*self.known_metrics, *map(str.lower, measures)}:
+            raise unknown("metric", min(missing), [*self.known_metrics, *measures])
         return {name: metric for name, metric in self.known_metrics.items() if name in self.metrics} | measures
 
     @property
-    def genome_rest(self) -> Any:
+    def genome_rest(self) -> PyTree:
+        """What the task's genome holds beside its arrays."""
         return self.task.genome_rest
 
     @property
     def agents_per_lane(self) -> int:
+        """The size of a group, or 1 if agents live alone."""
         return self.group.size if self.task.lives_in_groups else 1
 
     def inactive_settings(self) -> dict[str, str]:
-        idle = {} if self.task.has("environment") else {"change.every": "task.kind"}
+        """Return the settings without effect, such as those of groups for a task whose agents live alone."""
+        inactive = []
+        if not self.task.has("environment"):
+            inactive.append("change.every")
         if not self.task.lives_in_groups:
-            idle |= dict.fromkeys(["group.kind", *self.group.settings()], "task.kind")
-        inherits = self.culture.teachers or _returns_learned(ByStructure(self.task))
-        return super().inactive_settings() | idle | ({} if inherits else {"learner.lamarckian": "task.kind"})
+            inactive += ["group.kind", *self.group.settings()]
+        if not self.culture.teachers and not _returns_learned(ByStructure(self.task)):
+            inactive.append("learner.lamarckian")
+        return super().inactive_settings() | dict.fromkeys(inactive, "task.kind")
 
     def coordinates(self) -> dict[str, Sequence[float]]:
+        """Number the genes, and the positions along each axis of a measure that is an array."""
         measures = self.task.outcome_shapes.measures.items()
         labels = {f"{name}_{axis}": range(size) for name, value in measures for axis, size in enumerate(value.shape)}
-        genes = split_keys(self.task.genome_shapes)[0]
-        return {"gene": range(sum(leaf.size for leaf in jax.tree.leaves(genes))), **labels}
+        genes = sum(leaf.size for leaf in gene_leaves(self.task.genome_shapes))
+        return {"gene": range(genes), **labels}
 
     @jitted
-    def evaluate(self, key: PRNGKeyArray, genomes: Any, environment: Any) -> Outcome:
+    def evaluate(self, key: PRNGKeyArray, genomes: PyTree, environment: PyTree) -> Outcome:
         """Let a population of any size live, untaught and without breeding.
 
-        For `live_together`, `group.size` must divide it. Unless it has the model's size, any agent can meet any other.
+        Args:
+            key: The key from which the lives, and any groups, are drawn.
+            genomes: The task's genome, with a leading population axis on each array. For `live_together`, `group.size`
+                must divide its length. Unless that is the model's `population`, any agent can meet any other.
+            environment: What the agents share, as `State.environment` holds it.
+
+        Returns:
+            An `Outcome` with a row for each agent.
         """
         live = functools.partial(self._lives, key, genomes, environment, None, False)
-        return self.in_chosen_form(live, len(jax.tree.leaves(genomes)[0]))
+        return self.in_chosen_form(live, count_agents(genomes))
 
-    def mutate_packed(self, key: PRNGKeyArray, children: Any) -> Any:
+    def mutate_packed(self, key: PRNGKeyArray, children: PyTree) -> PyTree:
+        """Flatten the genes, mutate them as rows, and restore their form. Genes that are no floats are refused."""
         check_floats(children, "the built-in mutation moves floats; give your own mutation.kind")
         return from_rows(self.mutation(key, computed_once(as_rows(computed_once(children)))), children)
 
     def traced_life(self) -> lanes.TracedLife:
+        """Trace the life of one agent or group, with its teacher if there is culture."""
         key = fixed_keys(1)[0]
         state = self.init(key)
         rows = state.genomes, self.culture.assign(key, self.structure, state.teachers, self.population)
@@ -188,36 +213,46 @@ class Task(LanedModel):
         keys = substreams(key, self.population // self.agents_per_lane)
         return lanes.trace_life(self._life(state.environment, state.generation > 0), (keys, *rows))[0]
 
-    def trial(self, form: lanes.Form) -> Any:
+    def trial(self, form: lanes.Form) -> tuple[Outcome, Outcome | None]:
+        """Return the outcomes of untaught lives, and of the same lives with teachers or else None."""
         task = UserTask.around(self.task.code, {f"task.{name.lower()}": value for name, value in self.task.sizes})
-        model, (birth, place, life) = dataclasses.replace(self, task=task), fixed_keys(3)
-        agents = min(_TRIAL_LANES, max(2, _MOST_TRIAL_AGENTS // self.agents_per_lane)) * self.agents_per_lane
-        genomes, environment = jax.vmap(task.genome)(substreams(birth, agents)), task.environment(place)
-        untaught = model._lives(life, genomes, environment, None, False, form)
-        return untaught, model._lives(
-            life, genomes, environment, untaught.learned, True, form
-        ) if self.culture.teachers else None
+        model = dataclasses.replace(self, task=task)  # whose traced floats are at the task's defaults
+        genome_key, environment_key, life_key = fixed_keys(3)
+        lane_count = min(_TRIAL_LANES, max(2, _MOST_TRIAL_AGENTS // self.agents_per_lane))
+        genomes = jax.vmap(task.genome)(substreams(genome_key, lane_count * self.agents_per_lane))
+        environment = task.environment(environment_key)
+        untaught = model._lives(life_key, genomes, environment, None, False, form)
+        if not self.culture.teachers:
+            return untaught, None
+        return untaught, model._lives(life_key, genomes, environment, untaught.learned, True, form)
 
     def _fit_parts(self) -> None:
         super()._fit_parts()
         if self.task.lives_in_groups:
             object.__setattr__(self, "task", dataclasses.replace(self.task, group_size=self.group.size))
 
-    def _life(self, environment: Any, taught: Any) -> Callable[[PRNGKeyArray, Any, Any], Outcome]:
+    def _life(self, environment: PyTree, taught: Array | bool) -> Callable[[PRNGKeyArray, PyTree, PyTree], Outcome]:
         """Return what runs on one lane: the life of an agent or of a group, given its key, genes and teacher."""
         return lambda key, genes, teacher: self.task.live(key, genes, environment, teacher, taught)
 
     def _lives(
-        self, key: PRNGKeyArray, genomes: Any, environment: Any, teachers: Any, taught: Any, form: lanes.Form
+        self,
+        key: PRNGKeyArray,
+        genomes: PyTree,
+        environment: PyTree,
+        teachers: PyTree,
+        taught: Array | bool,
+        form: lanes.Form,
     ) -> Outcome:
         """Let a population of any size live, in this form. Returns an outcome with a row for each agent."""
-        agents, life_key = len(jax.tree.leaves(genomes)[0]), draws.substream(key, 0)
+        agents = count_agents(genomes)
+        life_key = draws.substream(key, 0)
         structure = self.structure if agents == self.population else Mixed()
         teachers = self.culture.assign(draws.substream(key, 1), structure, teachers, agents)
 
-        def live(key: PRNGKeyArray, genes: Any, teachers: Any, is_first_round: Any = True) -> Outcome:
+        def live(key: PRNGKeyArray, genes: PyTree, teachers: PyTree, is_first_round: Array | bool = True) -> Outcome:
             life = self._life(environment, taught if is_first_round is True else taught & is_first_round)
-            return lanes.mapped(life, form)(substreams(key, len(jax.tree.leaves(genes)[0])), genes, teachers)
+            return lanes.mapped(life, form)(substreams(key, count_agents(genes)), genes, teachers)
 
         if not self.task.lives_in_groups:
             return live(life_key, genomes, teachers)
@@ -228,32 +263,34 @@ class Task(LanedModel):
         return self.group.play_rounds(life_key, structure, live, genomes, teachers, like)
 
     def _footprint(self) -> Footprint:
-        stored, cost = size_in_bytes(self.stored_shapes()), traced_cost(ByStructure(self))
-        return Footprint(stored, 12 * stored + cost.working_bytes, cost.operations, self.population)
+        stored = size_in_bytes(self.stored_shapes())
+        cost = traced_cost(ByStructure(self))
+        return Footprint(stored, _COPIES_OF_STATE * stored + cost.working_bytes, cost.operations, self.population)
 
-    def _draw_environment(self, key: PRNGKeyArray) -> Any:
+    def _draw_environment(self, key: PRNGKeyArray) -> PyTree:
         return self.task.environment(key)
 
-    def _draw_genomes(self, key: PRNGKeyArray) -> Any:
+    def _draw_genomes(self, key: PRNGKeyArray) -> PyTree:
         return jax.vmap(self.task.genome)(substreams(key, self.population))
 
-    def _no_teachers(self) -> Any:
+    def _no_teachers(self) -> PyTree:
         if not self.culture.teachers:
             return None
         kept = self.culture.kept_count(self.structure, self.population)
         return jax.tree.map(lambda one: jnp.zeros((kept, *one.shape), one.dtype), self.task.outcome_shapes.learned)
 
-    def _teachers(self, generation: Generation) -> Any:
+    def _teachers(self, generation: Generation) -> PyTree:
         if not self.culture.teachers:
             return None
         best = self.culture.choose_teachers(draws.substream(generation.key, 2), self.structure, generation.fitness)
         return jax.tree.map(lambda rows: rows[best], generation.lives.learned)
 
     def _live(self, key: PRNGKeyArray, packed: State) -> Outcome:
-        population = packed.genomes, packed.environment, packed.teachers, packed.generation > 0
-        return self.in_chosen_form(functools.partial(self._lives, key, *population), self.population)
+        taught = packed.generation > 0
+        live = functools.partial(self._lives, key, packed.genomes, packed.environment, packed.teachers, taught)
+        return self.in_chosen_form(live, self.population)
 
-    def _heritable(self, packed: Any, lives: Outcome) -> Any:
+    def _heritable(self, packed: PyTree, lives: Outcome) -> PyTree:
         if not self.learner.lamarckian:
             return packed
         self.task.check_like_genome(self.task.outcome_shapes.learned, "for Lamarckian inheritance, learned")
@@ -262,13 +299,13 @@ class Task(LanedModel):
     def _measure(self, generation: Generation) -> Metrics:
         metrics = {"gene_diversity": diversity(generation.genomes)}
         for name, values in generation.lives.measures.items():
-            means = jax.vmap(mean_without_nan, 1)(values.reshape(len(values), -1)).reshape(values.shape[1:])
+            means = jax.vmap(mean_without_nan, 1)(flattened(values)).reshape(values.shape[1:])
             metrics |= {f"{name}_mean": means, f"{name}_best": values[fittest(generation.fitness)]}
         if "untaught_mean" in self.metrics:
-            arguments = generation.key, generation.genomes, generation.environment
-            metrics["untaught_mean"] = finite_mean_as_float32(
-                self.evaluate(*arguments).fitness if self.culture.teachers else generation.fitness
-            )
+            fitness = generation.fitness
+            if self.culture.teachers:
+                fitness = self.evaluate(generation.key, generation.genomes, generation.environment).fitness
+            metrics["untaught_mean"] = finite_mean_as_float32(fitness)
         return metrics
 
     def _for_users(self, generation: Generation) -> Generation:
@@ -278,12 +315,14 @@ class Task(LanedModel):
 
 
 @functools.lru_cache(256)
-def _returns_learned(task: ByStructure) -> bool:
+def _returns_learned(task: ByStructure[UserTask]) -> bool:
+    """Return `UserTask.returns_learned`, with one trace for all tasks of the same structure."""
     return task.model.returns_learned()
 
 
 @functools.lru_cache(256)
-def _measures(task: ByStructure) -> dict[str, Metric]:
+def _measures(task: ByStructure[UserTask]) -> dict[str, Metric]:
+    """Declare the metrics `NAME_mean` and `NAME_best` for each of a task's measures."""
     measures: dict[str, Metric] = {}
     for name, value in task.model.outcome_shapes.measures.items():
         dims = tuple(f"{name}_{axis}" for axis in range(value.ndim))
