@@ -1,4 +1,9 @@
-"""A JAX engine for studying how lifetime learning and evolution interact."""
+"""A JAX engine for studying how lifetime learning and evolution interact.
+
+Use it as `import evojax_lab as lab`. `lab.run` runs a study and gives a dataset, which `lab.summary`, `lab.compare` and
+`lab.plot` read. `lab.bits`, `lab.forage` and `lab.task` hold the three models, and `lab.evolution` the parts that they
+share. `lab.protocols` describes the code that a user can add.
+"""
 
 import importlib
 from typing import TYPE_CHECKING, Any
@@ -9,6 +14,7 @@ if TYPE_CHECKING:
     from evojax_lab import bits as bits
     from evojax_lab import evolution as evolution
     from evojax_lab import forage as forage
+    from evojax_lab import protocols as protocols
     from evojax_lab import task as task
     from evojax_lab.analysis.comparison import compare as compare
     from evojax_lab.analysis.comparison import summary as summary
@@ -39,7 +45,7 @@ if TYPE_CHECKING:
 
 __version__ = VERSION
 
-# Names are imported on first use, so that the command line starts without JAX.
+# The module that defines each public name. It is imported on first use, so that the command line starts without JAX.
 _HOMES = {
     "InputError": "errors",
     "Outcome": "task.agent",
@@ -68,12 +74,13 @@ _HOMES = {
     "summary": "analysis.comparison",
     "verdict_map": "analysis.heat_maps",
 }
-_SUBPACKAGES = ("bits", "evolution", "forage", "task")
-__all__ = [*_HOMES, *_SUBPACKAGES]
+_SUBMODULES = ("bits", "evolution", "forage", "protocols", "task")
+__all__ = [*_HOMES, *_SUBMODULES]
 
 
 def __getattr__(name: str) -> Any:
-    if name in _SUBPACKAGES:
+    """Import a public name when it is first used."""
+    if name in _SUBMODULES:
         return importlib.import_module(f"{__name__}.{name}")
     if name in _HOMES:
         return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)

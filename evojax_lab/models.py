@@ -1,4 +1,4 @@
-"""The models that a study can name."""
+"""The built-in models, by the name that a study gives as its `model`."""
 
 from evojax_lab.bits import Bits
 from evojax_lab.evolution import Model

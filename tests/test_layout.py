@@ -1,3 +1,5 @@
+"""The packages form layers, and imports point only downwards."""
+
 import ast
 import importlib.util
 
@@ -8,7 +10,7 @@ from tests.support import ROOT
 # Each may import those before it. The models may not import each other.
 LAYERS = [
     *("errors", "version", "progress", "numerics", "lanes", "usercode", "settings", "evolution"),
-    *("bits", "forage", "task", "models", "study", "store", "sweep", "analysis", "reports"),
+    *("bits", "forage", "task", "protocols", "models", "study", "store", "sweep", "analysis", "reports"),
     *("retests", "replays", "papers", "bench", "cli"),
 ]
 KNOW_NO_MODEL = ("forage", "task", "study", "store", "sweep", "analysis", "reports")

@@ -23,7 +23,7 @@ def assert_identical(actual, expected):
 @every_model
 def test_stacked_models_under_vmap_equal_each_alone(study, rate):
     models = [study.model({rate: value}) for value in (0.1, 0.5, 0.9)]
-    stacked = jax.tree.map(lambda *rates: jnp.stack(rates), *models)
+    stacked = jax.tree.map(lambda *floats: jnp.stack(floats), *models)
     together = jax.jit(jax.vmap(lambda model, key: model.step(key, model.init(key))))(stacked, keys(3))
     for index, (model, key) in enumerate(zip(models, keys(3), strict=True)):
         assert_identical(jax.tree.map(lambda rows, i=index: rows[i], together), model.step(key, model.init(key)))
