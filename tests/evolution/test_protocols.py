@@ -134,6 +134,17 @@ def momentum(rate: Array, decay: float = 0.9) -> optax.GradientTransformation:
     return optax.sgd(rate, decay)
 """
 
+# `import evojax_lab` leads a type checker to the whole package. Leaving out the upper layers saves most of its time.
+UPPER_LAYERS = "bits", "forage", "study", "store", "sweep", "analysis", "retests", "replays", "papers"
+MYPY_INI = f"""
+[mypy]
+ignore_missing_imports = True
+follow_imports = silent
+
+[mypy-{",".join(f"evojax_lab.{layer}.*" for layer in UPPER_LAYERS)}]
+follow_imports = skip
+"""
+
 # Pairs of a protocol and an expression.
 RIGHT = [
     ("Task", "Archer()"),
@@ -173,7 +184,7 @@ WRONG = [
     ("Metric", "described"),
     ("SearchFactory", "deep"),
     ("NetworkFactory", "random_search"),
-    ("OptimiserFactory", "optax.constant_schedule"),
+    ("Optimiser", "Drift()"),
 ]
 
 
@@ -188,7 +199,7 @@ def test_mypy_accepts_the_right_code_and_rejects_the_wrong(tmp_path):
     claims = [f"case_{n}: lab.protocols.{protocol} = {code}" for n, (protocol, code) in enumerate(cases)]
     lines = USER_CODE.splitlines() + claims
     (tmp_path / "mine.py").write_text("\n".join(lines))
-    options = "--ignore-missing-imports", "--follow-imports=silent"
-    out, _ = finish(python("-m", "mypy", *options, "mine.py", cwd=tmp_path, env={"MYPYPATH": str(ROOT)}), status=1)
+    (tmp_path / "mypy.ini").write_text(MYPY_INI)
+    out, _ = finish(python("-m", "mypy", "mine.py", cwd=tmp_path, env={"MYPYPATH": str(ROOT)}), status=1)
     rejected = {lines[int(number) - 1] for number in re.findall(r"^mine\.py:(\d+): error", out, re.M)}
     assert rejected == set(claims[len(RIGHT) :]), out
