@@ -8,7 +8,7 @@ import abc
 import dataclasses
 import functools
 from collections.abc import Sequence
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax
@@ -195,7 +195,7 @@ class Model(Runnable):
         genetic = (name for name in self.declared() if name.partition(".")[0] in GENETIC_SLOTS)
         return super().inactive_settings() | dict.fromkeys(genetic, "search.kind")
 
-    def generic(self, platform: str) -> Self:
+    def generic(self, platform: str) -> Any:  # `Self`, which the tests' run-time checker refuses on a method
         """Return the model with its counts traced, unless a user's metric reads `generation.model`.
 
         Such a metric must find the cell's settings there as Python values.
