@@ -10,6 +10,7 @@ from typing import Any
 import jax
 import numpy as np
 from jax.extend import core
+from jaxtyping import PyTree
 
 # Labels, and Python objects that hold nothing which the program lacks or which could be read from them.
 _LEFT_OUT = frozenset(
@@ -18,27 +19,33 @@ _LEFT_OUT = frozenset(
 # Parameters that hold a Python function whose work is in the program too, or changes no result.
 _TRACED_FUNCTIONS = _LEFT_OUT - {"callback"} | {"computation", "policy"}
 CALLS_BACK = "+callback"  # ends the digest of a program with work that the digest cannot see
+_HEX_DIGITS = 16
 
 
-def digest(function: Callable[..., Any], *arguments: Any) -> str:
-    """For arguments of these shapes. Comments, functions' names and the version of Python do not enter into it."""
+def digest(function: Callable[..., PyTree], *arguments: PyTree) -> str:
+    """Return a hash of the program that `function` traces to, for arguments with these shapes and dtypes.
+
+    It covers the operations, the constants and the paths of the result's leaves. Comments, the names of functions and
+    the version of Python do not enter into it. It ends in `CALLS_BACK` if the program runs code that a trace cannot
+    see.
+    """
     # JAX keeps traces by function, and the function may have changed what it reads since.
     traced, result = jax.make_jaxpr(functools.partial(function), return_shape=True)(*arguments)
     words = [*_words(traced), *(jax.tree_util.keystr(path) for path, _ in jax.tree.leaves_with_path(result))]
     return _hashed(words) + (CALLS_BACK if _hides_work(traced) else "")
 
 
-def hash_of(data: Any) -> str:
-    """Hash nested lists of arrays and plain values, alike in every process."""
+def hash_of(data: object) -> str:
+    """Return a hash of nested lists of arrays and plain values, which is the same in every process."""
     return _hashed(_words(data))
 
 
 def _hashed(words: Iterable[str]) -> str:
-    return hashlib.sha256("\0".join(words).encode()).hexdigest()[:16]
+    return hashlib.sha256("\0".join(words).encode()).hexdigest()[:_HEX_DIGITS]
 
 
-def _hides_work(jaxpr: Any) -> bool:
-    """Whether any step runs Python or foreign code. Beside the known kinds, any that holds a function counts."""
+def _hides_work(jaxpr: core.Jaxpr | core.ClosedJaxpr) -> bool:
+    """Return whether any equation runs Python or foreign code. Any that holds an unknown function is taken to."""
     for equation in jaxpr.eqns:
         if re.search("callback|ffi|custom_call", equation.primitive.name) or "callback" in equation.params:
             return True
@@ -52,6 +59,7 @@ def _hides_work(jaxpr: Any) -> bool:
 
 
 def _words(thing: Any) -> Iterator[str]:
+    """Spell out a jaxpr, a container, an array or any other value as strings that hold no memory address."""
     if hasattr(thing, "eqns"):
         yield from _words(list(getattr(thing, "consts", ())))
         yield from _program_words(getattr(thing, "jaxpr", thing))
@@ -71,17 +79,17 @@ def _words(thing: Any) -> Iterator[str]:
         yield re.sub(r" at 0x\w+", "", repr(sorted(map(repr, thing)) if isinstance(thing, set | frozenset) else thing))
 
 
-def _program_words(jaxpr: Any) -> Iterator[str]:
-    numbers: dict[Any, int] = {}
+def _program_words(jaxpr: core.Jaxpr) -> Iterator[str]:
+    """Spell out a jaxpr's equations, with its variables numbered in the order in which they appear."""
+    numbers: dict[core.Var, int] = {}
 
-    def atoms(*atoms: Any) -> list[Any]:
-        return [
-            (
-                str(atom.aval),
-                np.asarray(atom.val) if isinstance(atom, core.Literal) else numbers.setdefault(atom, len(numbers)),
-            )
-            for atom in atoms
-        ]
+    def identity(atom: core.Var | core.Literal) -> np.ndarray | int:
+        if isinstance(atom, core.Literal):
+            return np.asarray(atom.val)
+        return numbers.setdefault(atom, len(numbers))
+
+    def atoms(*atoms: core.Var | core.Literal) -> list[tuple[str, np.ndarray | int]]:
+        return [(str(atom.aval), identity(atom)) for atom in atoms]
 
     yield from _words(atoms(*jaxpr.constvars, *jaxpr.invars))
     for equation in jaxpr.eqns:

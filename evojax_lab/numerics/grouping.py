@@ -1,4 +1,4 @@
-"""Bringing equal strings of words together."""
+"""Ordering packed strings so that equal ones are neighbours, which is how distinct strings are counted."""
 
 import functools
 
@@ -9,17 +9,18 @@ from jaxtyping import Array, Bool, UInt32
 
 from evojax_lab.numerics.hints import anywhere, computed_once
 
-_ODD = np.uint32(0x9E3779B1)
+_HASH_MULTIPLIER = np.uint32(0x9E3779B1)  # an odd number near 2^32 over the golden ratio
 
 
 def like_with_like(strings: UInt32[Array, "strings words"]) -> UInt32[Array, "words strings"]:
-    """The strings as columns, in some order in which equal ones are neighbours."""
+    """Return the strings as columns, with equal ones side by side. The order of the groups differs between devices."""
     if strings.shape[1] == 1:
         return _sorted(strings)
     return jax.lax.platform_dependent(strings, cpu=_by_hash, default=_sorted)
 
 
 def unlike_the_last(columns: UInt32[Array, "words strings"]) -> Bool[Array, " later"]:
+    """Return, for each column but the first, whether it differs from the column before it."""
     return functools.reduce(jnp.logical_or, columns[:, 1:] != columns[:, :-1])
 
 
@@ -28,10 +29,14 @@ def _sorted(strings: Array) -> Array:
 
 
 def _by_hash(strings: Array) -> Array:
-    """A CPU sorts lone words far faster. Each holds a hash and a place, and a clash of hashes takes the slow way."""
+    """Group strings by sorting one word for each, which a CPU does far faster than it sorts by several keys.
+
+    That word has the string's hash in its high bits and its index in its low bits. If two different strings share a
+    hash, they might interleave, so the full sort is used after all.
+    """
     hashes = jnp.zeros(len(strings), jnp.uint32)
     for word in strings.T:
-        hashes = (hashes ^ hashes >> 15 ^ word) * _ODD
+        hashes = (hashes ^ hashes >> 15 ^ word) * _HASH_MULTIPLIER
     bits = (len(strings) - 1).bit_length()
     keys = jax.lax.sort(hashes >> bits << bits | jnp.arange(len(strings), dtype=jnp.uint32), is_stable=False)
     columns = computed_once(strings.at[keys & (1 << bits) - 1].get(mode="promise_in_bounds").T)

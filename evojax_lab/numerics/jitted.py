@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
+from typing import Any, Concatenate, Generic, ParamSpec, TypeVar, final
 
 import jax
 from jax.extend import core
@@ -13,6 +13,7 @@ Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
 
+@final
 class jitted(Generic[Arguments, Result]):  # noqa: N801
     """Decorate a module's pure method: it is jitted, with the module as its first argument.
 
@@ -28,8 +29,8 @@ class jitted(Generic[Arguments, Result]):  # noqa: N801
     def _outermost(self) -> Callable[..., Result]:
         return jax.jit(self._method, compiler_options=accepted(WIDEST_VECTORS))
 
-    def _call(self, *args: Any, **kwargs: Any) -> Result:
-        """Only the outermost `jit` may have compiler options, so a call inside a transformation goes without."""
+    def _call(self, *args: object, **kwargs: object) -> Result:
+        """Call the method, with our compiler options unless it is inside a transformation, where JAX refuses them."""
         is_outermost = core.get_opaque_trace_state() == _outside_any_transformation()
         return (self._outermost if is_outermost else self._nested)(*args, **kwargs)
 
@@ -42,6 +43,7 @@ class jitted(Generic[Arguments, Result]):  # noqa: N801
 
 
 @functools.cache
-def _outside_any_transformation() -> Any:
+def _outside_any_transformation() -> object:
+    """Return the trace state that JAX has when nothing is being traced."""
     with jax.core.eval_context():
         return core.get_opaque_trace_state()

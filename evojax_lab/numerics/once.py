@@ -3,7 +3,8 @@
 import functools
 import threading
 from collections.abc import Callable, Hashable
-from typing import Any, TypeVar
+from contextlib import AbstractContextManager
+from typing import TypeVar
 
 Result = TypeVar("Result")
 
@@ -14,10 +15,11 @@ def shared_between_threads(function: Callable[..., Result], size: int | None = 2
     Unlike with `functools.lru_cache` alone, a thread that asks for a result in the making waits for it, and does not
     make it again. Different results are still made side by side.
     """
-    cached, guard = functools.lru_cache(size)(function), threading.Lock()
+    cached = functools.lru_cache(size)(function)
+    guard = threading.Lock()  # so that two threads with the same arguments get the same lock
 
     @functools.lru_cache(size)
-    def lock_for(*arguments: Hashable) -> Any:
+    def lock_for(*arguments: Hashable) -> AbstractContextManager[bool]:
         return threading.RLock()
 
     @functools.wraps(function)
