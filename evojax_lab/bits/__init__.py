@@ -1,4 +1,7 @@
-"""Bit strings that learn by guessing (Curran, O'Riordan & Sorensen 2007)."""
+"""The `bits` model: bit strings that learn by guessing (Curran, O'Riordan & Sorensen 2007).
+
+`Bits` joins a landscape, which scores strings, with a learner, which searches for a good string near a genome.
+"""
 
 from evojax_lab.bits.bias import BiasedGuessing
 from evojax_lab.bits.genomes import PLASTIC

@@ -1,9 +1,10 @@
 """Turney's direction and strength genes, after their description by Curran, O'Riordan & Sorensen (2007)."""
 
-from typing import Any, ClassVar
+from typing import ClassVar, final
 
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Float32, PRNGKeyArray, UInt32
+import numpy as np
+from jaxtyping import Array, ArrayLike, Float32, PRNGKeyArray, PyTree, UInt32
 
 from evojax_lab.bits.genomes import Packed, pack_biases, unpack_biases
 from evojax_lab.bits.guessing import guess_count
@@ -15,12 +16,15 @@ from evojax_lab.numerics.bitsets import drawn_words
 from evojax_lab.numerics.hints import branch, computed_once
 from evojax_lab.settings.declarations import TracedFloat, traced_float
 
+_WEAKNESS_UNITS = 2.0**18  # in a weakness of 1. The sum over the most loci, 4,096, then fits an int32.
 
+
+@final
 class BiasedGuessing(Learner):
-    """A guess takes each locus's direction with the chance of its strength, and a fair coin otherwise.
+    """Each guess takes a locus's direction with the chance of its strength, and a fair coin otherwise.
 
-    A genome is a float32 array [2, n]: the directions, 0 or 1, and the strengths. With no guesses, the
-    phenotype is the directions.
+    A genome is a float32 array [2, n]: the directions, 0 or 1, and the strengths. With no guesses, the phenotype is the
+    directions.
     """
 
     kind: ClassVar[str] = "bias"
@@ -48,7 +52,7 @@ class BiasedGuessing(Learner):
     def unpack(self, packed: Packed, n: int) -> Float32[Array, "... 2 n"]:
         return unpack_biases(packed, n)
 
-    def can_hold(self, genomes: Any) -> Any:
+    def can_hold(self, genomes: Array | np.ndarray) -> ArrayLike:
         strengths = genomes[..., 1, :]
         return super().can_hold(genomes[..., 0, :]) & ((strengths >= 0) & (strengths <= 1)).all(axis=-1)
 
@@ -57,10 +61,13 @@ class BiasedGuessing(Learner):
         return "directions of 0 and 1, and strengths from 0 to 1"
 
     def _search(
-        self, key: PRNGKeyArray, genomes: Packed, landscape: Landscape, environment: Any, form: Form
+        self, key: PRNGKeyArray, genomes: Packed, landscape: Landscape, environment: PyTree, form: Form
     ) -> Guesses:
-        n, strengths = landscape.n, _strengths(genomes).reshape(-1, landscape.n)
-        against, agents = computed_once((1 - strengths.T) * 0.5), jnp.arange(len(strengths), dtype=jnp.uint32)[None]
+        n = landscape.n
+        strengths = _strengths(genomes).reshape(-1, n)
+        # Half of the fair coins go against the direction, so one draw with this chance decides a locus.
+        against = computed_once((1 - strengths.T) * 0.5)
+        agents = jnp.arange(len(strengths), dtype=jnp.uint32)[None]
 
         def guess(number: int | UInt32[Array, ""], best: Array | None = None) -> Array:
             def goes_against(loci: Array) -> Array:
@@ -73,9 +80,10 @@ class BiasedGuessing(Learner):
         return best_of(guesses, first, guess, landscape, environment)
 
     def _left_open(self, genomes: Packed, n: int) -> Float32[Array, "..."]:
+        """Return the mean of 1 - strength over each genome's loci, or 0 if there are no guesses."""
         # In whole numbers, so that the order of the sum does not matter.
-        weakness = ((1 - _strengths(genomes)) * 2.0**18).astype(jnp.int32).sum(axis=-1, dtype=jnp.int32)
-        return jnp.where(self.guesses > 0, weakness.astype(jnp.float32) * (2.0**-18 / n), 0)
+        weakness = ((1 - _strengths(genomes)) * _WEAKNESS_UNITS).astype(jnp.int32).sum(axis=-1, dtype=jnp.int32)
+        return jnp.where(self.guesses > 0, weakness.astype(jnp.float32) * (1 / _WEAKNESS_UNITS / n), 0)
 
 
 def _strengths(genomes: Packed) -> Array:

@@ -1,4 +1,4 @@
-"""What the choice of a fused kernel needs to know of guessing: one agent's life, and short lives for a trial."""
+"""What the choice of a fused GPU kernel needs from `bits`: one agent's traced life, and short lives for a trial."""
 
 import functools
 
@@ -14,9 +14,13 @@ from evojax_lab.bits.learner import Guesses, Learner
 from evojax_lab.bits.nk import LARGEST_TABULATED_N, NK, NKTable
 from evojax_lab.lanes.program import NotOnLanesError
 from evojax_lab.numerics import draws
-from evojax_lab.numerics.bitsets import to_bits
+from evojax_lab.numerics.bitsets import WORD, to_bits
 
-_TRIAL_AGENTS, _TRIAL_GUESSES = 127, 9  # in each of two replicates, so that a block of threads holds some of both
+_TRIAL_AGENTS = 127  # in each of two replicates, so that a block of threads holds some of both
+_TRIAL_GUESSES = 9
+# Random streams that no guess uses, since guess i takes stream i.
+_GENOME_STREAM = _TRIAL_GUESSES
+_FITNESS_STREAM = _TRIAL_GUESSES + 1
 
 
 def traced_life(learner: Learner, landscape: Landscape) -> lanes.TracedLife:
@@ -29,7 +33,10 @@ def traced_life(learner: Learner, landscape: Landscape) -> lanes.TracedLife:
 
 
 def trial(learner: Learner, landscape: Landscape, form: lanes.Form) -> Guesses:
-    """Let two replicates guess on random tables. Each leaf of the result has a row for each agent."""
+    """Let two replicates guess on random tables in this form, so that a fused kernel can be compared with plain JAX.
+
+    Each leaf of the result has a row for each agent of both.
+    """
     short = Guessing(guesses=_TRIAL_GUESSES)
     if learner.is_traced("guesses"):  # the kernel then has a loop of unknown length
         short = short.with_traced(short.traceable("gpu"))
@@ -45,7 +52,7 @@ def trial(learner: Learner, landscape: Landscape, form: lanes.Form) -> Guesses:
 
 def _random_replicate(landscape: Landscape, key: PRNGKeyArray) -> tuple[Packed, NKTable]:
     """Return random genomes, and a landscape with nothing in it but a random fitness for each string."""
-    ones, plastic = draws.words(key, (2, _TRIAL_AGENTS, 1), row=_TRIAL_GUESSES) >> (32 - landscape.n)
-    fitness = draws.unit(draws.words(key, (2**landscape.n,), row=_TRIAL_GUESSES + 1))
+    ones, plastic = draws.words(key, (2, _TRIAL_AGENTS, 1), row=_GENOME_STREAM) >> (WORD - landscape.n)
+    fitness = draws.unit(draws.words(key, (2**landscape.n,), row=_FITNESS_STREAM))
     unused: Array = jnp.zeros(())
     return Packed(ones & ~plastic, plastic), NKTable(unused, unused, unused, fitness, unused)

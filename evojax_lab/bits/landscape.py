@@ -1,4 +1,4 @@
-"""What the bits model asks of a landscape."""
+"""What the `bits` model asks of a landscape, and the adapter for a user's fitness function."""
 
 import abc
 from typing import Any, ClassVar
@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Float32, PRNGKeyArray, UInt32
+from jaxtyping import Array, ArrayLike, Float32, PRNGKeyArray, PyTree, UInt32
 
 from evojax_lab.bits.genomes import is_binary
 from evojax_lab.errors import InputError
@@ -19,64 +19,95 @@ from evojax_lab.settings.part import Part, UserPart
 from evojax_lab.usercode.probes import fixed_keys, scrambled
 from evojax_lab.usercode.values import shaped, widened
 
+LOOKUP_OPERATIONS = 20  # what `Landscape.costs` counts for an evaluation that reads one entry of a table
+_PROBED_STRINGS = 32
+
 
 class Landscape(Part):
-    """A family of fitness functions on strings of n bits. `init` draws one, which is the environment."""
+    """A family of fitness functions on strings of n bits.
+
+    `init` draws one member of the family as a pytree of arrays, which is the model's environment. The other methods
+    take that environment. A subclass implements `draw`, `packed_fitness` and `costs`.
+    """
 
     prefix: ClassVar[str] = "landscape."
-    is_drawn: ClassVar[bool] = True  # or it is the same for every replicate
+    is_drawn: ClassVar[bool] = True  # False if every replicate gets the same landscape
     n: int = count(20, "stated", "Loci", low=2, high=4096)
 
     @jitted
-    def init(self, key: PRNGKeyArray) -> Any:
-        """Draw a landscape."""
+    def init(self, key: PRNGKeyArray) -> PyTree:
+        """Draw one landscape of the family, and return it as an environment for `fitness`."""
         return self.draw(key)
 
     @jitted
-    def fitness(self, environment: Any, strings: ArrayLike) -> Float32[Array, "..."]:
-        """The fitness of strings of 0 and 1, with the loci on the last axis. Any other string has NaN."""
+    def fitness(self, environment: PyTree, strings: ArrayLike) -> Float32[Array, "..."]:
+        """Return the fitness of strings of 0 and 1, with the loci on the last axis. Any other string has NaN."""
         return jnp.where(is_binary(strings), self.packed_fitness(environment, to_words(strings, self.n)), jnp.nan)
 
-    def optimum(self, environment: Any) -> Array | None:
-        """A string of the greatest fitness, or None if none is known."""
+    def optimum(self, environment: PyTree) -> Array | None:
+        """Return an unpacked string of the greatest fitness in this environment, or None if none is known."""
         return None
 
     @property
     def is_lookup(self) -> bool:
         """Whether an evaluation takes no more than reading a table."""
-        return self.costs()[1] <= 20
+        return self.costs()[1] <= LOOKUP_OPERATIONS
 
-    def with_optimum(self, environment: Any) -> Any:
-        """The environment in a form whose `optimum` takes no further search."""
+    def with_optimum(self, environment: PyTree) -> PyTree:
+        """Return the environment in a form whose `optimum` takes no further search."""
         return environment
 
     @abc.abstractmethod
-    def draw(self, key: PRNGKeyArray) -> Any: ...
+    def draw(self, key: PRNGKeyArray) -> PyTree:
+        """Draw one landscape. `init` is the jitted form of this.
+
+        Args:
+            key: The key of the replicate's environment.
+
+        Returns:
+            The environment: a pytree of arrays, or None if there is nothing to draw.
+        """
 
     @abc.abstractmethod
-    def packed_fitness(
-        self, environment: Any, strings: UInt32[Array, "*agents words"]
-    ) -> Float32[Array, "*agents"]: ...
+    def packed_fitness(self, environment: PyTree, strings: UInt32[Array, "*agents words"]) -> Float32[Array, "*agents"]:
+        """Score packed strings.
+
+        Args:
+            environment: What `draw` returned.
+            strings: Any array of strings, with their words on the last axis.
+
+        Returns:
+            The fitness of each string.
+        """
 
     @abc.abstractmethod
     def costs(self) -> tuple[int, int]:
-        """Roughly: the bytes of one drawn landscape at its peak, and the operations of one evaluation."""
+        """Estimate what the landscape needs, so that a run can size its batches.
+
+        Returns:
+            The bytes that one landscape takes at the peak of its drawing, and the operations of one evaluation.
+        """
 
 
 class UserLandscape(UserPart, Landscape):
-    """A user's `fitness(key, string)`, given the replicate's key, or what its `init(key, n)` made of it."""
+    """The adapter for a user's `fitness(drawn, string)`, which scores one string.
 
-    def draw(self, key: PRNGKeyArray) -> Any:
+    `drawn` is the key of the replicate's environment, or what the user's `init(key, n)` made of it, if there is such a
+    method. A method `optimum(drawn)` may give the best string.
+    """
+
+    def draw(self, key: PRNGKeyArray) -> PyTree:
         instance = self.instance
         return instance.init(key, self.n) if hasattr(instance, "init") else jax.random.key_data(key)
 
-    def optimum(self, environment: Any) -> Array | None:
+    def optimum(self, environment: PyTree) -> Array | None:
         if not hasattr(self.instance, "optimum"):
             return None
         return shaped(self.code, self.instance.optimum(self._drawn(environment)), (self.n,), jnp.int8, "its optimum")
 
-    def packed_fitness(self, environment: Any, strings: UInt32[Array, "*agents words"]) -> Float32[Array, "*agents"]:
-        function, drawn = self.function, self._drawn(environment)
+    def packed_fitness(self, environment: PyTree, strings: UInt32[Array, "*agents words"]) -> Float32[Array, "*agents"]:
+        function = self.function
+        drawn = self._drawn(environment)
 
         def score(string: Array) -> Array:
             fitness = function(drawn, string)
@@ -94,12 +125,13 @@ class UserLandscape(UserPart, Landscape):
         drawn = jax.eval_shape(lambda: self.draw(jax.random.key(0)))
         return 3 * size_in_bytes(drawn), 20 * self.n
 
-    def probe(self, model: Any) -> Any:
-        # From all zeros to all ones.
-        chances = jnp.linspace(0, 1, 32, dtype=jnp.float32)[:, None]
+    def probe(self, model: Any) -> PyTree:
+        """Return the scores of fixed strings, from all zeros to all ones, on a fixed landscape, and its optimum."""
+        chances = jnp.linspace(0, 1, _PROBED_STRINGS, dtype=jnp.float32)[:, None]
         strings = scrambled(jax.ShapeDtypeStruct((len(chances), self.n), jnp.float32)) < chances
         environment = self.draw(fixed_keys(1)[0])
         return self.packed_fitness(environment, to_words(strings, self.n)), self.optimum(environment)
 
-    def _drawn(self, environment: Any) -> Any:
+    def _drawn(self, environment: PyTree) -> PyTree:
+        """Return the first argument of the user's function. A key is kept in the environment as its words."""
         return environment if hasattr(self.instance, "init") else as_key(environment)

@@ -1,4 +1,4 @@
-"""The bits model's metrics."""
+"""The metrics of the `bits` model. Those of diversity count alleles at each locus, so none compares pairs of agents."""
 
 from collections.abc import Collection
 
@@ -40,19 +40,32 @@ METRICS = {
 
 
 def measure(landscape: Landscape, learner: Learner, generation: Generation, recorded: Collection[str]) -> Metrics:
-    genomes, lives, n, population = generation.genomes, generation.lives, landscape.n, len(generation.fitness)
-    alleles, absent = population * n, jnp.float32(jnp.nan)
+    """Return the model's metrics of one generation, whose genomes and phenotypes are packed.
+
+    The three of `diversity_metrics` are always there, and any other only if it is in `recorded`. A metric that does not
+    apply to this learner or landscape is NaN.
+    """
+    genomes, lives = generation.genomes, generation.lives
+    n = landscape.n
+    population = len(generation.fitness)
+    alleles = population * n
+    absent = jnp.float32(jnp.nan)
     ones, plastic = in_one_pass([count_ones(genomes.ones), count_ones(genomes.plastic)])
 
     def optimum_distance() -> Array:
-        if (optimum := landscape.optimum(generation.environment)) is None:
+        optimum = landscape.optimum(generation.environment)
+        if optimum is None:
             return absent
         return finite_mean(count_ones(lives.phenotypes ^ to_words(optimum, n)[None]).astype(jnp.float32))
 
     def innate_selection() -> Array:
-        return ratio(
-            finite_mean(lives.innate[generation.selected]) - finite_mean(lives.innate), finite_deviation(lives.innate)
-        )
+        differential = finite_mean(lives.innate[generation.selected]) - finite_mean(lives.innate)
+        return ratio(differential, finite_deviation(lives.innate))
+
+    def strength() -> Array:
+        if not isinstance(learner, BiasedGuessing):
+            return absent
+        return jnp.where(learner.guesses > 0, finite_mean(jax.vmap(finite_mean, 1)(genomes.strengths)), absent)
 
     biased = genomes.strengths is not None
     ways = {
@@ -60,11 +73,7 @@ def measure(landscape: Landscape, learner: Learner, generation: Generation, reco
         "plastic": lambda: ratio(plastic, alleles),
         "correct": lambda: ratio(ones, alleles),
         "incorrect": lambda: ratio(alleles - ones - plastic, alleles),
-        "strength": lambda: (
-            jnp.where(learner.guesses > 0, finite_mean(jax.vmap(finite_mean, 1)(genomes.strengths)), absent)
-            if isinstance(learner, BiasedGuessing)
-            else absent
-        ),
+        "strength": strength,
         "direction_diversity": lambda: diversity_metrics(genomes.ones, n)["diversity"] if biased else absent,
         "genotype_diversity": lambda: _mean_distance(n, genomes.ones, genomes.plastic),
         "pairwise_distance": lambda: _mean_distance(n, lives.phenotypes),
@@ -77,8 +86,9 @@ def measure(landscape: Landscape, learner: Learner, generation: Generation, reco
 
 
 def diversity_metrics(strings: UInt32[Array, "population words"], n: int) -> Metrics:
-    """`unique`, `diversity` and `diversity_scaled` of packed strings of n bits."""
-    population, ordered = len(strings), like_with_like(strings)
+    """Return the metrics `unique`, `diversity` and `diversity_scaled` of a population of packed strings of n bits."""
+    population = len(strings)
+    ordered = like_with_like(strings)
     is_new = jnp.concatenate([jnp.ones(1, bool), unlike_the_last(ordered)])
     unique = is_new.sum(dtype=jnp.int32).astype(jnp.float32)
     ones = _ones_by_locus(jnp.where(is_new[None], ordered, 0), n)
@@ -92,7 +102,10 @@ def diversity_metrics(strings: UInt32[Array, "population words"], n: int) -> Met
 
 
 def _mean_distance(n: int, *carriers: UInt32[Array, "population words"]) -> Array:
-    """Over all pairs, given the carriers of each allele but the last."""
+    """Return the mean Hamming distance over all pairs of agents.
+
+    For each allele but one, `carriers` has the packed loci at which each agent has it. Every other locus has the last.
+    """
     population = len(carriers[0])
     counts = [_ones_by_locus(words.T, n) for words in carriers]
     unlike = jnp.concatenate([count * (population - count) for count in (*counts, population - sum(counts))])
@@ -100,6 +113,8 @@ def _mean_distance(n: int, *carriers: UInt32[Array, "population words"]) -> Arra
 
 
 def _ones_by_locus(words: UInt32[Array, "words population"], n: int) -> Array:
+    """Count the strings that have a 1 at each of the n loci."""
+    # The two halves of a word are counted as two arrays, since `in_one_pass` is fast only for several.
     half = -(-min(n, WORD) // 2)
     places = jnp.arange(half, dtype=jnp.uint32)[None, :, None]
     halves = in_one_pass([words[:, None, :] >> (first + places) & 1 for first in (0, half)])

@@ -1,25 +1,26 @@
-"""The `bits` model."""
+"""The `bits` model, which fits a landscape and a learner into the shared generation step."""
 
 import functools
 from collections.abc import Hashable, Mapping, Sequence
-from typing import Any, ClassVar
+from typing import ClassVar, final
 
 import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, ArrayLike, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, PRNGKeyArray, PyTree
 
 from evojax_lab import lanes
 from evojax_lab.bits import fused
 from evojax_lab.bits.bias import BiasedGuessing
 from evojax_lab.bits.genomes import Packed, crossed
-from evojax_lab.bits.guessing import Guessing, HillClimbing, UserLearner
+from evojax_lab.bits.guessing import Guessing, HillClimbing
 from evojax_lab.bits.landscape import Landscape, UserLandscape
 from evojax_lab.bits.learner import Guesses, Learner
 from evojax_lab.bits.metrics import METRICS, measure
 from evojax_lab.bits.mutation import AlleleMutation
 from evojax_lab.bits.needle import Needle
 from evojax_lab.bits.nk import LARGEST_TABULATED_N, NK
+from evojax_lab.bits.user_learner import UserLearner
 from evojax_lab.errors import InputError
 from evojax_lab.evolution.change import Periodic
 from evojax_lab.evolution.crossover import (
@@ -52,9 +53,11 @@ from evojax_lab.settings.tracing import Domain
 from evojax_lab.usercode.values import widened
 
 _MOST_ALLELES = 2**30  # in a population, so that no count or random stream overflows
+_OPERATIONS_OF_A_DRAW = 80  # of one random word
 _COSTLY_BYTES = 2**20  # a smaller landscape is drawn in less time than sharing it would take
 
 
+@final
 class Bits(FusableModel):
     """Strings of 0, 1 and ? evolve on a landscape, and guess at their ? alleles while they live.
 
@@ -98,8 +101,8 @@ class Bits(FusableModel):
             raise InputError(f"population x landscape.n = {alleles:,}: must be at most {_MOST_ALLELES:,}")
 
     @jitted
-    def evaluate(self, key: PRNGKeyArray, genomes: ArrayLike, environment: Any) -> Guesses:
-        """Let a population of any size live, without breeding."""
+    def evaluate(self, key: PRNGKeyArray, genomes: ArrayLike, environment: PyTree) -> Guesses:
+        """Let a population of any size learn in this environment, without breeding, and return its `Guesses`."""
         return self.learner.guess(key, genomes, self.landscape, environment)
 
     def pack(self, genomes: ArrayLike) -> Packed:
@@ -118,7 +121,8 @@ class Bits(FusableModel):
 
     def coordinates(self) -> dict[str, Sequence[float]]:
         n = self.landscape.n
-        return {"locus": range(n), "gene": range(n * (1 + isinstance(self.learner, BiasedGuessing)))}
+        genes = 2 * n if isinstance(self.learner, BiasedGuessing) else n
+        return {"locus": range(n), "gene": range(genes)}
 
     def inactive_settings(self) -> dict[str, str]:
         unchanging = {} if self.landscape.is_drawn else {"change.every": "landscape.kind"}
@@ -126,12 +130,12 @@ class Bits(FusableModel):
 
     def traceable(self, platform: str) -> dict[str, Domain]:
         traceable = super().traceable(platform)
-        if self._skips_guesses:  # whose number decides how many coins are drawn
+        if self._skips_guesses:  # the number of guesses then decides how many coins are drawn
             del traceable["learner.guesses"]
         # A user's metric can see the wiring's shape, and a search for the optimum goes by it.
-        if any(not isinstance(metric, str) for metric in self.metrics) or (
-            "optimum_distance" in self.metrics and self.landscape.n > LARGEST_TABULATED_N
-        ):
+        has_user_metric = any(not isinstance(metric, str) for metric in self.metrics)
+        searches_for_optimum = "optimum_distance" in self.metrics and self.landscape.n > LARGEST_TABULATED_N
+        if has_user_metric or searches_for_optimum:
             traceable.pop("landscape.k", None)
         return traceable
 
@@ -143,35 +147,42 @@ class Bits(FusableModel):
     def traced_life(self) -> lanes.TracedLife:
         return fused.traced_life(self.learner, self.landscape)
 
-    def trial(self, form: lanes.Form) -> Any:
+    def trial(self, form: lanes.Form) -> Guesses:
         return fused.trial(self.learner, self.landscape, form)
 
     def portable_form(self, platform: str, agents: int | None = None) -> lanes.Form:
         return lanes.plain_vmap(platform) if self.kernel == "vmap" else "arrays"
 
     def check_start(self, path: str, rows: np.ndarray) -> None:
-        if not (sound := np.asarray(self.learner.can_hold(rows))).all():
+        sound = np.asarray(self.learner.can_hold(rows))
+        if not sound.all():
             raise InputError(f"{path} has {rows[~sound][0].tolist()!s:.100}, but may hold only {self.learner.alleles}")
 
     @property
     def _may_diverge(self) -> bool:
+        """Whether a fitness can fail to be finite, which only a user's code can bring about."""
         return bool(self.probes())
 
     @property
     def _skips_guesses(self) -> bool:
+        """Whether `Needle.search` draws the time of the first hit, so that the guesses are not made one by one."""
         return isinstance(self.landscape, Needle) and isinstance(self.learner, Guessing)
 
     def _footprint(self) -> Footprint:
-        n, (landscape_bytes, evaluation) = self.landscape.n, self.landscape.costs()
-        biased = isinstance(self.learner, BiasedGuessing)
-        guessing = 1000 if self._skips_guesses else self.learner.evaluations * (evaluation + 80 * (n if biased else 1))
+        """Estimate one replicate's memory and work. The factors are rough, and serve only to plan a run."""
+        n = self.landscape.n
         alleles = self.population * n
-        working = landscape_bytes * (2 if self.change.ever_happens else 1) + 48 * alleles + 400 * self.population
-        return Footprint(
-            alleles * (8 if biased else 1), working, self.population * (guessing + 125 * n), self.population
-        )
+        is_biased = isinstance(self.learner, BiasedGuessing)
+        landscape_bytes, per_evaluation = self.landscape.costs()
+        landscapes = 2 if self.change.ever_happens else 1  # the old one is held while the next is drawn
+        stored_bytes = alleles * (8 if is_biased else 1)  # two float32 numbers for a locus, or one int8
+        working_bytes = landscapes * landscape_bytes + 48 * alleles + 400 * self.population
+        per_guess = per_evaluation + _OPERATIONS_OF_A_DRAW * (n if is_biased else 1)
+        per_life = 1000 if self._skips_guesses else self.learner.evaluations * per_guess
+        per_agent = per_life + 125 * n  # with breeding and metrics
+        return Footprint(stored_bytes, working_bytes, self.population * per_agent, self.population)
 
-    def _draw_environment(self, key: PRNGKeyArray) -> Any:
+    def _draw_environment(self, key: PRNGKeyArray) -> PyTree:
         environment = self.landscape.init(key)
         return self.landscape.with_optimum(environment) if "optimum_distance" in self.metrics else environment
 

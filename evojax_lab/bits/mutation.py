@@ -1,7 +1,7 @@
-"""Mutation of alleles."""
+"""The built-in mutation of the `bits` model, which works on 32 packed loci at a time."""
 
 import functools
-from typing import ClassVar
+from typing import ClassVar, final
 
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, PRNGKeyArray, UInt32
@@ -15,7 +15,12 @@ from evojax_lab.settings.declarations import TracedFloat
 from evojax_lab.settings.part import Part
 from evojax_lab.settings.tracing import Domain
 
+# Streams of a mutation's key. Stream 0 picks the loci.
+_COIN_STREAM = 1
+_STRENGTH_STREAM = 2
 
+
+@final
 class AlleleMutation(Part):
     """A mutated locus takes one of its other alleles, each equally likely.
 
@@ -50,14 +55,16 @@ class AlleleMutation(Part):
         return {"mutation.per": ("genome", "locus")}
 
     def on_packed(self, key: PRNGKeyArray, genomes: Packed, n: int, with_plastic: ArrayLike) -> Packed:
-        ways = (functools.partial(way, key, len(genomes.ones), n) for way in (self._one_locus, self._each_locus))
-        mutated = computed_once(branch(self.per == "genome", *ways))
-        heads = draws.stored_words(key, mutated.shape, row=1)
+        """Mutate a population of packed genomes of n loci. `with_plastic`, which may be traced, allows ? to arise."""
+        one_locus = functools.partial(self._one_locus, key, len(genomes.ones), n)
+        each_locus = functools.partial(self._each_locus, key, len(genomes.ones), n)
+        mutated = computed_once(branch(self.per == "genome", one_locus, each_locus))
+        heads = draws.stored_words(key, mutated.shape, row=_COIN_STREAM)
         if genomes.strengths is not None:
-            redrawn = draws.unit(draws.stored_words(key, genomes.strengths.shape, row=2))
+            redrawn = draws.unit(draws.stored_words(key, genomes.strengths.shape, row=_STRENGTH_STREAM))
             strengths = jnp.where(to_bits(mutated & ~heads, n) == 1, redrawn, genomes.strengths)
             return Packed(genomes.ones ^ mutated & heads, genomes.plastic, strengths)
-        # On heads a fixed allele flips and a ? becomes 1; on tails they become ? and 0.
+        # On heads a fixed allele flips and a ? becomes 1; on tails they become ? and 0. Without ?, all are heads.
         heads = jnp.where(with_plastic, heads, mutated)
         return Packed(
             ones=genomes.ones & ~mutated | mutated & heads & ~genomes.ones,
@@ -65,11 +72,14 @@ class AlleleMutation(Part):
         )
 
     def _one_locus(self, key: PRNGKeyArray, population: int, n: int) -> UInt32[Array, "population words"]:
+        """Return the loci to mutate, packed: for each child, with the chance `rate`, one at random."""
         coin, word = draws.stored_words(key, (2, population))
         locus = computed_once(draws.below(word, n))
         return jnp.where(draws.happens(coin, self.rate)[:, None], loci_from(locus, n) ^ loci_from(locus + 1, n), 0)
 
     def _each_locus(self, key: PRNGKeyArray, population: int, n: int) -> UInt32[Array, "population words"]:
+        """Return the loci to mutate, packed: each locus of each child, with the chance `rate`."""
+
         def is_hit(loci: Array) -> Array:
             agents = jnp.arange(population, dtype=jnp.uint32)[None]
             return draws.happens(draws.words_at(key, loci * population + agents), self.rate)

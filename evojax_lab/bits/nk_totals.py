@@ -1,12 +1,16 @@
-"""The summed whole-number contributions of every string of an NK landscape.
+"""The *totals* of an NK landscape's strings: the sums of their whole-number contributions.
 
-Strings form a grid, with their low bits as the column and their high bits as the row. An entry's index
-is the OR of what the two give, so it is worked out for each row and each column, not for each string.
+`from_tables` scores given strings, and `tabulate` scores all of them. For that, strings form a grid, with their low
+bits as the column and their high bits as the row. An entry's index is the OR of what the two give, so it is worked out
+for each row and each column, not for each string.
+
+The *worth* of a string's bit, to a locus, is what a 1 there adds to that locus's index: a power of two, or 0 if the
+locus does not read it. Arrays of worths have a row for each locus and a column for each bit.
 """
 
 import functools
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import TypeAlias, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -18,17 +22,25 @@ from evojax_lab.numerics.hints import anywhere, behind_barrier, branch, computed
 Entries: TypeAlias = jax.tree_util.Partial  # from a locus, and indices into its table, to the entries there
 Totals: TypeAlias = UInt32[Array, "rows columns"]
 
-_COLUMN_BITS = 7
-_ROWS_PER_TURN = 16
+_Carry = TypeVar("_Carry")
+
+_COLUMN_BITS = 7  # at most
+_ROWS_PER_ITERATION = 16  # that a CPU draws together
 _TABLE_BITS_FEWER = 4  # than a string has, so that the tables of all loci take about the memory of the totals
 
 
 def tabulate(
     loci: Int32[Array, "n inputs"], entries: Entries, bits: int, rest: int | UInt32[Array, ""] = 0
 ) -> UInt32[Array, " strings"]:
-    """The totals of the 2^`bits` strings whose remaining loci spell `rest`."""
+    """Return the totals of every setting of the first `bits` loci, indexed with locus i as bit i.
+
+    Args:
+        loci: Row i has the loci that locus i reads, from the lowest bit of its index up.
+        entries: Gives the entries of a locus's table at an array of indices.
+        bits: How many loci vary.
+        rest: The alleles of the remaining loci, as the bits of a number.
+    """
     n, inputs = loci.shape
-    # What a 1 at each locus adds to each locus's index, which is 0 where it is not read.
     worth = to_words(loci[:, None, :] == jnp.arange(n, dtype=jnp.int32)[None, :, None], inputs)[..., 0]
     low, high, remaining = jnp.split(worth, [min(bits // 2, _COLUMN_BITS), bits], axis=1)
     of_rest = _subset_sums(remaining, jnp.full(1, rest, jnp.uint32))
@@ -63,29 +75,37 @@ def _by_tables(entries: Entries, low: Array, high: Array, of_rest: Array, table_
 
 
 def _by_every_row(entries: Entries, high: UInt32[Array, "n bits"], columns: UInt32[Array, "n columns"]) -> Totals:
+    """Draw each locus's entry anew for every string, from the worths of the row's bits and the columns' indices."""
+
     def add_locus(totals: Totals, locus: Array, rows: Array, columns: Array) -> Totals:
         return totals + entries(locus, rows[:, None] | columns[None, :])
 
     return _over_loci(add_locus, _empty_grid(high, columns), _subset_sums(high), columns)
 
 
-@jax.custom_batching.sequential_vmap  # a batched loop of varying length would copy the grid at every turn
+@jax.custom_batching.sequential_vmap  # a batched loop of varying length would copy the grid at every iteration
 def _by_distinct_rows(entries: Entries, high: UInt32[Array, "n bits"], columns: UInt32[Array, "n columns"]) -> Totals:
-    """Rows that differ only in bits that a locus does not read are alike, and a CPU copies faster than it draws."""
+    """Draw each locus's entries for only its distinct rows, and copy those to the rest of the grid.
+
+    Rows that differ only in bits that a locus does not read are alike, and a CPU copies faster than it draws.
+    """
+    # For each locus: which distinct row each row is like, what each distinct row adds to an index, and their number.
     like, distinct = _subset_sums(jnp.concatenate(_without_unread(high))).reshape(2, len(high), -1)
     counts = 1 << (high > 0).sum(axis=1, dtype=jnp.int32)
-    size = min(_ROWS_PER_TURN, distinct.shape[1])
+    size = min(_ROWS_PER_ITERATION, distinct.shape[1])
 
     def add_locus(
         grids: tuple[Totals, Totals], locus: Array, like: Array, rows: Array, columns: Array, count: Array
-    ) -> Any:
+    ) -> tuple[Totals, Totals]:
+        totals, scratch = grids
+
         def with_block(block: Array, grid: Totals) -> Totals:
             some = jax.lax.dynamic_slice_in_dim(rows, block * size, size)
             values = computed_once(entries(locus, some[:, None] | columns[None, :]))
             return jax.lax.dynamic_update_slice_in_dim(grid, values, block * size, axis=0)
 
-        found = jax.lax.fori_loop(jnp.int32(0), -(-count // size), with_block, grids[1])
-        return grids[0] + found.at[like].get(mode="promise_in_bounds"), found
+        found = jax.lax.fori_loop(jnp.int32(0), -(-count // size), with_block, scratch)
+        return totals + found.at[like].get(mode="promise_in_bounds"), found
 
     return _over_loci(add_locus, (_empty_grid(high, columns),) * 2, like, distinct, columns, counts)[0]
 
@@ -102,14 +122,17 @@ def _without_unread(worth: UInt32[Array, "n bits"]) -> tuple[UInt32[Array, "n bi
     return packed, jnp.where(packed[:, None] == places[None, :, None], worth[:, None], 0).sum(axis=2, dtype=jnp.uint32)
 
 
-def _over_loci(add_locus: Callable[..., Any], start: Any, *by_locus: Array) -> Any:
-    """Fold `add_locus(so far, its number, its row of each array)` over the loci."""
+def _over_loci(add_locus: Callable[..., _Carry], start: _Carry, *by_locus: Array) -> _Carry:
+    """Fold `add_locus(carry, locus, *rows)` over the loci, where `rows` has the locus's row of each array."""
     loci = jnp.arange(len(by_locus[0]), dtype=jnp.uint32)
-    return jax.lax.scan(lambda so_far, locus: (add_locus(so_far, *locus), None), start, (loci, *by_locus))[0]
+    return jax.lax.scan(lambda carry, locus: (add_locus(carry, *locus), None), start, (loci, *by_locus))[0]
 
 
 def _subset_sums(worth: UInt32[Array, "n bits"], subsets: Array | None = None) -> UInt32[Array, "n subsets"]:
-    """The summed worth of the bits that are set in each of these numbers, or in every number of so many bits."""
+    """Return, for each locus, the summed worth of the bits that are set in each of `subsets`.
+
+    By default, the subsets are all the numbers of so many bits.
+    """
     subsets = jnp.arange(1 << worth.shape[1], dtype=jnp.uint32) if subsets is None else subsets
     bits = subsets[None, :] >> jnp.arange(worth.shape[1], dtype=jnp.uint32)[:, None] & 1
     return (worth[:, :, None] * bits[None]).sum(axis=1, dtype=jnp.uint32)
@@ -120,11 +143,17 @@ def _empty_grid(high: Array, columns: Array) -> Totals:
 
 
 def from_tables(loci: Int32[Array, "n inputs"], tables: Array, strings: UInt32[Array, "*agents words"]) -> Array:
-    """The totals of some strings, a locus at a time, so that its table stays in the cache."""
+    """Return the totals of packed strings, given each locus's stored table.
+
+    A CPU takes one locus at a time, so that its table stays in the cache.
+    """
     words = jnp.moveaxis(strings, -1, 0)
+    zeros = jnp.zeros(strings.shape[:-1], tables.dtype)
+    by_locus = loci.astype(jnp.uint32), tables
 
     def add_locus(totals: Array, locus: tuple[Array, Array]) -> tuple[Array, None]:
         inputs, table = locus
+        # Locus i is bit i & 31 of word i >> 5.
         rows = (
             jax.lax.dynamic_index_in_dim(words, i >> 5, keepdims=False, allow_negative_indices=False) for i in inputs
         )
@@ -132,11 +161,10 @@ def from_tables(loci: Int32[Array, "n inputs"], tables: Array, strings: UInt32[A
         index = computed_once(functools.reduce(jnp.bitwise_or, bits))
         return totals + table.at[index].get(mode="promise_in_bounds"), None
 
-    def in_turn() -> Array:
-        return jax.lax.scan(add_locus, none, by_locus)[0]
+    def one_by_one() -> Array:
+        return jax.lax.scan(add_locus, zeros, by_locus)[0]
 
-    def at_once() -> Array:  # on a card each turn of a loop is a launch
-        return jax.vmap(add_locus, (None, 0))(none, by_locus)[0].sum(axis=0, dtype=tables.dtype)
+    def at_once() -> Array:  # on a GPU each iteration of a loop is a launch
+        return jax.vmap(add_locus, (None, 0))(zeros, by_locus)[0].sum(axis=0, dtype=tables.dtype)
 
-    none, by_locus = jnp.zeros(strings.shape[:-1], tables.dtype), (loci.astype(jnp.uint32), tables)
-    return jax.lax.platform_dependent(cpu=in_turn, default=at_once)
+    return jax.lax.platform_dependent(cpu=one_by_one, default=at_once)
