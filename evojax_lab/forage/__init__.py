@@ -1,4 +1,8 @@
-"""Foraging animats that learn by backprop (Williams & Bounds 1993)."""
+"""The `forage` model: animats that gather food on a grid, and learn by backprop (Williams & Bounds 1993).
+
+An *animat* is a simulated animal with a neural network. A *life* is a number of moves in one world, and a *lifetime* is
+all of an animat's lives in a generation.
+"""
 
 from evojax_lab.evolution.mutation import WeightMutation
 from evojax_lab.forage.evaluation import Foraging

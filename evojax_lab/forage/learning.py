@@ -1,12 +1,12 @@
-"""Lifetime learning: the paper's backprop with gradients derived by hand, and any optimiser with JAX's."""
+"""Learning within a lifetime: the paper's backprop with explicit gradients, or any optimiser with `jax.grad`'s."""
 
 import abc
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Protocol, final, runtime_checkable
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike
+from jaxtyping import Array, ArrayLike, PyTree
 
 from evojax_lab.forage.controller import Controller, Signals
 from evojax_lab.forage.network import Weights, activations, net_input
@@ -19,8 +19,20 @@ from evojax_lab.settings.tracing import EITHER, Domain
 _TASK_OUTPUTS = {"none": 0, "predict": 2, "xor": 1}
 
 
+@runtime_checkable
+class _Optimiser(Protocol):
+    """The two methods of an `optax.GradientTransformation`."""
+
+    def init(self, weights: PyTree, /) -> PyTree: ...
+
+    def update(self, gradients: PyTree, state: PyTree, weights: PyTree, /) -> tuple[PyTree, PyTree]: ...
+
+
 class LearningRule(Part):
-    """One step after each move, to lower half the summed squared error of the task's outputs."""
+    """A rule that takes one step after each move, to lower half the summed squared error of the task's outputs.
+
+    A subclass implements `_changes`, and `fresh_memory` if it has a state.
+    """
 
     prefix: ClassVar[str] = "learner."
     task: str = declarations.choice(tuple(_TASK_OUTPUTS), "stated", "What is learned: nothing, the next senses, or XOR")
@@ -49,16 +61,27 @@ class LearningRule(Part):
         """Whether the program is compiled only for animats that forget. Unlike `forget`, this is static."""
         return not self.is_traced("forget") and self.forget
 
-    def fresh_memory(self, weights: Any) -> Any:
-        """What the rule carries from step to step, for one animat at birth."""
+    def fresh_memory(self, weights: PyTree) -> PyTree:
+        """Return the state that the rule carries from step to step, for one animat born with these weights."""
         return None
 
     def train(
-        self, network: Controller, weights: Any, memory: Any, inputs: Signals, target: Signals
-    ) -> tuple[Any, Any, Array]:
-        """One step for any network: the new weights and memory, and the error at the old weights."""
+        self, network: Controller, weights: PyTree, memory: PyTree, inputs: Signals, target: Signals
+    ) -> tuple[PyTree, PyTree, Array]:
+        """Take one step for one animat, with gradients by automatic differentiation.
 
-        def error_of(weights: Any) -> Array:
+        Args:
+            network: The architecture.
+            weights: The animat's weights.
+            memory: The rule's state.
+            inputs: The network's four inputs.
+            target: What each of the task's outputs should have been.
+
+        Returns:
+            The new weights, the new memory, and the error at the old weights.
+        """
+
+        def error_of(weights: PyTree) -> Array:
             return 0.5 * jnp.sum((network.predict(weights, inputs, self.outputs) - jnp.stack(list(target))) ** 2)
 
         error, gradients = jax.value_and_grad(error_of)(weights)
@@ -66,9 +89,20 @@ class LearningRule(Part):
         return eqx.apply_updates(weights, changes), memory, error
 
     @abc.abstractmethod
-    def _changes(self, gradients: Any, memory: Any, weights: Any) -> tuple[Any, Any]: ...
+    def _changes(self, gradients: PyTree, memory: PyTree, weights: PyTree) -> tuple[PyTree, PyTree]:
+        """Turn gradients into a step, as an optax optimiser's `update` does.
+
+        Args:
+            gradients: Those of the error, in a pytree like `weights`.
+            memory: The rule's state.
+            weights: The weights before the step.
+
+        Returns:
+            What to add to the weights, and the new memory.
+        """
 
 
+@final
 class Backprop(LearningRule):
     """Plain online gradient descent (Rumelhart, Hinton & Williams 1986).
 
@@ -84,7 +118,7 @@ class Backprop(LearningRule):
 
     @jitted
     def update(self, weights: Weights, inputs: Signals, target: Signals) -> tuple[Weights, Array]:
-        """One step of the paper's network toward `target`: the new weights, and the error at the old ones.
+        """Take one step of the paper's network toward `target`. Returns the new weights, and the error at the old.
 
         The hidden and predictor layers change, both by gradients at the old weights. The motor layer does not.
         """
@@ -96,62 +130,72 @@ class Backprop(LearningRule):
         output_steps = _through_logistic(self.rate * miss, prediction)
         blame = net_input([weights.predictor[: len(hidden), unit] for unit in range(len(miss))], output_steps)
         hidden_steps = _through_logistic(blame, hidden)
-        # Waiting for the hidden steps, the predictor is changed in place. Otherwise XLA copies it at every move.
+        # This makes the predictor's update wait for the hidden steps, which read the old predictor. XLA can then change
+        # it in place, and would otherwise copy it at every move.
         output_steps = jnp.where(jnp.isnan(hidden_steps[:1]), jnp.nan, output_steps)
         learned = weights._replace(
             hidden=_stepped(weights.hidden, inputs, hidden_steps),
             predictor=_stepped(weights.predictor, hidden, output_steps),
         )
-        return learned, 0.5 * net_input(miss, miss)
+        return learned, 0.5 * net_input(miss, miss)  # which is the sum of the squares
 
     def train(
-        self, network: Controller, weights: Any, memory: Any, inputs: Signals, target: Signals
-    ) -> tuple[Any, Any, Array]:
+        self, network: Controller, weights: PyTree, memory: PyTree, inputs: Signals, target: Signals
+    ) -> tuple[PyTree, PyTree, Array]:
         if not isinstance(weights, Weights):
             return super().train(network, weights, memory, inputs, target)
         weights, error = self.update(weights, inputs, target)
         return weights, memory, error
 
-    def _changes(self, gradients: Any, memory: Any, weights: Any) -> tuple[Any, Any]:
+    def _changes(self, gradients: PyTree, memory: PyTree, weights: PyTree) -> tuple[PyTree, PyTree]:
         return jax.tree.map(lambda gradient: -gradient * self.rate, gradients), memory
 
 
+@final
 class UserOptimiser(UserPart, LearningRule):
-    """An optax optimiser, from a factory called with the traced rate. Its state is forgotten with the weights."""
+    """The adapter for a user's function from the learning rate, which is traced, to an optax optimiser.
+
+    An animat that forgets its weights forgets the optimiser's state with them.
+    """
 
     traces_floats: ClassVar[bool] = False  # optax branches on some of them
 
-    def fresh_memory(self, weights: Any) -> Any:
+    def fresh_memory(self, weights: PyTree) -> PyTree:
         return self._optimiser().init(weights)
 
-    def _changes(self, gradients: Any, memory: Any, weights: Any) -> tuple[Any, Any]:
+    def _changes(self, gradients: PyTree, memory: PyTree, weights: PyTree) -> tuple[PyTree, PyTree]:
         return self._optimiser().update(gradients, memory, weights)
 
-    def probe(self, model: Any) -> Any:
+    def probe(self, model: Any) -> PyTree:
+        """Return the changes that the optimiser makes for three fixed gradients in a row."""
         weights = model.network.weights(model.example_genomes(1)[0], self.outputs)
 
-        def step(memory: Any, scale: Array) -> Any:
-            return self._changes(jax.tree.map(lambda weight: (weight - 0.5) * scale, weights), memory, weights)[::-1]
+        def step(memory: PyTree, scale: Array) -> tuple[PyTree, PyTree]:
+            gradients = jax.tree.map(lambda weight: (weight - 0.5) * scale, weights)
+            changes, memory = self._changes(gradients, memory, weights)
+            return memory, changes
 
         return jax.lax.scan(step, self.fresh_memory(weights), jnp.array([1, -2, 0.5], jnp.float32))[1]
 
-    def _optimiser(self) -> Any:
+    def _optimiser(self) -> _Optimiser:
         return self.code.target(self.rate, **self.arguments)
 
 
 def _through_logistic(step: ArrayLike, output: Array) -> Array:
-    """A step wanted of a logistic unit's output, as a step of its net input."""
+    """Carry a step back through a logistic unit: multiply it by the slope at which the unit gave this output."""
     return (output - output * output) * step
 
 
 def xor_lesson(pattern: Array) -> tuple[Signals, Signals]:
-    """The inputs and target of the XOR pattern in the two low bits of `pattern`."""
-    first, second, rest = (pattern >> 1 & 1, pattern & 1, pattern & 0)
-    return [bit.astype(jnp.float32) for bit in (first, second, rest, rest)], [(first ^ second).astype(jnp.float32)]
+    """Return the four inputs and the one target of the XOR pattern in the two low bits of `pattern`."""
+    first, second = pattern >> 1 & 1, pattern & 1
+    zero = pattern & 0
+    inputs = [bit.astype(jnp.float32) for bit in (first, second, zero, zero)]
+    return inputs, [(first ^ second).astype(jnp.float32)]
 
 
 def _stepped(layer: Array, sources: Signals, steps: Array) -> Array:
-    """Each weight moves by its source times its unit's step. A bias's source is 1."""
+    """Return a layer in which each weight has moved by its source times its unit's step. A bias's source is 1."""
     sources = jnp.asarray(sources)
     bias = jnp.ones((len(layer) - len(sources), *sources.shape[1:]), jnp.float32)
     return layer + jnp.concatenate([sources, bias])[:, None] * steps[None]

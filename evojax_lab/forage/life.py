@@ -1,26 +1,30 @@
 """An animat's lifetime: moves make lives, and lives in one world after another make a lifetime."""
 
 from collections.abc import Callable
-from typing import Any, ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple, final
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Float32, Int32, UInt32
+from jaxtyping import Array, ArrayLike, Float32, Int32, PyTree, UInt32
 
-from evojax_lab.forage.controller import Controller, as_genome
+from evojax_lab.forage.controller import Controller
 from evojax_lab.forage.learning import LearningRule, xor_lesson
 from evojax_lab.forage.senses import Senses
 from evojax_lab.forage.world import Scene, World, quarter_turns
 from evojax_lab.numerics import draws
+from evojax_lab.numerics.flattening import flatten
 from evojax_lab.numerics.hints import branch
 from evojax_lab.numerics.jitted import jitted
 from evojax_lab.settings import declarations
 from evojax_lab.settings.part import Part
 
+_TURN_BITS = 16  # of a word that counts turns, those that count all of them. The higher ones count left turns.
 
+
+@final
 class Life(Part):
-    """How long an animat lives."""
+    """How many lives an animat has in each world, and how many moves each lasts."""
 
     kind: ClassVar[str] = "fixed"
     prefix: ClassVar[str] = "life."
@@ -29,26 +33,44 @@ class Life(Part):
 
 
 class Lives(NamedTuple):
-    """All that chance decides of some lifetimes."""
+    """All that chance decides of some lifetimes. For one animat, or one life, that axis is absent.
 
-    food: Int32[Array, "..."]  # [life, food, 2]
-    starts: Int32[Array, "..."]  # [life, animat]
-    seeds: UInt32[Array, "..."]  # [life, animat], for what is drawn during a life
+    Attributes:
+        food: The x and y of each item, as [life, food, 2]. All animats share it.
+        starts: Where each life begins, as [life, animat], coded as `World.draw_starts` does.
+        seeds: A word for whatever is drawn during a life, as [life, animat].
+    """
+
+    food: Int32[Array, "..."]
+    starts: Int32[Array, "..."]
+    seeds: UInt32[Array, "..."]
 
     def of(self, animat: ArrayLike) -> "Lives":
-        """One animat's lives."""
+        """Return the lives of the animat with this index."""
         return Lives(self.food, self.starts[:, animat], self.seeds[:, animat])
 
 
 class Mind(NamedTuple):
-    """What an animat may carry from life to life."""
+    """What an animat may carry from life to life.
 
-    weights: Any
-    memory: Any  # the optimiser's state, if it has any
+    Attributes:
+        weights: Its network's weights, as `Controller.weights` gives them.
+        memory: The learning rule's state, or None if there is none.
+    """
+
+    weights: PyTree
+    memory: PyTree
 
 
 class Animat(NamedTuple):
-    """All that changes within a life."""
+    """All that changes within a life.
+
+    Attributes:
+        mind: The weights, and the learning rule's state.
+        scene: The animat's place and heading, and the food.
+        senses: What it senses in that scene, which is the network's inputs 1 and 2.
+        feedback: Its last motor outputs, which are inputs 3 and 4.
+    """
 
     mind: Mind
     scene: Scene
@@ -57,13 +79,19 @@ class Animat(NamedTuple):
 
     @staticmethod
     def beginning(world: World, mind: Mind, scene: Scene) -> "Animat":
-        """Before the first move of a life."""
+        """Return an animat as it is before the first move of a life, with feedback of 0."""
         rest = jnp.zeros(scene.x.shape, jnp.float32)
         return Animat(mind, scene, world.sense(scene), (rest, rest))
 
 
 class Tally(NamedTuple):
-    """Totals over each life."""
+    """The totals of one life, or of each of an array of lives.
+
+    Attributes:
+        eaten: The items of food eaten.
+        turns: Two counts of turns in one word, which `lefts_and_turns` separates.
+        error: The summed error on the learning task.
+    """
 
     eaten: Array
     turns: Array  # as `count_turn` packs them
@@ -71,33 +99,55 @@ class Tally(NamedTuple):
 
 
 def count_turn(turns: Array, action: Array) -> Array:
-    """Count an action: a left turn in the high half of the word, and any turn in the low half.
+    """Add an action to a word that counts left turns in its high half, and all turns in its low half.
 
-    One word for both saves a CPU a pass over a tile, and this polynomial takes a GPU two instructions.
+    One word for both saves a CPU a pass over a tile. The polynomial takes a GPU two instructions: it is 0 for no turn,
+    1 for a right turn, and 2^16 + 1 for a left turn.
     """
     turn = quarter_turns(action)
-    return turns + turn * (turn * (2**15 + 1) - 2**15)
+    half = 2 ** (_TURN_BITS - 1)
+    return turns + turn * (turn * (half + 1) - half)
 
 
+def lefts_and_turns(turns: Array) -> tuple[Array, Array]:
+    """Separate what `count_turn` counted into the left turns, and the turns either way."""
+    return turns >> _TURN_BITS, turns & 2**_TURN_BITS - 1
+
+
+@final
 class Lifetime(eqx.Module):
-    """The rules by which one animat lives. With the paper's network and backprop, they take many on trailing axes."""
+    """The rules by which one animat lives.
+
+    With the paper's network and backprop, `move` and `tally_life` also take many animats on trailing axes.
+
+    Attributes:
+        world: The rules of moving and sensing.
+        network: The architecture of the animat's network.
+        learner: The learning rule, and its task.
+        moves: The moves in one life.
+        learning: False turns learning off, which gives the innate behaviour.
+        is_plain: True keeps replays and metrics off lanes, as `kernel = "vmap"` asks.
+    """
 
     world: World
     network: Controller
     learner: LearningRule
     moves: int = eqx.field(static=True)
-    learning: bool = eqx.field(static=True, default=True)  # False gives the innate behaviour
-    is_plain: bool = eqx.field(static=True, default=False)  # True keeps replays and metrics off lanes, as "vmap" asks
+    learning: bool = eqx.field(static=True, default=True)
+    is_plain: bool = eqx.field(static=True, default=False)
 
     @property
     def learns(self) -> bool:
+        """Whether the weights change during a life: learning is on, and there is a task."""
         return self.learning and self.learner.outputs > 0
 
     @property
     def lives_are_independent(self) -> bool:
+        """Whether every life is known to start from the genes, so that lives can run side by side."""
         return self.learner.always_forgets or not self.learns
 
     def born(self, genome: Float32[Array, "genes *animats"]) -> Mind:
+        """Return the mind with which an animat of this genome is born."""
         weights = self.network.weights(genome, self.learner.outputs)
         return Mind(weights, self.learner.fresh_memory(weights) if self.learns else None)
 
@@ -107,7 +157,8 @@ class Lifetime(eqx.Module):
 
         The life's seed and the move's number pick the XOR pattern, and matter to no other task.
         """
-        mind, inputs = animat.mind, (*animat.senses, *animat.feedback)
+        mind = animat.mind
+        inputs = (*animat.senses, *animat.feedback)
         action, feedback = self.network.act(mind.weights, inputs, self.learner.outputs)
         scene = self.world.step(animat.scene, action)
         senses = self.world.sense(scene)
@@ -119,7 +170,7 @@ class Lifetime(eqx.Module):
         return Animat(mind, scene, senses, feedback), action, error
 
     def tally_life(self, mind: Mind, life: Lives, unroll: int = 1) -> tuple[Mind, Tally]:
-        """Live one life. Returns the mind at its end."""
+        """Live one life, and return the mind at its end and its tally. `unroll` is that of the scan over moves."""
 
         def move(carry: tuple[Animat, Array, Array], number: Array) -> tuple[tuple[Animat, Array, Array], None]:
             animat, turns, errors = carry
@@ -132,24 +183,39 @@ class Lifetime(eqx.Module):
         return animat.mind, Tally(animat.scene.eaten.sum(axis=0, dtype=jnp.int32), turns, errors)
 
     def over_lives(
-        self, live: Callable[[Mind, Lives], tuple[Mind, Any]], worlds: Array, genome: Array, starts: Array, seeds: Array
-    ) -> tuple[Array, Any]:
-        """Apply `live` to each life in turn, with equally many in each world.
+        self,
+        live: Callable[[Mind, Lives], tuple[Mind, PyTree]],
+        worlds: Array,
+        genome: Array,
+        starts: Array,
+        seeds: Array,
+    ) -> tuple[Array, PyTree]:
+        """Take one animat through its lives in order, with equally many in each world.
 
-        Returns the weights at death, as a genome, and each life's outcome.
+        Args:
+            live: Lives one life, as `tally_life` does. It returns the mind at the end, and any outcome.
+            worlds: The food of each world, as [world, food, 2].
+            genome: The animat's genes.
+            starts: The start of each life.
+            seeds: The seed of each life.
+
+        Returns:
+            The weights at death, as a genome, and the outcomes, stacked by life.
         """
         born = self.born(genome)
 
-        def next_life(mind: Mind, life: tuple[Array, Array, Array]) -> tuple[Mind, Any]:
+        def next_life(mind: Mind, life: tuple[Array, Array, Array]) -> tuple[Mind, PyTree]:
             world, start, seed = life
             afresh = self.lives_are_independent or self.learner.forget
             return live(branch(afresh, lambda: born, lambda: mind), Lives(worlds[world], start, seed))
 
         world_of_life = jnp.arange(len(starts), dtype=jnp.uint32) // (len(starts) // len(worlds))
         last, outcomes = jax.lax.scan(next_life, born, (world_of_life, starts, seeds))
-        return as_genome(last.weights) if self.learns else genome, outcomes
+        learned = flatten(last.weights) if self.learns else genome
+        return learned, outcomes
 
 
 def _word(seed: ArrayLike, number: ArrayLike) -> Array:
+    """Return the random word of the move with this number, in the life with this seed."""
     seed = jnp.asarray(seed, jnp.uint32)
     return draws.threefry((seed, jnp.uint32(0)), 0, jnp.asarray(number, jnp.uint32))

@@ -21,10 +21,13 @@ from evojax_lab.numerics.draws import substream
 from evojax_lab.numerics.reductions import correlation, finite_max, finite_mean, fittest
 
 _PARENTS_STREAM = 2**32 - 2  # beyond the streams of any worlds
+_XOR_PATTERNS = 4
 
 
 @runtime_checkable
 class _Model(Protocol):
+    """What the metrics need of `Forage`, which imports this module."""
+
     @property
     def lifetime(self) -> Lifetime: ...
 
@@ -34,11 +37,14 @@ class _Model(Protocol):
 
 
 def _optional(meaning: str, *dims: str) -> Metric:
+    """Declare a metric that is recorded only on request, and has these further dimensions."""
     return Metric(meaning, dims, default=False)
 
 
 def _tallies(model: _Model, generation: Generation) -> Metrics:
-    lives, best = generation.lives, fittest(generation.fitness)
+    """Measure what follows from the lifetime totals: the best animat's turns, and the mean food and error."""
+    lives = generation.lives
+    best = fittest(generation.fitness)
     lefts, rights = lives.lefts[best], lives.rights[best]
     eaten = ratio(lives.eaten_by_life.sum(axis=1, dtype=jnp.int32), lives.eaten_by_life.shape[1])
     return {
@@ -52,6 +58,7 @@ def _tallies(model: _Model, generation: Generation) -> Metrics:
 
 
 def _by_life(model: _Model, generation: Generation) -> Metrics:
+    """Measure the mean food and error in each life, over the animats that did not diverge."""
     eaten = jnp.where(
         jnp.isfinite(generation.fitness)[:, None], generation.lives.eaten_by_life.astype(jnp.float32), jnp.nan
     )
@@ -60,6 +67,7 @@ def _by_life(model: _Model, generation: Generation) -> Metrics:
 
 
 def _innate(model: _Model, generation: Generation) -> Metrics:
+    """Measure fitness without learning. For learners, that takes living the same lives again."""
     fitness = generation.fitness
     if model.lifetime.learns:
         fitness = model.forage(generation.key, generation.genomes, generation.environment, learning=False).fitness
@@ -67,17 +75,21 @@ def _innate(model: _Model, generation: Generation) -> Metrics:
 
 
 def _parents(model: _Model, generation: Generation) -> Metrics:
-    # In fresh lives, since those that they were chosen on flatter them.
-    arguments = substream(generation.key, _PARENTS_STREAM), generation.genomes[generation.selected]
-    learning, innate = (model.forage(*arguments, generation.environment, on).fitness for on in (True, False))
+    """Measure the parents with and without learning, in fresh lives, since those that chose them flatter them."""
+    key = substream(generation.key, _PARENTS_STREAM)
+    parents = generation.genomes[generation.selected]
+    learning = model.forage(key, parents, generation.environment, learning=True).fitness
+    innate = model.forage(key, parents, generation.environment, learning=False).fitness
     return {"parent_mean": finite_mean(learning), "parent_innate_mean": finite_mean(innate)}
 
 
 def _xor(model: _Model, generation: Generation) -> Metrics:
+    """Measure the error over all four XOR patterns, at birth and at death. It is NaN under any other task."""
     network, learner = model.lifetime.network, model.lifetime.learner
 
     def misses(genome: Array) -> Array:
-        weights, lessons = network.weights(genome, learner.outputs), (xor_lesson(jnp.int32(p)) for p in range(4))
+        weights = network.weights(genome, learner.outputs)
+        lessons = (xor_lesson(jnp.int32(pattern)) for pattern in range(_XOR_PATTERNS))
         return jnp.stack([network.predict(weights, inputs, 1)[0] - target[0] for inputs, target in lessons])
 
     def error(genomes: Array) -> Array:
@@ -99,12 +111,15 @@ def _weight_diversity(model: _Model, generation: Generation) -> Metrics:
 
 
 def _stimuli(model: _Model, generation: Generation) -> Metrics:
+    """Trace the best animat as it lived, and again when placed at random after every move, and measure both."""
     best = fittest(generation.fitness)
     lives = model.draw_lives(generation.key, generation.environment, len(generation.genomes)).of(best)
-    own, replaced = (trace_animat(model.lifetime, generation.genomes[best], lives, flag) for flag in (False, True))
-    return stimulus_metrics(own) | stimulus_metrics(replaced, "_replaced")
+    as_lived = trace_animat(model.lifetime, generation.genomes[best], lives)
+    replaced = trace_animat(model.lifetime, generation.genomes[best], lives, replaced=True)
+    return stimulus_metrics(as_lived) | stimulus_metrics(replaced, "_replaced")
 
 
+# Each function, and the metrics for which it is called. "evaluations" is here only for its meaning in this model.
 _MEASURED_BY: dict[Callable[[_Model, Generation], Metrics], dict[str, Metric]] = {
     _tallies: {
         "evaluations": Metric("Lives lived in the generation; always recorded"),
@@ -144,5 +159,6 @@ METRICS = COMMON_METRICS | {name: metric for metrics in _MEASURED_BY.values() fo
 
 
 def measure(model: _Model, generation: Generation, recorded: Collection[str]) -> Metrics:
+    """Return the model's metrics of one generation: those in `recorded`, and any that are computed with them."""
     wanted = (function for function, names in _MEASURED_BY.items() if names.keys() & recorded)
     return {name: value for function in wanted for name, value in function(model, generation).items()}

@@ -1,9 +1,9 @@
-"""The `forage` model."""
+"""The `forage` model, which fits a world, a network and a learning rule into the shared generation step."""
 
 import dataclasses
 import functools
 from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar
+from typing import ClassVar, final
 
 import equinox as eqx
 import jax
@@ -32,7 +32,7 @@ from evojax_lab.forage import population
 from evojax_lab.forage.controller import Controller
 from evojax_lab.forage.evaluation import Foraging, summarise
 from evojax_lab.forage.learning import Backprop, LearningRule, UserOptimiser
-from evojax_lab.forage.life import Life, Lifetime, Lives
+from evojax_lab.forage.life import Life, Lifetime, Lives, Tally
 from evojax_lab.forage.metrics import METRICS, measure
 from evojax_lab.forage.network import Network
 from evojax_lab.forage.stimuli import SECTORS
@@ -45,11 +45,13 @@ from evojax_lab.numerics.reductions import MOST_TERMS
 from evojax_lab.settings.declarations import count
 from evojax_lab.settings.part import slot
 
-_TRIAL_ANIMATS, _TRIAL_MOVES = 253, 30  # two blocks, one of them not full
+_TRIAL_ANIMATS = 253  # two blocks of threads, one of them not full
+_TRIAL_MOVES = 30
 _MOST_MOVES = 2**31 - 1  # in a lifetime, so that no count overflows
 _SEED_STREAM = 2**32 - 1  # beyond the streams of any worlds
 
 
+@final
 class Forage(LanedModel):
     """Neural networks evolve to gather food on a grid, and may learn by backprop while they live.
 
@@ -117,31 +119,36 @@ class Forage(LanedModel):
         worlds = self.world.init(as_key(jnp.zeros(2, jnp.uint32)))
         return population.traced_lifetime(self.lifetime, self.genes, worlds, self.lives)
 
-    def trial(self, form: lanes.Form) -> Any:
-        world, life = dataclasses.replace(self.world, count=2), Life(count=2, moves=min(self.life.moves, _TRIAL_MOVES))
+    def trial(self, form: lanes.Form) -> list[tuple[Array, Tally]]:
+        """Let random genomes live a few short lives in this form, and again without learning if a metric does so."""
+        world = dataclasses.replace(self.world, count=2)
+        life = Life(count=2, moves=min(self.life.moves, _TRIAL_MOVES))
         short = dataclasses.replace(self, world=world, life=life)
         gene_key, world_key, life_key = substreams(as_key(jnp.zeros(2, jnp.uint32)), 3)
         genomes = 3 * draws.signed_unit(draws.words(gene_key, (_TRIAL_ANIMATS, self.genes)))
         lives = short.draw_lives(life_key, world.init(world_key), len(genomes))
-        innate = self.lifetime.learns and any("innate" in name for name in self.recorded)
-        rules = (dataclasses.replace(short.lifetime, learning=learning) for learning in (True, False)[: 1 + innate])
+        rules = [short.lifetime]
+        if self.lifetime.learns and any("innate" in name for name in self.recorded):
+            rules.append(dataclasses.replace(short.lifetime, learning=False))
         return [population.tally_lifetimes(lifetime, genomes, lives, world.count, form) for lifetime in rules]
 
     def draw_lives(self, key: PRNGKeyArray, environment: Int32[Array, "worlds food 2"], animats: int) -> Lives:
-        """The lives that `evaluate` gives this many animats with this key."""
-        starts = jax.vmap(lambda key, food: self.world.draw_starts(key, food, (self.life.count, animats)))(
-            substreams(key, len(environment)), environment
-        ).reshape(-1, animats)
+        """Return the lives that `evaluate` gives this many animats, with this key and in these worlds."""
+
+        def starts_in_world(key: PRNGKeyArray, food: Array) -> Array:
+            return self.world.draw_starts(key, food, (self.life.count, animats))
+
+        starts = jax.vmap(starts_in_world)(substreams(key, len(environment)), environment).reshape(-1, animats)
         seeds = draws.words(draws.substream(key, _SEED_STREAM), starts.shape)
         return Lives(jnp.repeat(environment, self.life.count, axis=0), starts, seeds)
 
     @jitted
     def evaluate(self, key: PRNGKeyArray, genomes: ArrayLike, environment: Int32[Array, "worlds food 2"]) -> Foraging:
-        """Let a population of any size live, without breeding."""
+        """Let a population of any size live in these worlds, without breeding, and return each animat's outcome."""
         return self.forage(key, jnp.asarray(genomes, jnp.float32), environment, learning=True)
 
     def forage(self, key: PRNGKeyArray, genomes: Array, environment: Array, learning: bool) -> Foraging:
-        """`evaluate`, not jitted, and with a switch that turns learning off."""
+        """Do what `evaluate` does, without `jit`, and with learning turned off unless `learning`."""
         lifetime = dataclasses.replace(self.lifetime, learning=learning)
         lives = self.draw_lives(key, environment, len(genomes))
         live = functools.partial(population.tally_lifetimes, lifetime, genomes, lives, len(environment))
@@ -154,15 +161,20 @@ class Forage(LanedModel):
         return {"life": range(self.lives), "angle": SECTORS, "gene": range(self.genes)}
 
     def _footprint(self) -> Footprint:
-        lives, food = self.population * self.lives, self.world.food
-        per_life = 4 * (3 * food + self.genes // 2 + 30 + 3 * self.genes * self.learner.always_forgets)
-        traces = 8 * self.moves * (food + 10) * any(metric.dims == ("angle",) for metric in self.recorded.values())
-        worlds = 16 * self.world.count * self.world.side**2
+        """Estimate one replicate's memory and work. The factors are rough, and serve only to plan a run."""
+        lives = self.population * self.lives
+        food = self.world.food
+        genome_bytes = 4 * self.population * self.genes
+        words_per_life = 3 * food + self.genes // 2 + 30
+        if self.learner.always_forgets:  # lives then run side by side, each with its own weights
+            words_per_life += 3 * self.genes
+        world_bytes = 16 * self.world.count * self.world.side**2
+        working_bytes = 12 * genome_bytes + 4 * lives * words_per_life + world_bytes
+        if any(metric.dims == ("angle",) for metric in self.recorded.values()):  # which trace every move of an animat
+            working_bytes += 8 * self.moves * (food + 10)
         per_move = 20 * food + 100 + (8 if self.learner.outputs else 4) * self.genes
         threads = self.population * (self.world.count if self.lifetime.lives_are_independent else 1)
-        genome_bytes = 4 * self.population * self.genes
-        working = 12 * genome_bytes + lives * per_life + worlds + traces
-        return Footprint(genome_bytes, working, lives * self.life.moves * per_move, threads)
+        return Footprint(genome_bytes, working_bytes, lives * self.life.moves * per_move, threads)
 
     def _draw_environment(self, key: PRNGKeyArray) -> Array:
         return self.world.init(key)

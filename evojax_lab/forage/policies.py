@@ -1,7 +1,7 @@
-"""The benchmark policies, which need no network."""
+"""Fixed policies that need no network, against which evolved animats are compared."""
 
 from collections.abc import Callable
-from typing import TypeAlias
+from typing import TypeAlias, final
 
 import equinox as eqx
 import jax
@@ -16,28 +16,35 @@ from evojax_lab.numerics.division import ratio
 from evojax_lab.numerics.draws import substreams
 from evojax_lab.settings.declarations import TracedFloat
 
-Policy: TypeAlias = Callable[[PRNGKeyArray, Senses], Array]  # elementwise: an action for each animat
+Policy: TypeAlias = Callable[[PRNGKeyArray, Senses], Array]  # from a key and the senses to each animat's action
 
 
+@final
 class RandomActions(eqx.Module):
-    """Each of the four actions is equally likely."""
+    """A policy that takes each of the four actions with equal chance."""
 
     def __call__(self, key: PRNGKeyArray, senses: Senses) -> Int32[Array, "..."]:
         return draws.below(draws.words(key, senses.angle.shape), 4)
 
 
+@final
 class HandCoded(eqx.Module):
-    """Advance when the food is within the arc, edges included. Else turn to it: right, when directly behind."""
+    """A policy that advances when the food is within an arc around its heading, edges included.
+
+    Otherwise it turns toward the food, and to the right if that is directly behind.
+    """
 
     arc: TracedFloat = 40.0  # the whole arc, in degrees
 
     def __call__(self, key: PRNGKeyArray, senses: Senses) -> Int32[Array, "..."]:
+        # An angle is a share of a full turn, and the arc reaches half of its degrees to either side.
         within = jnp.minimum(senses.angle, 1 - senses.angle) * 720 <= jnp.asarray(self.arc, jnp.float32)
         return jnp.where(within, ADVANCE, jnp.where(senses.angle <= 0.5, RIGHT, jnp.int32(LEFT)))
 
 
+@final
 class OneWayTurner(eqx.Module):
-    """Advance when that brings the food nearer, and otherwise turn, always the same way."""
+    """A policy that advances when that brings the food nearer, and otherwise turns, always the same way."""
 
     turn: ArrayLike = RIGHT  # or LEFT
 
@@ -49,13 +56,13 @@ class OneWayTurner(eqx.Module):
 def food_per_life(
     policy: Policy, key: PRNGKeyArray, world: World, life: Life, food: Int32[Array, "worlds food 2"]
 ) -> Float32[Array, " worlds"]:
-    """What a policy, given as a pytree, eats per life in each of these worlds.
+    """Return the mean food that a policy eats per life, in each of these worlds.
 
     Args:
-        policy: From a key and the senses to an action.
-        key: For the starts, and the policy's own draws.
-        world: Its rules.
-        life: How many lives in each world, and how long.
+        policy: A pytree that can be called with a key and the senses, and returns the actions.
+        key: The key of the starts, and of whatever the policy draws.
+        world: The rules of moving and sensing.
+        life: How many lives there are in each world, and how long.
         food: The worlds, as `world.init` gives them.
 
     >>> world, key = World(count=3), jax.random.key(0)

@@ -12,7 +12,11 @@ SECTORS = tuple(range(0, 360, 45))  # their centres, in degrees clockwise. No ce
 
 
 def is_appropriate(angle: Array, action: Array) -> Bool[Array, "..."]:
-    """An advance that shortens the distance to the sensed food, or a turn that reduces its angle off the heading."""
+    """Return whether each action suits the angle of the sensed food, which is a share of a full turn clockwise.
+
+    An advance does if the food is less than a quarter turn off the heading, so that it comes nearer. A turn does if it
+    leaves the food less far off the heading.
+    """
     return (
         (action == ADVANCE) & (jnp.minimum(angle, 1 - angle) < 0.25)
         | (action == RIGHT) & (angle > 0.125) & (angle < 0.625)
@@ -21,7 +25,10 @@ def is_appropriate(angle: Array, action: Array) -> Bool[Array, "..."]:
 
 
 def stimulus_metrics(trace: Trace, suffix: str = "") -> Metrics:
-    """`angles_met` and `appropriate` by sector, over the moves that had food to sense."""
+    """Return the metrics `angles_met` and `appropriate` of a trace, with `suffix` added to their names.
+
+    Each has a value for each of `SECTORS`. Only the moves that had food to sense count.
+    """
     sector = jnp.round(trace.angle.ravel() * len(SECTORS)).astype(jnp.int32) % len(SECTORS)
     met = (sector[None] == jnp.arange(len(SECTORS), dtype=jnp.int32)[:, None]) & (trace.distance.ravel() > 0)[None]
     counts = met.sum(axis=1, dtype=jnp.int32)

@@ -1,7 +1,7 @@
-"""One animat's or policy's lifetime, recorded move by move."""
+"""One animat's or policy's lifetime, recorded move by move. This has nothing to do with JAX's tracing."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -15,7 +15,18 @@ from evojax_lab.numerics.draws import as_key, substreams
 
 
 class Trace(NamedTuple):
-    """Each field is [life, move]. The senses are those that led to the action, and the rest came of it."""
+    """Every move of a lifetime. Each field is [life, move], and `eaten` is [life, move, food].
+
+    Attributes:
+        angle: The sensed angle of the food, which led to the action.
+        distance: Its sensed distance, likewise.
+        action: `HALT`, `RIGHT`, `LEFT` or `ADVANCE`.
+        x: The animat's x after the action.
+        y: Its y after the action.
+        heading: Its heading after the action, from 0 to 3 clockwise from +y.
+        eaten: 1 for each item of food that is gone after the action.
+        error: The error on the learning task, or 0 without one.
+    """
 
     angle: Array
     distance: Array
@@ -23,12 +34,12 @@ class Trace(NamedTuple):
     x: Array
     y: Array
     heading: Array
-    eaten: Array  # [life, move, food]
-    error: Array  # on the learning task
+    eaten: Array
+    error: Array
 
 
 def trace_animat(lifetime: Lifetime, genome: Float32[Array, " genes"], lives: Lives, replaced: bool = False) -> Trace:
-    """The lifetime of a genome, move by move.
+    """Let one genome live its lifetime, and return every move.
 
     Args:
         lifetime: The rules, as `model.lifetime` gives them.
@@ -61,13 +72,13 @@ def trace_animat(lifetime: Lifetime, genome: Float32[Array, " genes"], lives: Li
 
 
 def trace_policy(policy: Policy, world: World, moves: int, lives: Lives, replaced: bool = False) -> Trace:
-    """The lifetime of a policy, as `trace_animat` gives a genome's.
+    """Let a policy live a lifetime, and return every move, as `trace_animat` does for a genome.
 
     Args:
-        policy: From a key and the senses to an action.
-        world: Its rules.
-        moves: In each life.
-        lives: The worlds and starts.
+        policy: A function from a key and the senses to an action.
+        world: The rules of moving and sensing.
+        moves: The moves in each life.
+        lives: One animat's worlds and starts, such as `model.draw_lives(...).of(0)`.
         replaced: Put the animat on a random empty cell after every move.
 
     >>> from evojax_lab.forage import Forage, HandCoded
@@ -90,13 +101,32 @@ def trace_policy(policy: Policy, world: World, moves: int, lives: Lives, replace
 
 
 def _trace_life(
-    world: World, mind: Mind, food: Array, starts: Array, move: Callable[..., Any], by_move: Array, replaced: bool
+    world: World,
+    mind: Mind,
+    food: Array,
+    starts: Array,
+    move: Callable[[Animat, Array], tuple[Animat, Array, Array]],
+    by_move: Array,
+    replaced: bool,
 ) -> tuple[Animat, Trace]:
-    def record(animat: Animat, turn: tuple[Array, Array]) -> tuple[Animat, Trace]:
-        after, action, error = move(animat, turn[0])
+    """Live one life, and return the animat at its end and the trace.
+
+    Args:
+        world: The rules of moving and sensing.
+        mind: The mind at the start.
+        food: The x and y of each item.
+        starts: What `_starts` gives for this life.
+        move: From the animat and an element of `by_move` to the next animat, its action and its error.
+        by_move: What each move needs: its number, or its key.
+        replaced: Whether to put the animat on the next of `starts` after every move.
+    """
+
+    def record(animat: Animat, step: tuple[Array, Array]) -> tuple[Animat, Trace]:
+        number_or_key, next_start = step
+        after, action, error = move(animat, number_or_key)
         _, eaten, x, y, heading = after.scene
         if replaced:
-            scene = Scene(food, eaten, *world.place(turn[1]))
+            scene = Scene(food, eaten, *world.place(next_start))
             after = after._replace(scene=scene, senses=world.sense(scene))
         return after, Trace(*animat.senses, action, x, y, heading, eaten, error)
 
@@ -104,9 +134,10 @@ def _trace_life(
 
 
 def _starts(world: World, moves: int, life: Lives) -> Array:
-    """Where a life begins, and then where each move would replace the animat."""
+    """Return where a life begins, and then where the animat would be put after each move if it were replaced."""
     return jnp.concatenate([life.starts[None], world.draw_starts(_streams(life)[1], life.food, (moves,))])
 
 
 def _streams(life: Lives) -> Array:
+    """Derive two keys from a life's seed: one for a policy's draws, and one for replacing the animat."""
     return substreams(as_key(jnp.stack([life.seeds] * 2)), 2)

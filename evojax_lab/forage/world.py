@@ -1,7 +1,7 @@
 """The grid world: food, moving, eating and sensing."""
 
 import dataclasses
-from typing import ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple, final
 
 import equinox as eqx
 import jax
@@ -18,22 +18,31 @@ from evojax_lab.settings import declarations
 from evojax_lab.settings.part import Part
 from evojax_lab.settings.tracing import Domain
 
-HALT, RIGHT, LEFT, ADVANCE = range(4)  # the two motor bits, first and second
+HALT, RIGHT, LEFT, ADVANCE = range(4)  # the actions, whose high and low bits are the two motor outputs
 _FARTHEST = 2**31 - 1  # loses every minimum
 
 
 class Scene(NamedTuple):
-    """An animat in a world. For a tile of animats in one world, all but `food` gain trailing axes."""
+    """An animat in a world. For many animats in one world, all the fields but `food` gain trailing axes.
 
-    food: Int32[Array, "..."]  # [food, 2]: each item's x and y
-    eaten: Int32[Array, "..."]  # [food]: 1 for each item that is gone
+    Attributes:
+        food: The x and y of each item, as [food, 2].
+        eaten: For each item, 1 if it is gone and otherwise 0.
+        x: The animat's cell, counted to the east.
+        y: Its cell, counted to the north.
+        heading: From 0 to 3, clockwise from +y.
+    """
+
+    food: Int32[Array, "..."]
+    eaten: Int32[Array, "..."]
     x: Int32[Array, "..."]
     y: Int32[Array, "..."]
-    heading: Int32[Array, "..."]  # 0 to 3, clockwise from +y
+    heading: Int32[Array, "..."]
 
 
+@final
 class World(Part):
-    """A square starting grid with food on distinct cells.
+    """The rules of a world: a square starting grid with food on distinct cells, and what lies past its edges.
 
     >>> world, key = World(), jax.random.key(0)
     >>> scene = world.reset(key, world.init(key)[0])
@@ -72,7 +81,10 @@ class World(Part):
         return self.enter(food, self.draw_starts(key, food, ()))
 
     def draw_starts(self, key: PRNGKeyArray, food: Int32[Array, "food 2"], shape: tuple[int, ...]) -> Array:
-        """Random starts for `enter`, each 4 * (y * side + x) + heading."""
+        """Draw an array of starts for `enter`, each with a random empty cell and a random heading.
+
+        A start is one number, 4 * (y * side + x) + heading.
+        """
         start = draws.below(draws.words(key, shape), 4 * (self.side**2 - len(food)))
         # The j-th empty cell lies past each food cell that has at most j empty cells before it.
         empty_before = jnp.sort(food[:, 1] * self.side + food[:, 0]) - jnp.arange(len(food), dtype=jnp.int32)
@@ -80,39 +92,47 @@ class World(Part):
         return start + 4 * passed.sum(axis=0, dtype=jnp.int32)
 
     def enter(self, food: Int32[Array, "food 2"], start: Int32[Array, "*animats"]) -> Scene:
-        """Start a life at a chosen place, with all the food restored."""
+        """Return the scene in which a life begins at this start, with all the food in place."""
         return Scene(food, jnp.zeros((len(food), *start.shape), jnp.int32), *self.place(start))
 
     def place(self, start: Array) -> tuple[Array, Array, Array]:
-        """A start's x, y and heading."""
+        """Return the x, the y and the heading that a start stands for."""
         y = jax.lax.div(start >> 2, jnp.int32(self.side))
         return (start >> 2) - y * self.side, y, start & 3
 
     @jitted
     def step(self, scene: Scene, action: ArrayLike) -> Scene:
-        """Take an action, and eat any food on the cell."""
+        """Take an action, eat any food on the cell that the animat is then on, and return the new scene."""
         action = jnp.asarray(action, jnp.int32)
         heading = scene.heading + quarter_turns(action) & 3
         # An animat that advances has not turned, so the new heading serves here as it does for the next sensing.
-        (east, north), advances = _facing(heading), action >> 1 & action
+        east, north = _facing(heading)
+        advances = action >> 1 & action  # 1 if both motor bits are set
         x, y = self._confine(scene.x + advances * east), self._confine(scene.y + advances * north)
         here = _per_animat(as_one_number(scene.food[:, 0], scene.food[:, 1]), x) == as_one_number(x, y)[None]
         return Scene(scene.food, jnp.where(here, 1, scene.eaten), x, y, heading)
 
     @jitted
     def sense(self, scene: Scene) -> Senses:
-        """The angle and distance of the nearest food, which must lie within 16,383 cells."""
+        """Return the angle and distance of the nearest uneaten food, which must lie within 16,383 cells."""
         code = OffsetCode(self.reach, flip=self.tie == "greatest_angle")
-        x, y, facing = scene.x[None], scene.y[None], _facing(scene.heading[None])
+        # From here on, the first axis is the food's.
+        x, y = scene.x[None], scene.y[None]
+        facing = _facing(scene.heading[None])
         food_x, food_y = (_per_animat(scene.food[:, axis], scene.x) for axis in (0, 1))
         to_east, to_north = self._offset(food_x - x), self._offset(food_y - y)
-        place, origin = ((to_east, to_north), (0, 0)) if self.edges == "torus" else ((food_x, food_y), (x, y))
-        if self.tie != "first" and (beyond_reach := (2 * self.reach**2 + 1) * code.span) < 2**32:
-            # The squared distance fits above the code, so one minimum finds both.
+        # On a torus the offset is not linear in the two places, so it is encoded as it stands.
+        place = (to_east, to_north) if self.edges == "torus" else (food_x, food_y)
+        origin = (0, 0) if self.edges == "torus" else (x, y)
+        beyond_reach = (2 * self.reach**2 + 1) * code.span
+        if self.tie != "first" and beyond_reach < 2**32:
+            # The squared distance fits above the code in one word, so one minimum finds the nearest and breaks ties.
+            # "No food" ranks after any food within reach, and before any that is eaten.
             both = code.encode(place, origin, facing, per_square=code.span).view(jnp.uint32)
             no_food = code.of_no_food.view(jnp.uint32) + np.uint32(beyond_reach)
             least = jnp.minimum(_unless_eaten(both, scene.eaten, beyond_reach + code.span).min(axis=0), no_food)
             return code.decode(least.view(jnp.int32) & code.span - 1, self.side)
+        # Otherwise one pass finds the least distance, and a second chooses among the food at that distance.
         codes = code.encode(place, origin, facing)
         squares = jnp.where(scene.eaten == 0, to_east * to_east + to_north * to_north, _FARTHEST)
         nearest = squares == jnp.minimum(squares.min(axis=0), _FARTHEST - 1)[None]
@@ -126,10 +146,15 @@ class World(Part):
         return {} if self.tie == "first" else {"world.tie": ("greatest_angle", "smallest_angle")}
 
     def for_lives_of(self, moves: int) -> "World":
-        """This world for lives no longer than this, in which sensing may take less work."""
-        return dataclasses.replace(self, reach=self.side - 1 + moves * (self.edges == "open"))
+        """Return this world for lives of at most so many moves.
+
+        Those bound how far away food can be. With a short `reach`, `sense` needs one pass over the food and not two.
+        """
+        beyond_the_grid = moves if self.edges == "open" else 0
+        return dataclasses.replace(self, reach=self.side - 1 + beyond_the_grid)
 
     def _confine(self, position: Array) -> Array:
+        """Apply the edges to a coordinate that may be one cell past the starting grid."""
         if self.edges == "walls":
             return jnp.clip(position, 0, self.side - 1)
         if self.edges == "torus":
@@ -137,7 +162,7 @@ class World(Part):
         return position
 
     def _offset(self, difference: Array) -> Array:
-        """On a torus, the shortest way round, and the positive one on a tie."""
+        """Return a difference of coordinates as it is, or on a torus the shortest way round, and forward on a tie."""
         if self.edges != "torus":
             return difference
         forward = jnp.where(difference < 0, difference + self.side, difference)
@@ -157,9 +182,10 @@ def _unless_eaten(ranks: Array, eaten: Array, bound: int) -> Array:
 
 
 def _facing(heading: Array) -> tuple[Array, Array]:
-    """The heading as a unit step east and north."""
+    """Return a heading as a unit step east and north, by arithmetic that needs no table."""
     return 1 - jnp.abs(heading - 1), jnp.abs(heading - 2) - 1
 
 
 def _per_animat(per_food: Array, animats: Array) -> Array:
+    """Give an array over the food a trailing axis of length 1 for each axis of `animats`, so that they broadcast."""
     return per_food.reshape(-1, *[1] * animats.ndim)

@@ -1,4 +1,4 @@
-"""The fused kernel without a card: under Pallas's interpreter, and lowered for CUDA."""
+"""The fused kernel without a GPU: under Pallas's interpreter, and lowered for CUDA."""
 
 import jax
 import jax.numpy as jnp
