@@ -1,1 +1,1 @@
-"""`evojax-lab bench`: throughput over batch sizes."""
+"""The command `evojax-lab bench`, which measures each model's throughput over batch sizes."""

@@ -1,12 +1,12 @@
 """What is benchmarked: a cell of a bundled study for each model and part."""
 
-from typing import Any
-
 from evojax_lab.bits import Bits, Needle
 from evojax_lab.evolution import Model
 from evojax_lab.forage import Forage
+from evojax_lab.settings.declarations import SettingValue
 
-WORKLOADS: dict[str, tuple[str, dict[str, Any]]] = {
+# By name: a bundled study, and the settings that are changed in it.
+WORKLOADS: dict[str, tuple[str, dict[str, SettingValue]]] = {
     "nk-0": ("nk-diversity", {"learner.guesses": 0}),
     "nk-10": ("nk-diversity", {}),
     "nk-30": ("nk-diversity", {"learner.guesses": 30}),
@@ -25,7 +25,7 @@ WORKLOADS: dict[str, tuple[str, dict[str, Any]]] = {
 
 
 def work_per_generation(model: Model) -> tuple[int, str]:
-    """The work of one replicate, and its unit. Further lives that metrics need are not counted."""
+    """Return the work of one replicate in one generation, and its unit. Further lives for metrics are not counted."""
     if isinstance(model, Forage):
         return model.population * model.moves, "moves"
     if not isinstance(model, Bits) or isinstance(model.landscape, Needle):  # whose guesses are not made one by one

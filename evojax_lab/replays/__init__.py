@@ -1,1 +1,1 @@
-"""A stored animat's life, or a policy's, lived again and drawn."""
+"""Replays of the `forage` model: a stored animat's lifetime, or a policy's, is lived again and drawn."""
