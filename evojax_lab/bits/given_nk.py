@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar, Self, TypeAlias, final
+from typing import Any, ClassVar, TypeAlias, final
 
 import equinox as eqx
 import jax
@@ -43,7 +43,7 @@ class _GivenLandscape(UserLandscape):
         return {"landscape.n": dataclasses.replace(cls.declared()["landscape.n"], default=len(code.target.loci))}
 
     @classmethod
-    def around(cls, code: Code, values: Mapping[str, SettingValue], **fields: object) -> Self:
+    def around(cls, code: Code, values: Mapping[str, SettingValue], **fields: object) -> "_GivenLandscape":
         if type(code.target).__call__ is not GivenNK.__call__:  # this adapter would never call it
             raise InputError(
                 f'"{code.name}" cannot replace the __call__ of GivenNK; write a function that calls a GivenNK instead'

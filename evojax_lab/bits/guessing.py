@@ -1,7 +1,7 @@
 """Learners whose genomes are int8 arrays of 0, 1 and `PLASTIC`, and who search over the plastic loci."""
 
 import functools
-from typing import ClassVar, final
+from typing import Any, ClassVar, final
 
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Int8, PRNGKeyArray, PyTree, UInt32
@@ -17,7 +17,7 @@ from evojax_lab.numerics.hints import cheap_branch, computed_once
 from evojax_lab.settings.declarations import TracedFloat, count, traced_float
 
 
-def guess_count() -> int:
+def guess_count() -> Any:
     """Declare the field of the setting `learner.guesses`, which several learners have."""
     return count(10, "stated", "Guesses in a lifetime; with 0 there is no learning, and no ?", low=0, high=MOST_GUESSES)
 
