@@ -70,6 +70,7 @@ class _CountedGuesses(AlleleLearner):
 class Guessing(_CountedGuesses):
     """Each guess fills every ? with a fair coin, and the best guess counts (Hinton & Nowlan 1987).
 
+    >>> import jax
     >>> from evojax_lab.bits import NK
     >>> landscape, learner, key = NK(n=8, k=2), Guessing(guesses=5), jax.random.key(0)
     >>> genomes = jnp.array([[0, 1, PLASTIC, PLASTIC, 1, 1, 0, 0]], jnp.int8)
