@@ -6,7 +6,7 @@ import math
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
-from typing import NamedTuple
+from typing import NamedTuple, final
 
 import numpy as np
 import rich.console
@@ -14,14 +14,22 @@ import rich.live
 import rich.text
 
 COMPILING = "Compiling"
-_REFRESH_SECONDS, _LOG_SECONDS = 0.5, 30
+_REFRESH_SECONDS = 0.5  # between redrawings of a bar
+_LOG_SECONDS = 30  # between the lines of a log
+_LONGEST_SECONDS = 1e10  # that is shown, since a `timedelta` can overflow
+_ROUNDING = 1e-6  # percentage points that a sum of floats may fall short
 _SECONDS_TO_ESTIMATE = 1.0  # of work, before its pace says anything of the time left
 _BAR_LENGTH = 16
 _FITNESS_METRICS = ("fitness_mean", "fitness_median", "fitness_best")
 
 
 class Progress(NamedTuple):
-    """What a chunk has just done: so many generations of each replicate, and a few words on their fitness."""
+    """What a chunk of replicates has just done.
+
+    Attributes:
+        generations: How many generations each of its replicates has run since the last report.
+        fitness: A few words on their fitness, or none.
+    """
 
     generations: int
     fitness: str = ""
@@ -34,11 +42,15 @@ def fitness_in_words(generation: int, metrics: Mapping[str, np.ndarray]) -> str:
     """
     scalars = (name for name, values in metrics.items() if values.ndim == 1 and name not in ("diverged", "evaluations"))
     name = next((name for name in (*_FITNESS_METRICS, *scalars) if name in metrics), None)
-    if name is None or not len(values := metrics[name][np.isfinite(metrics[name])]):
+    if name is None:
+        return ""
+    values = metrics[name][np.isfinite(metrics[name])]
+    if not len(values):
         return ""
     return f"{name} {np.median(values.astype(np.float64)):.4g} at generation {generation:,}"
 
 
+@final
 class Bar:
     """How far some work has got. Any thread may advance it.
 
@@ -52,9 +64,11 @@ class Bar:
     """
 
     def __init__(self, total: float, clock: Callable[[], float] = time.monotonic) -> None:
-        self._total, self._clock, self._lock = total, clock, threading.Lock()
+        self._total, self._clock = total, clock
+        self._lock = threading.Lock()
         self._began = self._advanced_at = clock()
-        self._done, self._detail = 0.0, ""
+        self._done = 0.0
+        self._detail = ""
         self._timed_work = self._timed_seconds = 0.0  # which leave out the waits, and so give the pace
         self.waiting_for: str | None = None
         self.on_advance: Callable[[], object] = lambda: None
@@ -70,8 +84,10 @@ class Bar:
             if self.waiting_for is None:
                 self._timed_work += amount
                 self._timed_seconds += now - self._advanced_at
-            self._done, self._detail = self._done + amount, detail or self._detail
-            self._advanced_at, self.waiting_for = now, None
+            self._done += amount
+            self._detail = detail or self._detail
+            self._advanced_at = now
+            self.waiting_for = None
             self.on_advance()
 
     @property
@@ -87,7 +103,7 @@ class Bar:
         return max(0.0, self._total - self._done) * self._timed_seconds / self._timed_work
 
     def __str__(self) -> str:
-        parts = [f"{math.floor(100 * self.share + 1e-6)}% after {_as_time(self._clock() - self._began)}"]
+        parts = [f"{math.floor(100 * self.share + _ROUNDING)}% after {_as_time(self._clock() - self._began)}"]
         if self.waiting_for:
             return f"{self.waiting_for}... {parts[0]}"
         if (left := self.seconds_left) is not None and self.share < 1:
@@ -95,18 +111,21 @@ class Bar:
         return ", ".join(filter(None, [*parts, self._detail]))
 
 
+@final
 class Reporter:
-    """Notes and a progress bar, which `quiet` silences, and warnings, which it does not."""
+    """Shows notes and a progress bar, which `quiet` silences, and warnings, which it does not."""
 
     def __init__(self, quiet: bool) -> None:
         self._quiet = quiet
         self._console = rich.console.Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
     def note(self, text: str) -> None:
+        """Print a line, unless the reporter is quiet."""
         if not self._quiet:
             self._console.print(text)
 
     def warn(self, text: str) -> None:
+        """Print a warning, even if the reporter is quiet."""
         self._console.print(f"warning: {text}", style="yellow")
 
     @contextlib.contextmanager
@@ -161,7 +180,7 @@ class Reporter:
 
     @contextlib.contextmanager
     def _in_log(self, bar: Bar) -> Iterator[Callable[[], object]]:
-        """A log gets a line for the first wait, one for the first estimate, and then one now and then."""
+        """Show the bar in a log: a line for the first wait, one for the first estimate, and then one now and then."""
         has_waited = has_estimated = False
         logged_at = time.monotonic()
 
@@ -175,7 +194,8 @@ class Reporter:
             nonlocal has_estimated, logged_at
             is_first_estimate = not has_estimated and bar.seconds_left is not None and bar.share < 1
             if is_first_estimate or time.monotonic() > logged_at + _LOG_SECONDS:
-                has_estimated, logged_at = has_estimated or is_first_estimate, time.monotonic()
+                has_estimated = has_estimated or is_first_estimate
+                logged_at = time.monotonic()
                 self.note(f"  {bar}")
 
         bar.on_advance = log_progress
@@ -187,4 +207,4 @@ class Reporter:
 
 
 def _as_time(seconds: float) -> str:
-    return str(datetime.timedelta(seconds=round(min(seconds, 1e10))))
+    return str(datetime.timedelta(seconds=round(min(seconds, _LONGEST_SECONDS))))

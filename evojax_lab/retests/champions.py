@@ -1,11 +1,11 @@
 """`champion`: the fittest agent of a replicate's last generation."""
 
 import os
-from typing import Any
 
 import equinox as eqx
 import jax
 import numpy as np
+from jaxtyping import PyTree
 
 from evojax_lab.errors import InputError
 from evojax_lab.retests.programs import LastGeneration
@@ -23,7 +23,7 @@ def champion(
     *,
     study: Source | None = None,
     accept_code: bool = False,
-) -> Any:
+) -> PyTree:
     """Return the genome of the fittest agent in a replicate's last generation.
 
     The stored population lives that generation's lives again, to find which agent it was. This imports the code that
@@ -43,7 +43,8 @@ def champion(
     >>> champion("runs/first", {"learner.guesses": 10}, replicate=3).shape  # doctest: +SKIP
     (20,)
     """
-    run, device = StoredRun(out, study, accept_code), jax.local_devices()[0]
+    run = StoredRun(out, study, accept_code)
+    device = jax.local_devices()[0]
     position = run.study.grid.position_of(flattened(cell))
     replicate = whole_number("replicate", replicate, 0, run.study.replicates - 1)
     populations = run.populations(position, range(replicate, replicate + 1))

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -46,13 +46,14 @@ def tested_cells(run: StoredRun, settings: Named, platform: str) -> list[TestedC
     """Build and check the models of a retest. Cells that it cannot tell apart are tested once.
 
     Args:
-        run: The folder.
+        run: The stored run.
         settings: Values that replace those of the run in every cell, even where the run swept them.
-        platform: Of the devices that will run it.
+        platform: The kind of device that will run it, such as "cpu".
     """
     given, grid = flattened(settings), run.study.grid
     changed = _with_settings(run.study, given)
-    templates, cells = Templates(changed), dict[tuple[str, str], TestedCell]()
+    templates = Templates(changed)
+    cells: dict[tuple[str, str], TestedCell] = {}  # by the stored cell's name and a hash of the tested settings
     for position in grid.positions():
         kept = tuple(index for axis, index in zip(grid.axes, position, strict=True) if axis in changed.grid.axes)
         values = changed.grid.values(kept)
@@ -68,7 +69,7 @@ def tested_cells(run: StoredRun, settings: Named, platform: str) -> list[TestedC
     return list(cells.values())
 
 
-def _with_settings(study: Study, given: Mapping[str, Any]) -> Study:
+def _with_settings(study: Study, given: Mapping[str, object]) -> Study:
     """Return the study with these settings in every cell. An axis that they name is gone from it."""
     for name in given:
         if name == ARM or is_of_whole_study(name):

@@ -2,12 +2,13 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple, PyTree, final
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, ArrayLike, PRNGKeyArray
+from jax.tree_util import PyTreeDef
+from jaxtyping import Array, ArrayLike, PRNGKeyArray, PyTree
 
 from evojax_lab import lanes
 from evojax_lab.evolution import Model, State, init_key, step_key
@@ -20,24 +21,32 @@ from evojax_lab.numerics.reductions import fittest
 from evojax_lab.retests.scores import Lives
 from evojax_lab.retests.stored_run import Populations
 from evojax_lab.store.genomes import genomes_from, is_of_genomes
-from evojax_lab.sweep.mapping import map_in_turns
+from evojax_lab.sweep.mapping import map_in_slices
 from evojax_lab.sweep.programs import PROGRAMS_KEPT, compiler_options, shapes_on
 from evojax_lab.task import Task
 
 _HELD_OUT_GENERATION = 2**32 - 2  # which no run reaches, so its keys are not among those that evolution used
-_MOST_STEPS_IN_A_CALL, _MOST_BYTES_RETURNED = 256, 2**24
+_MOST_STEPS_IN_A_CALL = 256
+_MOST_BYTES_RETURNED = 2**24  # by one call
 
 
 class _Limits(NamedTuple):
-    """How much a kind of device takes on."""
+    """How much a kind of device takes on.
 
-    agents: int  # that live side by side
-    working_bytes: int  # that those may need
-    operations: float  # in one call, after which progress is shown and an interruption is noticed
+    Attributes:
+        agents: How many live side by side.
+        working_bytes: The memory that those may need.
+        operations: The work in one call, after which progress is shown and an interruption is noticed.
+    """
+
+    agents: int
+    working_bytes: int
+    operations: float
 
 
 # 96 agents are one tile of lanes, and a whole number of each form's blocks.
-_ON_A_CPU, _ON_AN_ACCELERATOR = _Limits(96, 2**24, 1e10), _Limits(2**14, 2**30, 1e12)
+_ON_A_CPU = _Limits(agents=96, working_bytes=2**24, operations=1e10)
+_ON_AN_ACCELERATOR = _Limits(agents=2**14, working_bytes=2**30, operations=1e12)
 
 
 def held_out_keys(seed: ArrayLike, replicate: ArrayLike, number: ArrayLike) -> tuple[PRNGKeyArray, PRNGKeyArray]:
@@ -54,23 +63,25 @@ def lives_in_company(model: Model) -> bool:
     return isinstance(model, Task) and bool(model.culture.teachers or model.task.lives_in_groups)
 
 
+@final
 class _Program:
     """A jitted function that is compiled once for each device and shape, however many threads call it."""
 
-    def __init__(self, function: Callable[..., Any], platform: str) -> None:
+    def __init__(self, function: Callable[..., PyTree], platform: str) -> None:
         self._jitted = jax.jit(function, compiler_options=compiler_options(platform))
         self._compiled = shared_between_threads(self._compile, size=None)
 
-    def __call__(self, device: jax.Device, *arguments: Any) -> Any:
+    def __call__(self, device: jax.Device, *arguments: PyTree) -> PyTree:
         """Run it on a device, and return its results as NumPy arrays."""
         arguments = jax.device_put(arguments, device)
         leaves, structure = jax.tree.flatten(arguments)
         return jax.device_get(self._compiled(structure, shapes_on(leaves[0].sharding, tuple(leaves)))(*arguments))
 
-    def _compile(self, structure: Any, leaves: tuple[jax.ShapeDtypeStruct, ...]) -> jax.stages.Compiled:
+    def _compile(self, structure: PyTreeDef, leaves: tuple[jax.ShapeDtypeStruct, ...]) -> jax.stages.Compiled:
         return self._jitted.lower(*jax.tree.unflatten(structure, leaves)).compile()
 
 
+@final
 class LastGeneration:
     """Lets the last populations of a cell's replicates live the lives of their last generation again."""
 
@@ -88,14 +99,15 @@ class LastGeneration:
         return places[:count], fitness[:count]
 
 
+@final
 class HeldOutLives:
     """Lets a cell's stored agents live in held-out environments.
 
     A *trial* is one replicate in one environment. A call takes up to `trials_in_a_call` of them.
 
     Args:
-        model: The cell's, with any settings of the retest.
-        device: To run on.
+        model: The cell's model, with any settings of the retest.
+        device: Where the agents live.
         alone: Whether each replicate has one agent, in place of its whole population.
     """
 
@@ -121,13 +133,15 @@ def _on_device(model: Model, device: jax.Device) -> Model:
 
 @functools.partial(shared_between_threads, size=PROGRAMS_KEPT)
 def _last_generation_program(key: ByStructure, platform: str) -> _Program:
-    batching, together = key.model.batching(platform), _populations_together(key.model, platform)
+    """Return the program that `LastGeneration.champions` calls, for models of this structure."""
+    batching = key.model.batching(platform)
+    together = _populations_together(key.model, platform)
 
-    def program(model: Model, populations: Populations, count: Array, seed: Array, stage: Array) -> Any:
-        def environment(replicate: Array, generation: Array) -> Any:
+    def program(model: Model, populations: Populations, count: Array, seed: Array, stage: Array) -> tuple[Array, Array]:
+        def environment(replicate: Array, generation: Array) -> PyTree:
             return model.init(init_key(seed, replicate), generation).environment
 
-        def champion(population: Populations, environment: Any) -> tuple[Array, Array]:
+        def champion(population: Populations, environment: PyTree) -> tuple[Array, Array]:
             life_key = substream(step_key(seed, population.replicates, population.generations, stage), 0)
             fitness = model._live(life_key, _state_of(model, population, environment)).fitness
             return fittest(fitness), fitness[fittest(fitness)].astype(jnp.float32)
@@ -135,8 +149,8 @@ def _last_generation_program(key: ByStructure, platform: str) -> _Program:
         # Environments are drawn apart from the lives, and both in the batches of a run, so that they round as they did.
         size = batching.fixed or min(together, len(populations.replicates))
         drawn_together = 1 if batching.always_vmapped else size
-        environments = map_in_turns(drawn_together, False, environment, count, *populations[:2])
-        return map_in_turns(size, batching.always_vmapped, champion, count, populations, environments)
+        environments = map_in_slices(drawn_together, False, environment, count, *populations[:2])
+        return map_in_slices(size, batching.always_vmapped, champion, count, populations, environments)
 
     return _Program(program, platform)
 
@@ -147,14 +161,16 @@ def _held_out_program(key: ByStructure, platform: str, alone: bool) -> tuple[_Pr
 
     The trials in a step depend on the model alone, so a life rounds alike however many others are tested.
     """
-    model, limits = key.model, _ON_A_CPU if platform == "cpu" else _ON_AN_ACCELERATOR
+    model = key.model
+    limits = _ON_A_CPU if platform == "cpu" else _ON_AN_ACCELERATOR
     stored = model.stored_shapes()
     if alone:
         genomes = {path: rows for path, rows in stored.items() if is_of_genomes(path)}
         stored = {path: jax.ShapeDtypeStruct((1, *rows.shape[1:]), rows.dtype) for path, rows in genomes.items()}
     example = Populations(np.zeros((), np.uint32), np.zeros((), np.int32), stored), jax.random.key(0), jax.random.key(0)
     plain = with_kernel(model, "vmap")  # which is the quickest to trace, and has no padding to count
-    cost, outcome = cost_of(_trial, plain, *example), jax.eval_shape(_trial, plain, *example)
+    cost = cost_of(_trial, plain, *example)
+    outcome = jax.eval_shape(_trial, plain, *example)
     if alone:
         together = max(1, min(limits.agents, limits.working_bytes // max(cost.working_bytes, 1)))
     else:
@@ -162,7 +178,9 @@ def _held_out_program(key: ByStructure, platform: str, alone: bool) -> tuple[_Pr
     affordable = min(limits.operations // cost.operations, _MOST_BYTES_RETURNED // size_in_bytes(outcome))
     steps = max(1, min(_MOST_STEPS_IN_A_CALL, int(affordable) // together))
 
-    def program(model: Model, populations: Populations, seed: Array, steps: Array, rows: Array, numbers: Array) -> Any:
+    def program(
+        model: Model, populations: Populations, seed: Array, steps: Array, rows: Array, numbers: Array
+    ) -> Lives:
         def step(rows: Array, numbers: Array) -> Lives:
             chosen = jax.tree.map(lambda values: values[rows], populations)
             arguments = chosen, *jax.vmap(functools.partial(held_out_keys, seed))(chosen.replicates, numbers)
@@ -173,7 +191,7 @@ def _held_out_program(key: ByStructure, platform: str, alone: bool) -> tuple[_Pr
             lives = _trial(model, *jax.tree.map(lambda values: values[0], arguments))
             return jax.tree.map(lambda values: values[None], lives)
 
-        return map_in_turns(1, False, step, steps, rows, numbers)
+        return map_in_slices(1, False, step, steps, rows, numbers)
 
     return _Program(program, platform), (steps, together)
 
@@ -188,7 +206,7 @@ def _populations_together(model: Model, platform: str) -> int:
     return max(1, min(4 * limits.agents // model.population, limits.working_bytes // model.footprint().working_bytes))
 
 
-def _state_of(model: Model, population: Populations, environment: Any) -> State:
+def _state_of(model: Model, population: Populations, environment: PyTree) -> State:
     """Return one replicate's stored population, in this environment, as the state that `Model._live` takes."""
     blank = model.init(jax.random.key(0))  # XLA drops these draws, since nothing uses them
     state = model.restored(blank._replace(genomes=model.pack(blank.genomes)), population.arrays)
@@ -210,7 +228,7 @@ def _task_trials_on_lanes(model: Task, agents: Populations, environment_keys: Ar
     That is another program than the run's, in which agents shared an environment, so its form is chosen anew.
     """
 
-    def life(genes: Any, environment_key: PRNGKeyArray, key: PRNGKeyArray) -> Any:
+    def life(genes: PyTree, environment_key: PRNGKeyArray, key: PRNGKeyArray) -> PyTree:
         return model.task.live(key, genes, model.task.environment(environment_key))._replace(learned=None)
 
     genes = jax.tree.map(lambda rows: rows[:, 0], genomes_from(model, agents.arrays))
@@ -220,7 +238,7 @@ def _task_trials_on_lanes(model: Task, agents: Populations, environment_keys: Ar
     return jax.tree.map(lambda values: values[:, None], _as_lives(model, lanes.mapped(life, form)(*arguments)))
 
 
-def _as_lives(model: Model, lives: Any) -> Lives:
+def _as_lives(model: Model, lives: PyTree) -> Lives:
     """Keep, of what a model's agents' lives came to, what a retest scores."""
     evaluations = jnp.broadcast_to(model._evaluations(lives), lives.fitness.shape)
     return Lives(lives.fitness, evaluations, dict(getattr(lives, "measures", {})))

@@ -14,6 +14,7 @@ import jax
 import numpy as np
 import xarray as xr
 
+from evojax_lab.errors import InputError
 from evojax_lab.evolution.caching import ByStructure
 from evojax_lab.evolution.streams import SEED
 from evojax_lab.progress import COMPILING, Reporter
@@ -21,34 +22,47 @@ from evojax_lab.retests.designs import TestedCell, tested_cells
 from evojax_lab.retests.programs import HeldOutLives, LastGeneration, lives_in_company
 from evojax_lab.retests.scores import FITNESS_IN_RUN, Scores, described
 from evojax_lab.retests.stored_run import Populations, StoredRun
-from evojax_lab.settings.declarations import Setting
+from evojax_lab.settings.declarations import spell, whole_number
 from evojax_lab.store.coordinates import coordinates, dimensions
 from evojax_lab.study.files import Source
 from evojax_lab.study.given import Named, flattened
 from evojax_lab.sweep.pools import LocalPool
 from evojax_lab.usercode.naming import name_of
 
-_ENVIRONMENTS = Setting(int, 100, "assumed", "Held-out environments for each replicate", 1, 10**7)
-_AGENTS = Setting(str, "champion", "assumed", "Who is tested", choices=("champion", "all"))
-_BYTES_OF_A_JOB, _MOST_REPLICATES_OF_A_JOB = 2**27, 1024
+_MOST_ENVIRONMENTS = 10**7
+_BYTES_OF_A_JOB = 2**27
+_MOST_REPLICATES_OF_A_JOB = 1024
 
 
 class _Test(NamedTuple):
-    """What is the same for all of a retest's cells."""
+    """What is the same for all of a retest's cells.
+
+    Attributes:
+        environments: How many each replicate is tested in.
+        of_champions: Whether only each replicate's champion is scored.
+        seed: The seed of the held-out environments.
+        run_seed, run_stage: Those of the run, under which its last generation is lived again.
+    """
 
     environments: int
     of_champions: bool
-    seed: int  # of the held-out environments
+    seed: int
     run_seed: int
     run_stage: int
 
 
 class _Job(NamedTuple):
-    """Some replicates of one cell, which one device tests."""
+    """Some replicates of one cell, which one device tests.
+
+    Attributes:
+        cell: Their cell.
+        replicates: Their numbers.
+        populations: Their last populations, padded so that all of a cell's jobs share their compilations.
+    """
 
     cell: TestedCell
     replicates: range
-    populations: Populations  # padded, so that all of a cell's jobs share their compilations
+    populations: Populations
 
 
 def retest(
@@ -84,8 +98,15 @@ def retest(
     >>> retest("runs/first", environments=20).fitness_mean.dims  # doctest: +SKIP
     ('learner.guesses', 'replicate', 'generation')
     """
-    environments, agents = _ENVIRONMENTS.check("environments", environments), _AGENTS.check("agents", agents)
-    run, given, reporter = StoredRun(out, study, accept_code), flattened(settings), Reporter(quiet)
+    if environments is None:  # which `whole_number` would let through
+        raise InputError("environments must be a whole number")
+    environments = whole_number("environments", environments, 1, _MOST_ENVIRONMENTS)
+    if str(agents).lower() not in ("champion", "all"):
+        raise InputError(f'agents = {spell(agents)}: must be "champion" or "all"')
+    agents = str(agents).lower()
+    run = StoredRun(out, study, accept_code)
+    given = flattened(settings)
+    reporter = Reporter(quiet)
     seed = run.study.seed if seed is None else SEED.check("seed", seed)
     test = _Test(environments, agents == "champion", seed, run.study.seed, run.manifest.stage)
     run.check_finished()
@@ -102,7 +123,9 @@ def retest(
 
 def _scores_of_cells(run: StoredRun, settings: Named, test: _Test, reporter: Reporter) -> dict[str, np.ndarray]:
     """Test every replicate on the local devices. Returns each metric as an array [*axes, replicate, ...]."""
-    pool, cancelled, variables = LocalPool(), threading.Event(), dict[str, np.ndarray]()
+    pool = LocalPool()
+    cancelled = threading.Event()
+    variables: dict[str, np.ndarray] = {}
     waiting = collections.deque[tuple[_Job, Future[dict[str, np.ndarray]]]]()
 
     def collect_oldest() -> None:
@@ -159,7 +182,8 @@ def _tested(job: _Job, test: _Test, carry_on: Callable[[int], bool], device: jax
 
     `carry_on` is told how many trials were just done, and returns whether anyone still waits for the result.
     """
-    count, populations = len(job.replicates), job.cell.fitted(job.populations)
+    count = len(job.replicates)
+    populations = job.cell.fitted(job.populations)
     champions = in_run = None
     if test.of_champions:
         last_generation = LastGeneration(job.cell.evolved, device)
@@ -167,8 +191,10 @@ def _tested(job: _Job, test: _Test, carry_on: Callable[[int], bool], device: jax
     alone = champions is not None and not lives_in_company(job.cell.tested)
     if champions is not None and alone:
         populations = populations.only(np.resize(champions, len(populations.replicates)))
-    held_out, scores = HeldOutLives(job.cell.tested, device, alone), Scores(count)
-    populations, total = jax.device_put(populations, device), count * test.environments
+    held_out = HeldOutLives(job.cell.tested, device, alone)
+    scores = Scores(count)
+    populations = jax.device_put(populations, device)
+    total = count * test.environments
     for first in range(0, total, held_out.trials_in_a_call):
         rows, numbers = np.divmod(np.arange(first, min(first + held_out.trials_in_a_call, total)), test.environments)
         lives = held_out.live(populations, test.seed, rows, numbers)
@@ -202,7 +228,9 @@ def _enter(
 
 def _as_dataset(run: StoredRun, variables: Mapping[str, np.ndarray], how: str) -> xr.Dataset:
     """Label the metrics as a run's are, with the run's last generation as the only one."""
-    study, arrays, labels = run.manifest.study, {}, dict[str, range]()
+    study = run.manifest.study
+    arrays = {}
+    labels: dict[str, range] = {}
     dims = dimensions(study)
     for name, values in variables.items():
         own_shape = values.shape[len(dims) - 1 :]

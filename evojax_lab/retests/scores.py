@@ -5,13 +5,14 @@ An agent's score is its mean over the environments. The metrics then describe th
 
 import warnings
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeAlias, final
 
 import jax
 import numpy as np
 
 from evojax_lab.evolution.metrics import Metric
 
+Values: TypeAlias = jax.Array | np.ndarray
 FITNESS_IN_RUN = "fitness_in_run"
 _MEANINGS = {
     "fitness_mean": "Held-out fitness",
@@ -24,17 +25,26 @@ _MEANINGS = {
 
 
 class Lives(NamedTuple):
-    """What lives came to. Each array has an axis of trials, one of agents, and then any axes of a task's measure."""
+    """What some lives came to. Each array has an axis of trials, and then one of agents.
 
-    fitness: Any
-    evaluations: Any
-    measures: Mapping[str, Any]
+    A trial is one replicate in one environment.
+
+    Attributes:
+        fitness: The fitness of each life.
+        evaluations: The fitness evaluations that each spent.
+        measures: A task's further measures by name, which may have more axes.
+    """
+
+    fitness: Values
+    evaluations: Values
+    measures: Mapping[str, Values]
 
     def of_agents(self, places: np.ndarray) -> "Lives":
         """Keep, in each trial, only the life of the agent at the given place."""
         return jax.tree.map(lambda values: values[np.arange(len(places)), places, None], self)
 
 
+@final
 class Scores:
     """Running totals for each agent of some replicates, so that memory does not grow with the environments."""
 

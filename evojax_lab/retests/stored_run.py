@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import NamedTuple, final
 
 import jax
 import numpy as np
@@ -14,6 +14,7 @@ from evojax_lab.evolution.placement import with_kernel
 from evojax_lab.models import MODELS
 from evojax_lab.store.folder import Folder
 from evojax_lab.store.genomes import is_of_genomes
+from evojax_lab.store.pieces import joined_arrays
 from evojax_lab.study.cells import Template, Templates
 from evojax_lab.study.files import Source, load
 from evojax_lab.study.probing import code_probes
@@ -54,6 +55,7 @@ class Populations(NamedTuple):
         return self if count == len(self.replicates) else jax.tree.map(lambda values: values[rows], self)
 
 
+@final
 class StoredRun:
     """A run's folder, with the user's code that it names.
 
@@ -66,7 +68,7 @@ class StoredRun:
     def __init__(self, out: str | os.PathLike[str], study: Source | None, accept_code: bool) -> None:
         self.folder, self._accept_code = Folder(out), accept_code
         self.manifest = self.folder.manifest()
-        self._shelf = self.folder.piece_store(self.manifest)
+        self._piece_store = self.folder.piece_store(self.manifest)
         self._check_model()
         # The agents live without being measured, so a user's metrics need not be importable.
         record = self.manifest.study.model_copy(update={"metrics": ["fitness_mean"], "stop": None})
@@ -95,16 +97,16 @@ class StoredRun:
 
     def check_finished(self) -> None:
         """Refuse a folder in which any replicate is unfinished. No piece is read."""
-        for cell in self._shelf.cells:
-            self._shelf.finished_files(cell, range(self.study.replicates))
+        for cell in self._piece_store.cells:
+            self._piece_store.finished_files(cell, range(self.study.replicates))
 
     def populations(self, position: Position, replicates: range) -> Populations:
         """Read the last populations of these replicates of the cell at this place in the grid."""
-        pieces = list(self._shelf.finished_pieces(self.manifest.cell_at(position), replicates))
+        pieces = list(self._piece_store.finished_pieces(self.manifest.cell_at(position), replicates))
         return Populations(
             np.array(replicates, np.uint32),
             np.concatenate([piece.last_generations for piece in pieces]),
-            {path: np.concatenate([piece.state[path] for piece in pieces]) for path in pieces[0].state},
+            joined_arrays([piece.state for piece in pieces]),
         )
 
     def check_genomes_fit(self, model: Model, populations: Populations) -> None:
@@ -149,7 +151,7 @@ def _code_for(record: StudyRecord, given: Mapping[str, Code]) -> dict[str, Code]
     module. So code also matches by the last part of its name, if no other has that.
     """
     found = {}
-    for name in format_1.own_code(record):
+    for name in format_1.user_code(record):
         namesakes = [code for other, code in given.items() if short_name(other) == short_name(name)]
         if name in given or len(namesakes) == 1:
             found[name] = Code(name, given.get(name, namesakes[0]).target)

@@ -6,7 +6,7 @@ import functools
 import json
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any, Self
+from typing import Self, final
 
 import h5netcdf
 import h5py
@@ -19,20 +19,30 @@ from evojax_lab.store.piece_store import PieceStore
 from evojax_lab.store.pieces import STOP_COLUMN, DamagedPieceError, Piece, reading_order
 from evojax_lab.study.stopping import STOPPED_AT
 
-_MOST_HELD = 2**25  # bytes
+_MOST_HELD_BYTES = 2**25  # of results that are gathered in memory
 
 
+@final
 class ResultsWriter:
-    """A `results.nc` in the making. A run adds pieces as they come, so that little is left to write at its end."""
+    """A `results.nc` in the making. A run adds pieces as they come, so that little is left to write at its end.
+
+    It is a context manager, which closes the file. The file is made when it is first needed, and is whole only after
+    `finish`.
+
+    Args:
+        manifest: It describes the study.
+        path: Where to write. The caller moves the finished file into its folder.
+    """
 
     def __init__(self, manifest: Manifest, path: Path) -> None:
         self.path, self._manifest = path, manifest
-        self._positions = collections.defaultdict(list)
+        self._positions = collections.defaultdict(list)  # the places in the grid that each cell fills
         for position, cell in zip(manifest.study.grid.positions(), manifest.cells, strict=True):
             self._positions[cell].append(position)
         self._is_written = {cell: np.zeros(manifest.study.replicates, bool) for cell in self._positions}
-        self._origins: dict[Any, dict[str, str]] = {}
-        self._diverged = self._measured = 0
+        self._origins: dict[tuple[tuple[str, str], ...], dict[str, str]] = {}
+        self._diverged = 0  # replicates
+        self._measured = 0  # generations, summed over replicates
         self._open = contextlib.ExitStack()
 
     def __enter__(self) -> Self:
@@ -42,7 +52,7 @@ class ResultsWriter:
         self._open.close()
 
     def add(self, pieces: Iterable[Piece]) -> None:
-        """Write the pieces' metrics. A replicate that is given again must have the same ones."""
+        """Write these pieces' metrics. A replicate that is given again must have the same ones, and counts once."""
         study = self._manifest.study
         for piece in pieces:
             rows = slice(piece.replicates.start, piece.replicates.stop)
@@ -61,9 +71,15 @@ class ResultsWriter:
                     self._variables[name][*position, rows, *map(slice, values.shape[1:])] = values
 
     def finish(self, manifest: Manifest, piece_store: PieceStore, partial: bool = False) -> int:
-        """Add the rest from the piece_store, and close the file. Returns how many replicates had a diverged agent.
+        """Add the stored pieces that were not given to `add`, close the file, and seal it with a checksum.
 
-        `manifest` is the folder's as it is now. If `partial`, what is not yet on the piece_store is NaN.
+        Args:
+            manifest: The folder's manifest as it is now, since other runs may have accepted code meanwhile.
+            piece_store: Where the pieces are read.
+            partial: Whether to leave NaN for what is missing or damaged, in place of raising `DamagedPieceError`.
+
+        Returns:
+            How many replicates had an agent whose fitness was NaN or infinite.
         """
         self.add(self._unwritten(piece_store, partial))
         file, study = self._file, manifest.study
@@ -87,11 +103,11 @@ class ResultsWriter:
         return self._open.enter_context(h5py.File(self._open.enter_context(self.path.open("rb+")), "r+"))
 
     @functools.cached_property
-    def _variables(self) -> dict[str, Any]:
-        """Each write to HDF5 has a price. Small results are gathered in memory, and pay it only once."""
+    def _variables(self) -> dict[str, np.ndarray | h5py.Dataset]:
+        """The array that each metric is written to. Small results stay in memory, since each write to HDF5 is slow."""
         names = [*self._manifest.metrics, STOPPED_AT] if self._manifest.study.stop else self._manifest.metrics
         stored = {name: self._file[name] for name in names}
-        is_small = sum(variable.nbytes for variable in stored.values()) <= _MOST_HELD
+        is_small = sum(variable.nbytes for variable in stored.values()) <= _MOST_HELD_BYTES
         return {name: variable[...] if is_small else variable for name, variable in stored.items()}
 
     def _unwritten(self, piece_store: PieceStore, partial: bool) -> Iterator[Piece]:
@@ -110,23 +126,24 @@ class ResultsWriter:
 
 
 def assemble(manifest: Manifest, piece_store: PieceStore, path: Path, partial: bool = False) -> None:
-    """Write the results from the piece_store alone. If `partial`, what is not yet there is NaN."""
+    """Write results to `path` from the stored pieces alone. If `partial`, what is not yet stored is NaN."""
     with ResultsWriter(manifest, path) as writer:
         writer.finish(manifest, piece_store, partial)
 
 
 def _write_skeleton(manifest: Manifest, path: Path) -> None:
-    """The coordinates, the attributes, and a variable full of NaN for each metric."""
+    """Write a file with the coordinates, the attributes, and a variable full of NaN for each metric."""
     study = manifest.study
     labels = coordinates(study, manifest.labels)
-    differing = [name for name, (dim, _) in labels.items() if name != dim]
+    differing = [name for name, (dim, _) in labels.items() if name != dim]  # settings that differ between arms
     attributes = {
         "format_version": FORMAT_VERSION,
         "model_version": manifest.model_version,
         "stage": manifest.stage,
         "study": study.model_dump_json(),
     }
-    attributes |= {"metric_dims": " ".join(manifest.labels)} if manifest.labels else {}
+    if manifest.labels:
+        attributes["metric_dims"] = " ".join(manifest.labels)
     with path.open("wb+") as raw, h5netcdf.File(raw, "w") as file:
         file.attrs.update(attributes)
         for name, (dim, values) in labels.items():
@@ -139,11 +156,13 @@ def _write_skeleton(manifest: Manifest, path: Path) -> None:
         for name, (dims, meaning) in variables.items():
             dtype = np.float64 if name == "evaluations" else np.float32
             variable = file.create_variable(name, dims, dtype, fillvalue=dtype(np.nan))
-            variable.attrs.update({"long_name": meaning} | ({"coordinates": " ".join(differing)} if differing else {}))
+            variable.attrs["long_name"] = meaning
+            if differing:
+                variable.attrs["coordinates"] = " ".join(differing)
 
 
 def _write_coordinate(file: h5netcdf.File, name: str, dim: str, values: np.ndarray) -> None:
-    """As xarray would, which takes seconds to import Dask if that is installed."""
+    """Write a coordinate as xarray would. That is not used, since it takes seconds to import Dask if it finds it."""
     if values.dtype.kind == "U":
         file.create_variable(name, (dim,), h5py.string_dtype(), values.astype(object))
     elif values.dtype.kind == "b":

@@ -10,7 +10,10 @@ from pathlib import Path
 
 @contextlib.contextmanager
 def replacing(path: Path, scratch: Path | None = None) -> Iterator[Path]:
-    """A temporary path that becomes `path` if the block succeeds. `scratch` must be on the same file system."""
+    """Give a temporary path, which is flushed to the disk and renamed to `path` if the block succeeds.
+
+    It lies in `scratch`, which must be on the same file system, or else beside `path`.
+    """
     temporary = (scratch or path.parent) / f".{uuid.uuid4().hex}.tmp"
     try:
         yield temporary

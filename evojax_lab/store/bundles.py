@@ -1,4 +1,4 @@
-"""Small finished pieces of many cells, stored together, since a file costs more than a tiny cell's run."""
+"""Bundles: files that each hold many small finished pieces, since a file costs more than a tiny cell's run."""
 
 import collections
 import contextlib
@@ -8,43 +8,67 @@ import re
 import uuid
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple, final
 
 import numpy as np
 
-from evojax_lab.store.pieces import DamagedPieceError, Piece, PieceFile, names_in, read_piece, write_piece
+from evojax_lab.store.pieces import (
+    DamagedPieceError,
+    Owner,
+    Piece,
+    PieceFile,
+    joined_arrays,
+    names_in,
+    read_piece,
+    write_piece,
+)
 
-_FEWEST_PIECES, _MOST_BYTES = 16, 2**19
+_FEWEST_PIECES = 16  # that are worth a bundle
+_MOST_BYTES = 2**19  # in one bundle
 _OPEN_BYTES = 2**25  # of bundles that stay in memory after they were read
 _MEMBER_BYTES = 256  # roughly, of the Python objects that describe one piece of a bundle
 FILE_NAME = re.compile(r"[0-9a-f]{32}\.npz")
 
 
 class _Bundle(NamedTuple):
-    """A bundle in memory."""
+    """A bundle in memory.
+
+    Attributes:
+        whole: All of its rows, as one piece of no cell.
+        members: Each piece's cell, first replicate and number of replicates.
+        first_rows: Where each piece begins in `whole`.
+        owner: The study that its header names.
+    """
 
     whole: Piece
-    members: list[tuple[str, int, int]]  # each piece's cell, first replicate and number of replicates
-    first_rows: list[int]  # of each piece in `whole`
-    owner: dict[str, Any] | None
+    members: list[tuple[str, int, int]]
+    first_rows: list[int]
+    owner: Owner | None
 
     @property
     def bytes(self) -> int:
+        """Roughly how much memory it takes."""
         return self.whole.bytes + self.whole.spent.nbytes + _MEMBER_BYTES * len(self.members)
 
 
+@final
 class Bundles:
-    """A bundle is one piece, whose header says which of its rows are which cell's replicates. It never changes."""
+    """The bundles of one study, which are the files in `folder`.
+
+    A bundle is stored as one piece, whose header says which of its rows are which cell's replicates. Once written, it
+    never changes.
+    """
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self._names, self._looked = set[str](), False
+        self._names: set[str] = set()
+        self._looked = False
         self._files: dict[str, list[PieceFile]] = collections.defaultdict(list)  # by cell
         self._open = collections.OrderedDict[str, _Bundle]()  # the one read last comes last
         self._open_bytes = 0
 
     def files(self, cell: str) -> list[PieceFile]:
-        """As of the last `look`."""
+        """Return a cell's bundled pieces, as of the last `look`."""
         if not self._looked:
             self.look()
         return self._files.get(cell, [])
@@ -65,17 +89,17 @@ class Bundles:
                     )
         self._names, self._looked = names, True
 
-    def read(self, name: str, number: int) -> tuple[Piece, dict[str, Any] | None]:
-        """The piece, and whose it says it is."""
+    def read(self, name: str, number: int) -> tuple[Piece, Owner | None]:
+        """Return the piece of this number in the bundle of this name, and the study that the bundle's header names."""
         bundle = self._opened(name)
         cell, first, count = bundle.members[number]
         return bundle.whole.rows(bundle.first_rows[number], cell, range(first, first + count)), bundle.owner
 
-    def write(self, pieces: Sequence[Piece], owner: dict[str, Any], scratch: Path) -> list[Piece]:
+    def write(self, pieces: Sequence[Piece], owner: Owner, scratch: Path) -> list[Piece]:
         """Of pieces that were computed together, store those that are worth bundling. Returns the others."""
         left: list[Piece] = []
         for some in _alike(pieces):
-            if len(some) < _FEWEST_PIECES or some[0].generation == some[0].measured:
+            if len(some) < _FEWEST_PIECES or some[0].is_checkpoint:
                 left += some
                 continue
             members = [[piece.cell, piece.replicates.start, len(piece.replicates)] for piece in some]
@@ -83,7 +107,7 @@ class Bundles:
         return left
 
     def within(self, cells: Collection[str], generations: int) -> set[str]:
-        """The names of the bundles that hold no other cell and go no further, damaged ones included."""
+        """Return the names of the bundles that have only these cells and at most this length, or that are damaged."""
         beyond = (
             file
             for cell, files in self._files.items()
@@ -93,7 +117,7 @@ class Bundles:
         return self._names - {file.bundled[0] for file in beyond if file.bundled}
 
     def unreadable(self) -> list[PieceFile]:
-        """A stand-in for what each damaged bundle held."""
+        """Return one `PieceFile` for each damaged bundle, which has no replicates since those are unknown."""
         sound = {file.bundled[0] for files in self._files.values() for file in files if file.bundled}
         return [PieceFile(self.folder, range(0), 0, False, (name, 0)) for name in sorted(self._names - sound)]
 
@@ -116,16 +140,16 @@ def _read(path: Path) -> _Bundle:
 
 
 def _alike(pieces: Sequence[Piece]) -> Iterator[list[Piece]]:
-    """Runs of pieces that can share a header and fit in a bundle."""
+    """Cut pieces into runs of even length that can share a header and fit in a bundle."""
     for _, run in itertools.groupby(pieces, lambda piece: piece.origins):
         alike = list(run)
         size = max(1, _MOST_BYTES // max(piece.bytes + 1 for piece in alike))
         count = -(-len(alike) // size)
-        yield from (alike[turn * len(alike) // count : (turn + 1) * len(alike) // count] for turn in range(count))
+        yield from (alike[n * len(alike) // count : (n + 1) * len(alike) // count] for n in range(count))
 
 
 def _joined(pieces: Sequence[Piece]) -> Piece:
     first, spent = pieces[0], np.concatenate([piece.spent for piece in pieces])
-    state = {path: np.concatenate([piece.state[path] for piece in pieces]) for path in first.state}
-    metrics = {name: np.concatenate([piece.metrics[name] for piece in pieces]) for name in first.metrics}
+    state = joined_arrays([piece.state for piece in pieces])
+    metrics = joined_arrays([piece.metrics for piece in pieces])
     return dataclasses.replace(first, cell="", replicates=range(len(spent)), state=state, metrics=metrics, spent=spent)

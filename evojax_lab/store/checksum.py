@@ -3,24 +3,31 @@
 It is checked before HDF5 sees the file, since damaged structure can hang or crash that library.
 """
 
+import os
 import re
 import zlib
 from pathlib import Path
 from typing import BinaryIO
 
 _SEAL = b"\nevojax-lab crc32 %08x\n"
-_LENGTH, _BLOCK = len(_SEAL % 0), 2**24
+_SEAL_LENGTH = len(_SEAL % 0)
+_READ_BYTES = 2**24
 
 
 def seal(path: Path) -> None:
+    """Append to a file the checksum of all that it holds."""
     with path.open("rb+") as file:
         file.write(_SEAL % _crc(file, path.stat().st_size))
 
 
 def is_sound(path: Path, sealed: bool) -> bool:
-    """Unless it is known to be `sealed`, a file without a checksum passes: another program may have written it."""
+    """Return whether a file matches its checksum.
+
+    Unless it is known to be `sealed`, a file without a checksum passes, since another program may have written it.
+    """
     with path.open("rb") as file:
-        body = file.seek(max(file.seek(0, 2) - _LENGTH, 0))
+        size = file.seek(0, os.SEEK_END)
+        body = file.seek(max(size - _SEAL_LENGTH, 0))
         stated = re.fullmatch(rb"\nevojax-lab crc32 ([0-9a-f]{8})\n", file.read())
         file.seek(0)
         return int(stated[1], 16) == _crc(file, body) if stated else not sealed
@@ -28,6 +35,6 @@ def is_sound(path: Path, sealed: bool) -> bool:
 
 def _crc(file: BinaryIO, length: int) -> int:
     total = 0
-    for start in range(0, length, _BLOCK):
-        total = zlib.crc32(file.read(min(_BLOCK, length - start)), total)
+    for start in range(0, length, _READ_BYTES):
+        total = zlib.crc32(file.read(min(_READ_BYTES, length - start)), total)
     return total

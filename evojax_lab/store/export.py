@@ -45,13 +45,13 @@ def check_csv_path(path: Path) -> None:
 
 
 def _table(slab: xr.Dataset, keys: list[str]) -> pd.DataFrame:
+    """Flatten a part of the results into a table, with a row for each combination of the dimensions in `keys`."""
     indices = dict(zip(keys, np.indices([slab.sizes[key] for key in keys]).reshape(len(keys), -1), strict=True))
     columns = {}
     for key in keys:
         for name in (key, *(name for name, values in slab.coords.items() if values.dims == (key,) and name != key)):
-            columns[str(name)] = np.array([_as_text(label) for label in slab[name].values.tolist()], object)[
-                indices[key]
-            ]
+            texts = np.array([_as_text(label) for label in slab[name].values.tolist()], object)
+            columns[str(name)] = texts[indices[key]]
     for name, values in slab.data_vars.items():
         if "generation" not in values.dims:  # as `stopped_at` is, which then repeats in each of a replicate's rows
             values = values.expand_dims(generation=slab.sizes["generation"])
@@ -65,7 +65,7 @@ def _table(slab: xr.Dataset, keys: list[str]) -> pd.DataFrame:
 
 
 def _as_text(value: object) -> object:
-    """Keep a spreadsheet from running text as a formula."""
+    """Spell booleans in lower case, and escape text that a spreadsheet would run as a formula."""
     if isinstance(value, bool):
         return str(value).lower()
     return f"'{value}" if isinstance(value, str) and value.startswith(_FORMULA_STARTS) else value

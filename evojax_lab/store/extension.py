@@ -9,14 +9,15 @@ from evojax_lab.errors import InputError
 from evojax_lab.settings.declarations import SettingValue, spell
 from evojax_lab.store.manifest import Contents, Manifest
 
-Difference: TypeAlias = tuple[str, object, object]
+Difference: TypeAlias = tuple[str, object, object]  # what differs, its stored value and its wanted one
+_MOST_LISTED = 12  # values in a message
 
 
 class Subset(NamedTuple):
     """A study whose results are all among those in a folder's `results.nc`.
 
     Attributes:
-        folder: The run's.
+        folder: The run's folder.
         whole: The study that its `results.nc` holds.
         wanted: The study with fewer cells, replicates, generations or metrics.
     """
@@ -39,10 +40,16 @@ class Subset(NamedTuple):
 def check_extends(
     folder: Path, stored: Manifest, wanted: Contents, running: bool, added: Mapping[str, SettingValue]
 ) -> None:
-    """Refuse any change but more replicates, generations, cells or metrics.
+    """Raise `InputError` for any change of a folder's study but more replicates, generations, cells or metrics.
 
     Unless another run is at work, what is unfinished may be taken back, as far as the last study that finished.
-    `added` gives the value of each setting that the stored study may be too old to mention.
+
+    Args:
+        folder: It is named in the message.
+        stored: The folder's manifest.
+        wanted: The study that is about to run.
+        running: Whether another run is at work in the folder.
+        added: The value of each setting that the stored study may be too old to mention.
     """
     if not (differences := list(_differences(stored, wanted, added))):
         return
@@ -53,16 +60,15 @@ def check_extends(
         takes_back = nested and not any(_other_origin(stored, wanted))
     if takes_back and not running:
         return
-    raise InputError(
-        f"{folder} holds a different study, and nothing in it was changed:\n"
-        + "".join(f"  {name}: stored {old}, now {new}\n" for name, old, new in differences)
-        + (
-            "Another run is at work on the stored study; wait for it, or stop it."
-            if takes_back
-            else "A run may only add replicates, generations, swept values, arms or metrics, or only ask for fewer. "
+    if takes_back:
+        advice = "Another run is at work on the stored study; wait for it, or stop it."
+    else:
+        advice = (
+            "A run may only add replicates, generations, swept values, arms or metrics, or only ask for fewer. "
             "Use another folder, or start this one afresh with overwrite=True."
         )
-    )
+    listed = "".join(f"  {name}: stored {old}, now {new}\n" for name, old, new in differences)
+    raise InputError(f"{folder} holds a different study, and nothing in it was changed:\n{listed}{advice}")
 
 
 def is_part_of(whole: Contents, wanted: Contents) -> bool:
@@ -75,6 +81,7 @@ def is_part_of(whole: Contents, wanted: Contents) -> bool:
 
 
 def _other_origin(stored: Contents, wanted: Contents) -> Iterator[Difference]:
+    """Yield the differences that change the results of every cell, such as another seed."""
     old, new = stored.study, wanted.study
     if old.model != new.model:
         yield "model", old.model, new.model
@@ -95,6 +102,7 @@ def _other_start(stored: Contents, wanted: Contents) -> Difference:
 
 
 def _differences(stored: Contents, wanted: Contents, added: Mapping[str, SettingValue]) -> Iterator[Difference]:
+    """Yield each way in which the wanted study changes or lacks something of the stored one."""
     old, new = stored.study, wanted.study
     yield from _other_origin(stored, wanted)
     if old.model != new.model or stored.stage != wanted.stage:
@@ -117,4 +125,5 @@ def _differences(stored: Contents, wanted: Contents, added: Mapping[str, Setting
 
 
 def _listed(values: Sequence[object]) -> str:
-    return ", ".join(map(spell, values[:12])) + ", ..." * (len(values) > 12)
+    listed = ", ".join(map(spell, values[:_MOST_LISTED]))
+    return f"{listed}, ..." if len(values) > _MOST_LISTED else listed

@@ -1,4 +1,4 @@
-"""Locks that die with their process."""
+"""The file locks of a results folder. They die with their process, so a killed run leaves none behind."""
 
 import contextlib
 import errno
@@ -34,7 +34,7 @@ def holding(folder: Path, name: str, seconds: float) -> Iterator[Path]:
 
 
 def others_at_work(folder: Path, own: str | None) -> bool:
-    """Whether any shard but this one is running."""
+    """Return whether any shard is running in the folder, other than the one whose lock is named `own`."""
     for path in (folder / ".work").glob("shard-*.lock"):
         if path.stem != own:
             if not (lock := _taken(path, 0)):
@@ -44,6 +44,7 @@ def others_at_work(folder: Path, own: str | None) -> bool:
 
 
 def _taken(path: Path, seconds: float) -> filelock.BaseFileLock | None:
+    """Acquire a lock. Returns None if another holds it for this long, or if the disk has no locks."""
     # A soft lock outlives its process, so a job that is requeued on another machine would wait for itself.
     lock = filelock.FileLock(path, fallback_to_soft=False)
     try:
@@ -58,6 +59,7 @@ def _taken(path: Path, seconds: float) -> filelock.BaseFileLock | None:
 
 
 def _check_disk_has_locks(wanted: Path) -> None:
+    """Tell a lock that is held from a disk without locks, by trying a new one. Raises `InputError` for the latter."""
     unused = wanted.with_name(f"{uuid.uuid4().hex}.lock")
     if lock := _taken(unused, 0):
         lock.release()

@@ -3,6 +3,7 @@
 import shutil
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import final
 
 from evojax_lab.errors import InputError
 from evojax_lab.store import manifest
@@ -13,26 +14,40 @@ from evojax_lab.store.pieces import DamagedPieceError, Piece, PieceFile, furthes
 from evojax_lab.usercode.evidence import Evidence
 
 
+@final
 class PieceStore:
-    """Pieces are written whole, and any two that share a replicate agree. So runs need not take turns."""
+    """Lists, reads, writes and deletes one study's pieces, whether each has its own file or is in a bundle.
+
+    A piece is some of one cell's replicates up to some generation. Pieces are written whole, and any two that share a
+    replicate agree. So several runs may store theirs at the same time, without a lock.
+
+    Attributes:
+        folder: The folder that holds `pieces`.
+        study: The study's settings.
+        cells: The names of its distinct cells.
+    """
 
     def __init__(self, folder: Path, contents: Contents) -> None:
-        self.folder, self.study, self._pieces = folder, contents.study, folder / "pieces"
+        self.folder, self.study = folder, contents.study
+        self._pieces = folder / "pieces"
         self.cells = list(dict.fromkeys(contents.cells))
-        self._suffix, self._owner = contents.suffix, contents.owner if contents.format_version > 1 else None
+        self._suffix = contents.suffix
+        self._owner = contents.owner if contents.format_version > 1 else None
         self._bundles = Bundles(self._home("bundles"))
         self._code: Mapping[str, Sequence[Evidence]] = {}
 
     def look_again(self) -> None:
-        """Bundles are listed when first needed, and then only on this call, since each serves many cells."""
+        """List the bundles afresh. Otherwise they are listed only when first needed, since each serves many cells."""
         self._bundles.look()
 
     def files(self, cell: str) -> list[PieceFile]:
-        """A cell's pieces that lead to the study's length. An abandoned extension may have left longer ones."""
+        """List a cell's pieces that lead to the study's length. An abandoned extension may have left longer ones."""
         files = (*PieceFile.all_in(self._home(cell)), *self._bundles.files(cell))
-        return [file for file in files if file.measured + file.checkpoint <= self.study.generations]
+        # A checkpoint's state is that of the next generation, so the study must have that one too.
+        return [file for file in files if file.measured + int(file.checkpoint) <= self.study.generations]
 
     def furthest(self, cell: str, replicates: range | None = None) -> list[tuple[range, PieceFile | None]]:
+        """Cut some or all of a cell's replicates into runs, each with the file that has taken it furthest, or None."""
         return furthest(self.files(cell), range(self.study.replicates) if replicates is None else replicates)
 
     def finished_files(self, cell: str, replicates: range) -> list[tuple[range, PieceFile]]:
@@ -54,7 +69,7 @@ class PieceStore:
             yield piece.part(some)
 
     def read(self, file: PieceFile) -> Piece:
-        """Raises `DamagedPieceError` also if the piece is of another study, or of code that this one never had."""
+        """Read a piece. Raises `DamagedPieceError` if it is damaged, or of another study or other code."""
         piece, owner = self._bundles.read(*file.bundled) if file.bundled else file.read()
         if not self._knows(piece):  # a run beside this one may have added to the manifest
             self._code = manifest.read(self.folder).code
@@ -63,7 +78,10 @@ class PieceStore:
         return piece
 
     def save(self, pieces: Sequence[Piece], scratch: Path, replacing: Iterable[Piece] = ()) -> None:
-        """Pieces that were computed together."""
+        """Store pieces that were computed together, and then delete the checkpoints among those that they replace.
+
+        `scratch` is a folder for temporary files, on the same disk.
+        """
         assert self._owner is not None
         for piece in self._bundles.write(pieces, self._owner, scratch):
             write_piece(PieceFile.of(piece, self._home(piece.cell)).path, piece, scratch, owner=self._owner)
@@ -74,7 +92,8 @@ class PieceStore:
     def prune(self) -> None:
         """Delete the pieces whose replicates have all gone further in others."""
         self.look_again()
-        bundles, needless = self._bundles.within(set(self.cells), self.study.generations), []
+        bundles = self._bundles.within(set(self.cells), self.study.generations)
+        needless = []
         for files in map(self.files, self.cells):
             replicates = range(max((file.replicates.stop for file in files), default=0))
             needed = {file for _, file in furthest(files, replicates) if file}
@@ -88,7 +107,7 @@ class PieceStore:
             sync_folder(folder)
 
     def remove(self, successor: "PieceStore") -> None:
-        """Delete every piece, once those that take their place are safely on the disk."""
+        """Delete every piece, once those of the `successor` are safely on the disk."""
         successor.sync(successor.cells)
         for home in (*map(self._home, self.cells), self._bundles.folder):
             shutil.rmtree(home, ignore_errors=True)
@@ -112,6 +131,7 @@ class PieceStore:
             path.unlink(missing_ok=True)
 
     def _knows(self, piece: Piece) -> bool:
+        """Return whether the manifest, as last read, has each version of a user's code that made this piece."""
         return all(any(e.digest == digest for e in self._code.get(key, ())) for key, digest in piece.code.items())
 
     def _home(self, cell: str) -> Path:

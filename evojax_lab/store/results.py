@@ -4,12 +4,12 @@ import contextlib
 import os
 import tempfile
 from pathlib import Path
-from typing import Any
 
 import h5netcdf
 import numpy as np
 import rich.console
 import xarray as xr
+from jaxtyping import PyTree
 
 from evojax_lab.errors import InputError
 from evojax_lab.evolution import Model
@@ -24,7 +24,7 @@ from evojax_lab.study.stored import check_format
 
 
 def open_results(out: str | os.PathLike[str], partial: bool = False) -> xr.Dataset:
-    """The results in a run's folder, or in a `results.nc` file, read lazily.
+    """Open the results in a run's folder, or in a `results.nc` file. They are read lazily.
 
     Args:
         out: The folder or the file.
@@ -44,9 +44,13 @@ def open_results(out: str | os.PathLike[str], partial: bool = False) -> xr.Datas
                     return results.load()
     path = given / RESULTS_FILE if given.is_dir() else given
     if not path.exists():
-        advice = "; the run is unfinished, so repeat it, or open it with partial=True"
-        raise InputError(f"{path} does not exist" + advice * (given / manifest.FILE_NAME).exists())
-    stamp, cure = _stamp(path), "repeating its run writes it again"
+        if (given / manifest.FILE_NAME).exists():
+            raise InputError(
+                f"{path} does not exist; the run is unfinished, so repeat it, or open it with partial=True"
+            )
+        raise InputError(f"{path} does not exist")
+    stamp = _stamp(path)
+    cure = "repeating its run writes it again"
     if not checksum.is_sound(path, _is_sealed(path)):
         raise InputError(f"{path} is damaged, or was edited: its checksum is wrong; {cure}")
     try:
@@ -62,7 +66,7 @@ def open_results(out: str | os.PathLike[str], partial: bool = False) -> xr.Datas
 
 
 def final_state(out: str | os.PathLike[str], cell: Named = (), replicate: int = 0) -> dict[str, np.ndarray]:
-    """The stored arrays, by path, of the state that a replicate's last generation was given.
+    """Return the stored arrays, by path, of the state that a replicate's last generation was given.
 
     Args:
         out: The run's folder.
@@ -87,8 +91,8 @@ def final_piece(out: str | os.PathLike[str], cell: Named, replicate: int) -> Pie
 
 def final_population(
     out: str | os.PathLike[str], cell: Named = (), replicate: int = 0, *, model: Model | None = None
-) -> Any:
-    """The genomes that a replicate's last generation measured: an array, or for a task's pytree, arrays by path.
+) -> PyTree:
+    """Return the genomes of a replicate's last generation: an array, or for a task's pytree, arrays by path.
 
     Args:
         out, cell, replicate: As for `final_state`.
@@ -112,18 +116,20 @@ def final_population(
 
 
 def _spinner(text: str) -> contextlib.AbstractContextManager[object]:
-    """Only in a terminal, where it leaves no trace."""
+    """Show a spinner while the block runs, but only in a terminal, where it leaves no trace."""
     console = rich.console.Console(stderr=True)
     return console.status(text) if console.is_terminal else contextlib.nullcontext()
 
 
 def _is_sealed(path: Path) -> bool:
+    """Return whether a manifest beside this file says that it has a checksum."""
     with contextlib.suppress(InputError):  # the file stands alone too
         return path.name == RESULTS_FILE and manifest.read(path.parent).sealed
     return False
 
 
 def _stamp(path: Path) -> tuple[int, int]:
+    """Return a file's size and time of writing, which tell it from a later one at the same path."""
     facts = path.stat()
     return facts.st_size, facts.st_mtime_ns
 

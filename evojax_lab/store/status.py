@@ -9,18 +9,22 @@ from evojax_lab.study.record import StudyRecord
 
 
 def status(path: Path) -> dict[str, str]:
-    """Labelled facts. Every piece is read and checked, and nothing is written."""
+    """Describe a folder's progress and health, as text by label. Every piece is checked, and nothing is written."""
     folder = Folder(path)
     stored = folder.manifest()
     study, piece_store = stored.study, folder.piece_store(stored)
-    generations, total = study.generations, len(piece_store.cells) * study.replicates
+    generations = study.generations
+    total = len(piece_store.cells) * study.replicates
     finished = checkpointed = measured = 0
     for replicates, file in (run for cell in piece_store.cells for run in piece_store.furthest(cell)):
-        if file is not None:
-            finished += len(replicates) * (file.measured >= generations)
-            checkpointed += len(replicates) * (file.measured < generations)
-            measured += len(replicates) * file.measured
-    return {
+        if file is None:
+            continue
+        measured += len(replicates) * file.measured
+        if file.measured >= generations:
+            finished += len(replicates)
+        else:
+            checkpointed += len(replicates)
+    facts = {
         "study": f"{study.name} ({study.model}), {generations:,} generations, seed {study.seed}",
         "kernel": stored.kernel,
         "cells": f"{len(stored.cells):,}, of which {len(piece_store.cells):,} distinct",
@@ -28,7 +32,10 @@ def status(path: Path) -> dict[str, str]:
         "done": f"{100 * measured // (total * generations)}% of the generations",
         "damaged pieces": "\n".join(str(error) for _, error in piece_store.damaged()) or "none",
         RESULTS_FILE: _state_of_results(folder, study),
-    } | ({"accepted code": ", ".join(stored.accepted_code)} if stored.accepted_code else {})
+    }
+    if stored.accepted_code:
+        facts["accepted code"] = ", ".join(stored.accepted_code)
+    return facts
 
 
 def _state_of_results(folder: Folder, study: StudyRecord) -> str:

@@ -1,7 +1,5 @@
 """The results of a study that is a part of the one that a folder has finished."""
 
-from typing import Any
-
 import numpy as np
 import xarray as xr
 
@@ -23,7 +21,8 @@ def read_subset(subset: Subset) -> xr.Dataset:
         if StudyRecord.model_validate_json(results.attrs["study"]) != subset.whole.study:
             raise InputError(f"another run has just changed the results in {subset.folder}; ask again")
         shapes = {name: (*dims, *metric.dims) for name, metric in subset.wanted.metrics.items()}
-        shapes |= {STOPPED_AT: dims[:-1]} if study.stop else {}
+        if study.stop:
+            shapes[STOPPED_AT] = dims[:-1]
         variables = {
             name: (own, _of_cells(subset, results[name], [len(coords[dim][1]) for dim in own]), results[name].attrs)
             for name, own in shapes.items()
@@ -39,7 +38,7 @@ def _of_cells(subset: Subset, stored: xr.DataArray, shape: list[int]) -> np.ndar
     """Read a variable for the wanted cells, and the first so many along each further dimension."""
     places = dict(zip(subset.whole.cells, subset.whole.study.grid.positions(), strict=True))
     further = tuple(map(slice, shape[len(subset.wanted.study.grid.shape) :]))
-    source: Any = stored.values if stored.size <= _MOST_READ_AT_ONCE else stored.variable
+    source = stored.values if stored.size <= _MOST_READ_AT_ONCE else stored.variable
     values = np.empty(shape, stored.dtype)
     for position, cell in zip(subset.wanted.study.grid.positions(), subset.wanted.cells, strict=True):
         values[position] = np.asarray(source[*places[cell], *further])

@@ -1,4 +1,4 @@
-"""A dask.distributed cluster as a pool."""
+"""Running chunks on a dask.distributed cluster. Workers need no access to the results folder."""
 
 import collections
 import concurrent.futures
@@ -9,7 +9,7 @@ import socket
 import sys
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias, TypeVar, final
 
 import jax
 
@@ -24,47 +24,72 @@ from evojax_lab.usercode.evidence import Evidence, computes_alike
 from evojax_lab.usercode.reach import is_library_file
 from evojax_lab.version import VERSION
 
+if TYPE_CHECKING:
+    import distributed
+    from distributed import Client
+
+Result = TypeVar("Result")
+# A place for one chunk at a time: a worker's address, and the number of its device.
+WorkerSlot: TypeAlias = tuple[str, int]
+
 _RESUME = "Finished work is kept: repeat the run to go on"
-_checked_code: set[tuple[str, str]] = set()  # on a worker
+_CONNECT_SECONDS = 10
+_checked_code: set[tuple[str, str]] = set()  # on a worker, the key and identity of the user's code that has passed
 
 
+@final
 class ClusterError(ConnectionError):
     """The cluster cannot go on. The message says how the run can."""
 
 
 class Machine(NamedTuple):
-    """What a worker has."""
+    """What one Dask worker has.
+
+    Attributes:
+        capacity: Its devices and their memory.
+        gpus: Its host and its `CUDA_VISIBLE_DEVICES`. Workers for which these are equal see the same GPUs.
+        threads: How many tasks Dask gives it at a time.
+    """
 
     capacity: Capacity
-    cards: tuple[str, str]  # which it sees: its host, and its CUDA_VISIBLE_DEVICES
+    gpus: tuple[str, str]
     threads: int
 
 
-WorkerSlot = tuple[str, int]  # for one chunk at a time: a worker's address, and the number of its device
+def slots_of(machines: dict[str, Machine]) -> list[WorkerSlot]:
+    """List the places in which chunks can run at the same time, given the workers by address.
 
-
-def seats_of(machines: dict[str, Machine]) -> list[WorkerSlot]:
-    """One for each thread of a CPU worker. Workers that see the same cards get one each, as far as they go."""
-    slots, taken = [], collections.Counter[tuple[str, str]]()
-    for address, (capacity, cards, threads) in sorted(machines.items()):
+    A CPU worker has one for each thread. Workers that see the same GPUs get one GPU each, as far as those go.
+    """
+    slots: list[WorkerSlot] = []
+    taken = collections.Counter[tuple[str, str]]()
+    for address, (capacity, gpus, threads) in sorted(machines.items()):
         if capacity.platform == "cpu":
             slots += [(address, 0)] * threads
-        elif taken[cards] < capacity.workers:
-            slots.append((address, taken[cards]))
-            taken[cards] += 1
+        elif taken[gpus] < capacity.workers:
+            slots.append((address, taken[gpus]))
+            taken[gpus] += 1
     return slots
 
 
+@final
 class ClusterPool:
-    """Chunks go to workers, and pieces come back, over the network. Dask repeats what a lost worker held."""
+    """A `Pool` that sends chunks to Dask workers, and gets pieces back. Dask repeats what a lost worker held.
+
+    Args:
+        client: The connection to the scheduler. If it has no worker, the pool waits for one.
+        study: Its user's code is sent to the workers, where that is in single files.
+        reporter: It is warned of workers that are missing or cannot be used.
+    """
 
     before_progress = "Compiling, and running the first chunks"
 
-    def __init__(self, client: Any, study: Study, reporter: Reporter) -> None:
-        self._client, self._reporter, self._waiting = client, reporter, False
+    def __init__(self, client: "Client", study: Study, reporter: Reporter) -> None:
+        self._client, self._reporter = client, reporter
+        self._waiting = False  # whether the user has been told that there is no worker
         self._machines: dict[str, Machine] = {}
         self._failures: dict[str, str] = {}  # why a worker could not start, by its address
-        self._busy: dict[Any, WorkerSlot] = {}
+        self._busy: dict[distributed.Future, WorkerSlot] = {}
         with self._explained():
             if not client.nthreads():
                 self._say_waiting()
@@ -74,12 +99,14 @@ class ClusterPool:
         self.capacity()
 
     def capacity(self) -> Capacity:
+        """Start JAX on any new workers, and return what all offer now. Raises `ClusterError` if none could start."""
         with self._explained():
             present = self._client.nthreads()
             if new := present.keys() - self._machines.keys() - self._failures.keys():
                 self._start(list(new))
         if present:
-            self._machines, self._waiting = {a: m for a, m in self._machines.items() if a in present}, False
+            self._machines = {address: machine for address, machine in self._machines.items() if address in present}
+            self._waiting = False
         else:
             self._say_waiting()
         if not self._machines:
@@ -89,13 +116,14 @@ class ClusterPool:
         smallest = min((machine.capacity for machine in self._machines.values()), key=lambda capacity: capacity.memory)
         memory = smallest.memory * (len(self._machines) if smallest.platform == "cpu" else 1)
         name = f"a Dask cluster of {len(self._machines)} workers ({smallest.name})"
-        return Capacity(name, smallest.platform, len(seats_of(self._machines)), memory)
+        return Capacity(name, smallest.platform, len(slots_of(self._machines)), memory)
 
     def submit(self, chunk: Chunk, on_progress: Callable[[Progress], None]) -> Future[list[Piece]]:
-        slot = self._free_seat()
+        """Send a chunk to a free worker. Its progress is reported only once, when its pieces come back."""
+        slot = self._free_slot()
         outcome: Future[list[Piece]] = Future()
 
-        def finish(remote: Any) -> None:
+        def finish(remote: "distributed.Future") -> None:
             del self._busy[remote]
             with contextlib.suppress(concurrent.futures.InvalidStateError):  # it was given up
                 try:
@@ -113,13 +141,15 @@ class ClusterPool:
         return outcome
 
     def expect(self, chunk: Chunk) -> None:
-        """Which worker will get them is not yet known."""
+        """Compile nothing ahead, since it is not yet known which worker will get the chunk."""
 
-    def call(self, function: Callable[..., Any], *args: Any) -> Any:
+    def call(self, function: Callable[..., Result], *args: object) -> Result:
+        """Have a worker call `function(*args, device)`, and wait for the result."""
         with self._explained():
-            return self._send(self._free_seat(), function, *args).result()
+            return self._send(self._free_slot(), function, *args).result()
 
     def wind_down(self) -> float:
+        """Cancel the running chunks. They cannot hand back unfinished work, so none is worth waiting for."""
         with contextlib.suppress(ClusterError), self._explained():
             self._client.cancel(list(self._busy))
         return 0.0
@@ -133,19 +163,20 @@ class ClusterPool:
             else:
                 self._machines[address] = answer
 
-    def _free_seat(self) -> WorkerSlot:
-        slots = seats_of(self._machines)
+    def _free_slot(self) -> WorkerSlot:
+        slots = slots_of(self._machines)
         free = collections.Counter(slots) - collections.Counter(list(self._busy.values()))
         return next(iter(free), slots[0])
 
-    def _send(self, slot: WorkerSlot, function: Callable[..., Any], *args: Any) -> Any:
+    def _send(self, slot: WorkerSlot, function: Callable[..., object], *args: object) -> "distributed.Future":
         """Have a worker call `function(*args, device)`.
 
         The call travels as bytes, which the scheduler passes on without importing what they name.
         """
         from distributed.protocol import pickle
 
-        (address, device), call = slot, pickle.dumps((function, args))
+        address, device = slot
+        call = pickle.dumps((function, args))
         with self._explained():
             return self._client.submit(
                 _on_worker, VERSION, call, device, pure=False, workers=[address], allow_other_workers=True
@@ -158,6 +189,7 @@ class ClusterPool:
 
     @contextlib.contextmanager
     def _explained(self) -> Iterator[None]:
+        """Turn Dask's errors in the block into ones that say what the user can do."""
         from distributed import KilledWorker
 
         try:
@@ -186,23 +218,25 @@ def _latest_fitness(chunk: Chunk, piece: Piece) -> str:
 
 
 def _modules_to_send(study: Study) -> set[str]:
-    """The user's own single files. What a script defines travels with each chunk."""
+    """Return the files of the user's modules that are in no package. What a script defines travels with each chunk."""
     modules = (sys.modules.get(name.partition(":")[0]) for name in study.code if not name.startswith("__main__:"))
     files = (getattr(module, "__file__", None) for module in modules if module and not module.__package__)
     return {file for file in files if file and not is_library_file(file)}
 
 
-def _machine(dask_worker: Any) -> Machine:
+def _machine(dask_worker: "distributed.Worker") -> Machine:
+    """Start JAX on a worker, and describe that worker. Dask supplies the argument by its name."""
     # Workers that see the same GPUs would each take most of the memory of all of them when JAX starts.
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     capacity, limit = local_capacity(), dask_worker.memory_manager.memory_limit
     if capacity.platform == "cpu" and limit:
         capacity = capacity._replace(memory=min(capacity.memory, limit))
-    cards = socket.gethostname(), os.environ.get("CUDA_VISIBLE_DEVICES", "")
-    return Machine(capacity, cards, dask_worker.state.nthreads)
+    gpus = socket.gethostname(), os.environ.get("CUDA_VISIBLE_DEVICES", "")
+    return Machine(capacity, gpus, dask_worker.state.nthreads)
 
 
-def _on_worker(version: str, call: bytes, device_number: int) -> Any:
+def _on_worker(version: str, call: bytes, device_number: int) -> object:
+    """Run a pickled `(function, args)` on one of this worker's devices, if it has the client's version."""
     from distributed.protocol import pickle
 
     if version != VERSION:
@@ -216,7 +250,8 @@ def _on_worker(version: str, call: bytes, device_number: int) -> Any:
         raise ClusterError(f"a worker on {socket.gethostname()} failed: {error}. {_RESUME}") from error
 
 
-def _evolve_on(chunk: Chunk, device: Any) -> list[Piece]:
+def _evolve_on(chunk: Chunk, device: jax.Device) -> list[Piece]:
+    """Evolve a chunk on a worker, after checking that the user's code there is what the client probed."""
     for key, (code_probe, expected) in chunk.code.items():
         if (seen := (key, str(code_probe.code.identity))) not in _checked_code:
             if not _is_same_code(expected, code_probe.take_evidence(like=[expected])):
@@ -226,7 +261,10 @@ def _evolve_on(chunk: Chunk, device: Any) -> list[Piece]:
 
 
 def _is_same_code(sent: Evidence, here: Evidence) -> bool:
-    """The values that code closes over are left aside, since a cache among them fills differently on each machine."""
+    """Compare the client's evidence of a user's code with a worker's.
+
+    The values that code closes over are left aside, since a cache among them fills differently on each machine.
+    """
     if not computes_alike([sent], here):
         return False
     assert sent.source is not None
@@ -235,15 +273,15 @@ def _is_same_code(sent: Evidence, here: Evidence) -> bool:
 
 
 @contextlib.contextmanager
-def connected(address: str) -> Iterator[Any]:
-    """A client of the Dask scheduler at this address."""
+def connected(address: str) -> Iterator["Client"]:
+    """Connect to the Dask scheduler at this address, and give the client. Raises `InputError` if that fails."""
     try:
         from distributed import Client
         from distributed.utils import silence_logging_cmgr
     except ImportError:
         raise InputError("a scheduler needs dask.distributed: install this package's dask extra") from None
     try:
-        client = Client(address, timeout=10, set_as_default=False)
+        client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
         raise InputError(f"no Dask scheduler answers at {address}: {error}") from None
     # A client that loses its scheduler logs tracebacks as it tries again. The run's own error says it better.

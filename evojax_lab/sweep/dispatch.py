@@ -3,6 +3,7 @@
 import concurrent.futures
 from concurrent.futures import Future
 from pathlib import Path
+from typing import final
 
 from evojax_lab.errors import InputError
 from evojax_lab.progress import Bar, Progress, Reporter
@@ -17,8 +18,19 @@ from evojax_lab.sweep.sizing import fitted
 _RECOUNT_SECONDS = 5.0  # a cluster may gain workers meanwhile
 
 
+@final
 class Dispatcher:
-    """Runs a schedule to its end. Only the calling thread writes, to the folder and to `results` if that is given."""
+    """Runs a schedule's chunks on a pool until none is left. Only the calling thread writes.
+
+    A chunk that comes back unfinished is stored as a checkpoint and sent out again.
+
+    Args:
+        schedule: It gives the chunks.
+        pool: It runs them.
+        scratch: A folder for temporary files, on the same disk as the results.
+        reporter: It shows the progress.
+        results: If given, it gets each finished piece at once, so that those need not be read back at the end.
+    """
 
     def __init__(
         self, schedule: Schedule, pool: Pool, scratch: Path, reporter: Reporter, results: ResultsWriter | None
@@ -26,9 +38,14 @@ class Dispatcher:
         self._schedule, self._pool, self._scratch, self._reporter = schedule, pool, scratch, reporter
         self._running: dict[Future[list[Piece]], Work] = {}
         self._compiled: set[int] = set()  # the numbers of the compilations that some chunk has run on
-        self._results, self._notes = results, KernelNotes(schedule, reporter)
+        self._results = results
+        self._notes = KernelNotes(schedule, reporter)
 
     def run(self) -> None:
+        """Run and store every chunk. Where one runs out of memory, a further pass does its work in smaller chunks.
+
+        On `KeyboardInterrupt`, what the running chunks hand back in time is stored before that is raised again.
+        """
         schedule = self._schedule
         left = {group: schedule.plan.generations_left(group, schedule.shard) for group in schedule.sizes}
         study = schedule.plan.study
@@ -48,7 +65,7 @@ class Dispatcher:
                     future.cancel()
 
     def _one_pass(self, bar: Bar) -> bool:
-        """Run every chunk once. Returns whether all of them fitted in memory."""
+        """Run chunks until the schedule gives no more. Returns whether all of them fitted in memory."""
         all_fitted = True
         self._fill_workers(bar)
         while self._running:
@@ -76,6 +93,7 @@ class Dispatcher:
         return all_fitted
 
     def _fill_workers(self, bar: Bar) -> None:
+        """Give each free worker a chunk, and tell the pool what to compile ahead."""
         workers = fitted(self._pool.capacity(), self._schedule.plan).workers
         while len(self._running) < workers and (work := self._schedule.take(self._running.values())):
             self._submit(work, bar)

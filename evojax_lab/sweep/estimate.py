@@ -23,10 +23,15 @@ _GROUPS_TIMED = 8
 
 
 def estimate(study: Study, out: Path, options: Options) -> dict[str, str]:
-    """Labelled facts about the work that `out` still lacks. Nothing is written."""
+    """Describe the work that the folder `out` still lacks, as text by label. Nothing is written.
+
+    The first chunks of a few groups of cells are timed. Each other group takes the time of the one nearest in cost,
+    scaled by its count of operations.
+    """
     if options.overwrite:
         out = out / uuid.uuid4().hex  # a place on the same disk that holds nothing
-    shard, plan = options.shard, planned(study, Folder(out))
+    shard = options.shard
+    plan = planned(study, Folder(out))
     capacity = sizing.fitted(local_capacity(), plan)
     folder_check = FolderCheck(plan, shard, options.kernel, options.accept_code)
     if folder_check.subset:
@@ -44,7 +49,8 @@ def estimate(study: Study, out: Path, options: Options) -> dict[str, str]:
     computing = memory = replicates = 0.0
     for index, group in enumerate(groups):
         nearest = min(timings, key=lambda timed: abs(timed - index))
-        timing, scale = timings[nearest], group.footprint.operations / groups[nearest].footprint.operations
+        timing = timings[nearest]
+        scale = group.footprint.operations / groups[nearest].footprint.operations
         unfinished = sum(len(run.replicates) for run in plan.unfinished(group, shard))
         computing += unfinished * timing.starting + plan.generations_left(group, shard) * timing.generation * scale
         memory = max(memory, schedule.sizes[group].width * sizing.replicate_bytes(group, study.generations))

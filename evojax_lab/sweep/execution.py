@@ -4,13 +4,16 @@ import contextlib
 import itertools
 import math
 from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
+
+import jax
+import numpy as np
 
 from evojax_lab.errors import InputError
 from evojax_lab.evolution.placement import KERNEL, placed
 from evojax_lab.evolution.runnable import Runnable
 from evojax_lab.progress import Reporter
-from evojax_lab.settings.declarations import Setting, whole_number
+from evojax_lab.settings.declarations import spell, whole_number
 from evojax_lab.store.assembly import ResultsWriter
 from evojax_lab.store.atomic import replacing
 from evojax_lab.store.extension import Subset
@@ -19,20 +22,23 @@ from evojax_lab.store.pieces import DamagedPieceError
 from evojax_lab.study.study import Study
 from evojax_lab.sweep import sizing
 from evojax_lab.sweep.cluster import ClusterPool
-from evojax_lab.sweep.devices import unused_card_warning
+from evojax_lab.sweep.devices import unused_gpu_warning
 from evojax_lab.sweep.dispatch import Dispatcher
 from evojax_lab.sweep.folder_check import FolderCheck
-from evojax_lab.sweep.plan import Plan, Shard
+from evojax_lab.sweep.plan import METRIC_BYTES, Plan, Shard
 from evojax_lab.sweep.pools import LocalPool, Pool
 from evojax_lab.sweep.programs import PROGRAMS_KEPT
 from evojax_lab.sweep.schedule import Schedule
 
-_MOST_REPAIRS = 3
-_OVERWRITE = Setting(bool, False, "assumed", "Start the folder afresh")
+if TYPE_CHECKING:
+    from distributed import Client
+
+_MOST_REPAIRS = 3  # attempts at a run that meets damaged pieces
+_LARGEST_CHUNK = 2**20
 
 
 class Options(NamedTuple):
-    """How a study is run, as distinct from what it is."""
+    """How a study is run, as distinct from what it is. The fields are the arguments of `run` that have these names."""
 
     shard: Shard
     chunk: int | None
@@ -44,8 +50,12 @@ class Options(NamedTuple):
     def checked(
         shard: tuple[int, int] | None, chunk: int | None, kernel: str, accept_code: bool, overwrite: bool = False
     ) -> "Options":
-        chunk, share = whole_number("chunk", chunk, 1, 2**20), Shard(*shard or ()).checked()
-        if _OVERWRITE.check("overwrite", overwrite) and share.total > 1:
+        """Make options from what a user gave. Raises `InputError` for a bad value, or for two that conflict."""
+        chunk = whole_number("chunk", chunk, 1, _LARGEST_CHUNK)
+        share = Shard(*shard or ()).checked()
+        if not isinstance(overwrite, bool | np.bool_):
+            raise InputError(f"overwrite = {spell(overwrite)}: must be true or false")
+        if overwrite and share.total > 1:
             raise InputError(
                 "a shard cannot run with overwrite=True, since it would delete the work of the others; "
                 "give the shards an empty folder"
@@ -66,21 +76,33 @@ class Executed(NamedTuple):
 
 
 def planned(study: Study, folder: Folder) -> Plan:
-    """The study's plan, if the folder's disk can take it. Nothing is written."""
-    folder.begun()
+    """Plan a study in a folder, without writing. Raises `InputError` if the folder or its disk cannot take it."""
+    folder.begun()  # which refuses a folder that holds results but no manifest
     # This bound needs no plan, and a plan of very many cells takes a while.
     records = math.prod(study.shape) * study.replicates * (study.generations // study.record_every)
-    sizing.check_disk(folder, 4 * len(study.metrics) * records)
+    sizing.check_disk(folder, METRIC_BYTES * len(study.metrics) * records)
     plan = Plan(study, folder)
     sizing.check_disk(folder, plan.disk_bytes())
     return plan
 
 
 def execute(
-    study: Study, folder: Folder, options: Options, client: Any, reporter: Reporter, keeps: bool = True
+    study: Study, folder: Folder, options: Options, client: "Client | None", reporter: Reporter, keeps: bool = True
 ) -> Executed:
-    """Compute what the folder lacks of this shard of the study, and write `results.nc` if nothing is then missing."""
-    plan, shard = planned(study, folder), options.shard
+    """Compute what the folder lacks of one shard of the study, and write `results.nc` if nothing is then missing.
+
+    Damaged pieces that turn up are deleted and computed again.
+
+    Args:
+        study: What to run.
+        folder: Where its pieces and results go.
+        options: How to run it.
+        client: A Dask client to run on, or None for this machine's devices.
+        reporter: It gets the progress and the warnings.
+        keeps: Whether the folder outlasts the run. If not, a user's code need not be identified for later runs.
+    """
+    plan = planned(study, folder)
+    shard = options.shard
     identify_code = keeps or client is not None
     folder_check = FolderCheck(plan, shard, options.kernel, options.accept_code, identify_code, options.overwrite)
     if folder_check.subset:
@@ -97,7 +119,7 @@ def execute(
             cells = len(plan.contents.cells)
             sizes = f"{cells:,} cells x {study.replicates:,} replicates x {study.generations:,} generations"
             reporter.note(f"{study.name}: {sizes}, on {capacity.name}")
-            if client is None and (warning := unused_card_warning(capacity)):
+            if client is None and (warning := unused_gpu_warning(capacity)):
                 reporter.warn(warning)
             for _ in range(_MOST_REPAIRS):
                 try:
@@ -141,11 +163,13 @@ def compiling_ahead(runs: Iterable[tuple[Study, Folder]]) -> Iterator[None]:
         pool.wind_down()
 
 
-def _check_kernel(model: Runnable, device: Any) -> None:
+def _check_kernel(model: Runnable, device: jax.Device) -> None:
+    """Raise `InputError` if the model cannot have the kernel that was forced on this device."""
     placed(model, device)
 
 
 def _publish(plan: Plan, results: ResultsWriter, reporter: Reporter) -> None:
+    """Complete the results, move them into the folder, and mark its study as finished."""
     folder = plan.folder
     with folder.lock("results") as scratch:
         if (stored := folder.manifest()).contents != plan.contents:

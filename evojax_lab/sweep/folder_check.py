@@ -1,8 +1,9 @@
-"""Making a plan its folder's study."""
+"""Checking that a plan may run in its folder, and then making it that folder's study."""
 
 import contextlib
 from collections.abc import Iterator
 from pathlib import Path
+from typing import final
 
 from evojax_lab.errors import InputError
 from evojax_lab.evolution.laned import LanedModel
@@ -20,19 +21,23 @@ from evojax_lab.usercode.evidence import CodeProbe, Evidence
 from evojax_lab.usercode.source import read_source
 
 
+@final
 class FolderCheck:
     """Refuses, without writing, a plan that would overwrite or be mixed with what its folder holds.
 
     Args:
         plan: The study and its folder.
-        shard: The share of it that this run will do.
-        kernel: The one that was asked for.
+        shard: The share of the replicates that this run will do.
+        kernel: The kernel that was asked for.
         accept_code: Whether a user's code may differ from what the folder has seen.
         identify_code: Whether to take evidence of that code. A run that keeps nothing needs none.
         overwrite: Whether the folder is to start afresh. Nothing is deleted before `at_work`.
 
     Attributes:
+        manifest: What the folder's manifest will be once this run has begun.
         subset: Set if the folder's finished results already hold all that the plan asks for, and more.
+        code: For each group of cells, the probe and the evidence of each piece of a user's code, by its key.
+        forms: For each group whose lives are a user's, the form that they take on a CPU.
     """
 
     def __init__(
@@ -48,7 +53,7 @@ class FolderCheck:
         self._accept_code, self._identify_code, self._overwrite = accept_code, identify_code, overwrite
         self.subset: Subset | None = None
         self.code: dict[Group, dict[str, tuple[CodeProbe, Evidence]]] = {}
-        self.forms: dict[Group, Form] = {}  # on a CPU
+        self.forms: dict[Group, Form] = {}
         # Read before any probe runs, since a callback may change what it closes over.
         self._sources = {name: read_source(code.target) for name, code in plan.study.code.items() if identify_code}
         if overwrite and plan.starts.has_only_copies:
@@ -60,12 +65,16 @@ class FolderCheck:
 
     @contextlib.contextmanager
     def at_work(self) -> Iterator[Path]:
-        """Write the manifest and hold the shard's lock. Gives a scratch folder."""
+        """Write the manifest, and hold the shard's lock while the block runs. The block is given a scratch folder.
+
+        The checks are repeated under the manifest's lock, since another run may have changed the folder meanwhile.
+        """
         plan, folder = self._plan, self._plan.folder
         with contextlib.ExitStack() as working:
             with folder.lock("manifest"):
                 scratch = working.enter_context(folder.lock(self._shard.name))
-                stored, running = folder.begun(), locks.others_at_work(folder.path, self._shard.name)
+                stored = folder.begun()
+                running = locks.others_at_work(folder.path, self._shard.name)
                 if self._overwrite and running:
                     raise InputError(f"another run is at work in {folder.path}, so nothing there was deleted")
                 if self._overwrite and stored:
@@ -83,13 +92,22 @@ class FolderCheck:
             yield scratch
 
     def _agreed(self, stored: Manifest | None, running: bool, may_be_part: bool = False) -> Manifest:
-        plan, unchecked = self._plan, []
+        """Return the manifest that joins the plan to what is stored, or raise `InputError` if they conflict.
+
+        Args:
+            stored: The folder's manifest, if it has one.
+            running: Whether another shard is at work there.
+            may_be_part: Whether a plan that is a part of the finished study sets `subset`, and is not refused.
+        """
+        plan = self._plan
+        unchecked: list[str] = []  # the user's code of which format 1 kept no evidence
         if stored and not (running or plan.folder.holds_work()):
             stored = None  # a run that stored nothing binds nobody
         if stored:
             format_2.check_numbers_unchanged(stored, plan)
         if stored and stored.format_version == 1:
-            stored, unchecked = format_1.converted(stored, plan, self._accept_code), format_1.own_code(stored.study)
+            unchecked = format_1.user_code(stored.study)
+            stored = format_1.converted(stored, plan, self._accept_code)
         if stored and may_be_part and stored.finished and is_part_of(stored.finished, plan.contents):
             self.subset = Subset(plan.folder.path, stored.finished, plan.contents)
             self.subset.check_recorded()
@@ -130,14 +148,20 @@ class FolderCheck:
         return forms
 
     def _evidence(self, known: dict[str, list[Evidence]]) -> dict[str, Evidence]:
+        """Probe the user's code in each group, and return the evidence by key. `known` is what the folder has seen."""
+        if not self._identify_code:
+            return {}
         alike: dict[str, Evidence] = {}  # by digest, since many groups put the code to the same use
-        for group in self._plan.groups if self._identify_code else ():
+        for group in self._plan.groups:
             taken = self.code.setdefault(group, {})
-            found = (code_probes(self._plan.study, template, known) for template in reversed(group.templates))
-            for key, code_probe in {key: code_probe for some in found for key, code_probe in some.items()}.items():
+            probes: dict[str, CodeProbe] = {}
+            for template in reversed(group.templates):  # so that the first template's probe wins
+                probes |= code_probes(self._plan.study, template, known)
+            for key, code_probe in probes.items():
                 if key not in taken or taken[key][0].rates != code_probe.rates:
                     seen = code_probe.take_evidence(
                         [*known.get(key, ()), *alike.values()], self._sources[code_probe.code.name]
                     )
-                    taken[key], alike[seen.digest] = (code_probe, seen), seen
+                    taken[key] = code_probe, seen
+                    alike[seen.digest] = seen
         return {key: seen for taken in self.code.values() for key, (_, seen) in taken.items()}

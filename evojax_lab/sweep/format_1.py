@@ -3,13 +3,12 @@
 import contextlib
 import dataclasses
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from evojax_lab.errors import InputError
 from evojax_lab.evolution.metrics import Metric
-from evojax_lab.settings.declarations import as_before
+from evojax_lab.settings.declarations import SettingValue, as_before
 from evojax_lab.store.manifest import Contents, Manifest
 from evojax_lab.store.pieces import DamagedPieceError, Piece
 from evojax_lab.study.record import StudyRecord, short_hash
@@ -18,23 +17,27 @@ from evojax_lab.usercode.naming import short_name
 
 
 def model_version(stored: Contents) -> int:
-    """Version 2 of each model differs from format 1's only as this module knows."""
+    """Return the version of the model's rules under which a stored study counts as having run.
+
+    Format 1 counts as version 2, since this module mends or refuses every difference between the two.
+    """
     return 2 if stored.format_version == 1 else stored.model_version
 
 
-def own_code(study: StudyRecord) -> list[str]:
+def user_code(study: StudyRecord) -> list[str]:
+    """Return the names, as "module:name", of the user's parts and metrics that a stored study uses."""
     kinds = (kind for name, kinds in study.grid.in_use().items() if name.endswith(".kind") for kind in kinds)
     return sorted({name for name in (*kinds, *study.metrics) if ":" in name})
 
 
 def converted(stored: Manifest, plan: Plan, accept_code: bool) -> Manifest:
-    """The manifest as it is today. Nothing is written."""
+    """Return a manifest of format 1 in today's format. Raises `InputError` if its study cannot be extended."""
     study, path = stored.study, plan.folder.path
     if change := _changed_numbers(study):
         raise InputError(f"{path} has format 1, in which {change}. It opens, but to extend it use another folder")
-    if (own := own_code(study)) and not accept_code:
+    if (code := user_code(study)) and not accept_code:
         raise InputError(
-            f"{path} has format 1, which cannot tell whether {', '.join(own)} has changed. "
+            f"{path} has format 1, which cannot tell whether {', '.join(code)} has changed. "
             "If it has not, go on with accept_code=True"
         )
     finished = stored.finished and _contents(stored.finished, plan)
@@ -42,7 +45,10 @@ def converted(stored: Manifest, plan: Plan, accept_code: bool) -> Manifest:
 
 
 def copy_pieces(stored: Manifest, today: Manifest, plan: Plan, scratch: Path) -> None:
-    """To their new names. The old ones stay until the new manifest is written, so this can be stopped and repeated."""
+    """Copy the pieces from their names under the manifest `stored` to their names under `today`.
+
+    The old ones stay until the new manifest is written, so this can be stopped and repeated.
+    """
     old, new = plan.folder.piece_store(stored), plan.folder.piece_store(today)
     for name, cell in dict(zip(stored.cells, today.cells, strict=True)).items():
         for file in old.files(name):
@@ -51,6 +57,7 @@ def copy_pieces(stored: Manifest, today: Manifest, plan: Plan, scratch: Path) ->
 
 
 def _changed_numbers(study: StudyRecord) -> str | None:
+    """Say why format 1 had other numbers for this study than today's, or return None if it had the same."""
     if "proportional" in study.grid.values_of("selection.kind"):
         return "proportional selection lost small shares"
     if study.model == "bits" and any(study.grid.values_of("learner.cost")):
@@ -61,11 +68,12 @@ def _changed_numbers(study: StudyRecord) -> str | None:
 
 
 def _contents(stored: Contents, plan: Plan) -> Contents:
+    """Convert contents of format 1, in which cells had other names and metrics had no descriptions."""
     study, wanted = stored.study, plan.study
-    known = study.model == wanted.model_kind and set(own_code(study)) <= wanted.code.keys()
+    known = study.model == wanted.model_kind and set(user_code(study)) <= wanted.code.keys()
 
-    def name(values: dict[str, Any]) -> str:
-        """A cell that this study could not build is none of its cells."""
+    def name(values: dict[str, SettingValue]) -> str:
+        """Return today's name of the cell with these settings. One that the plan cannot build matches none of its."""
         with contextlib.suppress(InputError):
             if known:
                 declared = wanted.declared
@@ -86,7 +94,7 @@ def _contents(stored: Contents, plan: Plan) -> Contents:
 
 
 def _mended(piece: Piece) -> Piece:
-    """An animat that never turned had a `one_way` of 0, which no other can have."""
+    """Set `one_way` and `left` to NaN where the animat never turned. Format 1 marks that by a `one_way` of 0."""
     if "one_way" not in piece.metrics:
         return piece
     turned = piece.metrics["one_way"] > 0

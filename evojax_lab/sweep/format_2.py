@@ -18,6 +18,7 @@ def check_numbers_unchanged(stored: Manifest, plan: Plan) -> None:
 
 
 def _changed_numbers(stored: Manifest, plan: Plan) -> str | None:
+    """Say why formats 1 and 2 had other numbers for this study than today's, or return None if they had the same."""
     study = stored.study
     if stored.starts:
         return "a run with start_from repeated the random draws of the run before it"

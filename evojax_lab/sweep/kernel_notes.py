@@ -1,7 +1,8 @@
-"""Telling a user which kernels a run has."""
+"""Telling a user how a run computes its agents' lives: with a fused GPU kernel, the portable one, or plain `vmap`."""
 
 from collections import defaultdict
 from collections.abc import Mapping
+from typing import final
 
 from evojax_lab.evolution.placement import kernel_in_words
 from evojax_lab.progress import Reporter
@@ -9,6 +10,7 @@ from evojax_lab.sweep.plan import Group
 from evojax_lab.sweep.schedule import Schedule
 
 
+@final
 class KernelNotes:
     """Warns once of each reason why lives are slower than they might be. On a GPU it also names a study's kernels.
 
@@ -21,10 +23,10 @@ class KernelNotes:
         self._warned_of: set[str] = set()
 
     def add(self, group: Group, origin: Mapping[str, str]) -> None:
-        """Take in what a group's chunk was computed with."""
-        if (shortfall := origin.get("shortfall")) and shortfall not in self._warned_of:
-            self._warned_of.add(shortfall)
-            self._reporter.warn(f"{self._label(group)}: {shortfall}")
+        """Note the kernel of a group of cells. `origin` is the last of the `origins` of a piece that it has made."""
+        if (fallback_reason := origin.get("shortfall")) and fallback_reason not in self._warned_of:
+            self._warned_of.add(fallback_reason)
+            self._reporter.warn(f"{self._label(group)}: {fallback_reason}")
         if self._schedule.platform != "cpu" and group not in self._kernels:
             self._kernels[group] = self._in_words(origin)
             if len(self._kernels) == len(self._schedule.sizes):

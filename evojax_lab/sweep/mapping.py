@@ -2,45 +2,56 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, ArrayLike, Bool
+from jaxtyping import Array, ArrayLike, Bool, PyTree
 
 
-def map_at_once(function: Callable[..., Any], live: ArrayLike, *args: Any) -> Any:
+def map_at_once(function: Callable[..., PyTree], live: ArrayLike, *args: PyTree) -> PyTree:
     """Map a function over all rows of its arguments, including the padding after the first `live`."""
     return jax.vmap(function)(*args)
 
 
-def map_in_turns(size: int, always_vmapped: bool, function: Callable[..., Any], live: ArrayLike, *args: Any) -> Any:
-    """Map a function over the first `live` rows of its arguments, `size` rows at a time.
+def map_in_slices(
+    size: int, always_vmapped: bool, function: Callable[..., PyTree], live: ArrayLike, *args: PyTree
+) -> PyTree:
+    """Map a function over the first `live` rows of its arguments, in a loop that takes `size` rows in each iteration.
 
-    A last turn that would pass the end of the batch starts earlier, and repeats some work. A batch that is narrower
-    than one turn is filled with copies of its last row.
+    A last slice that would pass the end of the batch starts earlier, and repeats some work. A batch that is narrower
+    than one slice is filled with copies of its last row.
+
+    Args:
+        size: The rows in a slice, which `vmap` takes side by side.
+        always_vmapped: Whether a slice of one row also goes through `vmap`.
+        function: It takes one row of each argument.
+        live: How many rows are no padding. It may be traced.
+        args: Pytrees whose leaves have a leading axis of rows.
+
+    Returns:
+        The function's results, stacked to the width of the arguments. Rows after the first `live` mean nothing.
     """
     width = len(jax.tree.leaves(args)[0])
     if width < size:
         filled = jax.tree.map(lambda rows: rows[np.minimum(np.arange(size), width - 1)], args)
-        return jax.tree.map(lambda rows: rows[:width], map_in_turns(size, always_vmapped, function, live, *filled))
+        return jax.tree.map(lambda rows: rows[:width], map_in_slices(size, always_vmapped, function, live, *filled))
 
     @jax.jit
-    def turn(*rows: Any) -> Any:
+    def map_slice(*rows: PyTree) -> PyTree:
         if size > 1 or always_vmapped:
             return jax.vmap(function)(*rows)
         return jax.tree.map(lambda one: one[None], function(*jax.tree.map(lambda one: one[0], rows)))
 
-    def rows(number: Any) -> Any:
+    def rows(number: Array | int) -> PyTree:
         return jax.tree.map(lambda many: jax.lax.dynamic_slice_in_dim(many, number * size, size), args)
 
-    def with_turn(number: Array, outputs: Any) -> Any:
+    def with_slice(number: Array, outputs: PyTree) -> PyTree:
         update = functools.partial(jax.lax.dynamic_update_slice_in_dim, start_index=number * size, axis=0)
-        return jax.tree.map(update, outputs, turn(*rows(number)))
+        return jax.tree.map(update, outputs, map_slice(*rows(number)))
 
-    outputs = jax.tree.map(lambda like: jnp.zeros((width, *like.shape[1:]), like.dtype), turn.eval_shape(*rows(0)))
-    return jax.lax.fori_loop(jnp.int32(0), (jnp.asarray(live) + size - 1) // size, with_turn, outputs)
+    outputs = jax.tree.map(lambda like: jnp.zeros((width, *like.shape[1:]), like.dtype), map_slice.eval_shape(*rows(0)))
+    return jax.lax.fori_loop(jnp.int32(0), (jnp.asarray(live) + size - 1) // size, with_slice, outputs)
 
 
 @jax.custom_batching.custom_vmap

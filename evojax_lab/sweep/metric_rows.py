@@ -1,7 +1,7 @@
 """The arrays in which a compiled loop gathers its metrics, with a row for each generation."""
 
 from collections.abc import Mapping
-from typing import TypeAlias
+from typing import TypeAlias, final
 
 import jax
 import jax.numpy as jnp
@@ -14,8 +14,16 @@ Rows: TypeAlias = tuple[Array, Metrics]  # the words of all small metrics, and e
 _LARGEST_PACKED = 8  # numbers in one generation
 
 
+@final
 class MetricRows:
-    """Small metrics share one array, since on a GPU each array would cost a launch in every generation."""
+    """The layout of one replicate's metrics over a block of generations.
+
+    Small metrics share one array of 32-bit words, since on a GPU each array would cost a launch in every generation.
+
+    Args:
+        shapes: The shape and dtype of each metric in one generation.
+        generations: The most generations in a block.
+    """
 
     def __init__(self, shapes: Mapping[str, jax.ShapeDtypeStruct], generations: int) -> None:
         self._generations = generations
@@ -23,6 +31,7 @@ class MetricRows:
         self._apart = {name: shape for name, shape in shapes.items() if name not in self._packed}
 
     def empty(self) -> Rows:
+        """Return rows of zeros, for the loop to fill."""
         words = jnp.zeros((self._generations, sum(shape.size for shape in self._packed.values())), jnp.uint32)
         return words, {name: jnp.zeros((self._generations, *s.shape), s.dtype) for name, s in self._apart.items()}
 

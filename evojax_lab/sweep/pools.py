@@ -4,7 +4,7 @@ import concurrent.futures
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import NamedTuple, Protocol, TypeVar, final
 
 import jax
 
@@ -21,31 +21,51 @@ Result = TypeVar("Result")
 
 
 class Pool(Protocol):
-    before_progress: str  # what a progress bar says while no running chunk has reported any
+    """Workers that evolve chunks. `LocalPool` and `ClusterPool` are the two kinds.
+
+    Attributes:
+        before_progress: What a progress bar says while no running chunk has reported any.
+    """
+
+    before_progress: str
 
     def capacity(self) -> Capacity:
-        """What the pool offers now."""
+        """Return what the pool offers now. It is asked again as the run goes on, since workers may come and go."""
 
     def submit(self, chunk: Chunk, on_progress: Callable[[Progress], None]) -> Future[list[Piece]]:
-        """Evolve a chunk. `on_progress` is told of its generations as they are done."""
+        """Start to evolve a chunk, without waiting for it.
+
+        Args:
+            chunk: The replicates to evolve.
+            on_progress: It is told of generations as they are done, perhaps on another thread.
+
+        Returns:
+            A future of what `evolve` returns or raises.
+        """
 
     def expect(self, chunk: Chunk) -> None:
-        """Chunks of this form will come, so spare cores may compile for them."""
+        """Take a hint that chunks of the same form as `chunk` will come, so that spare cores may compile for them."""
 
-    def call(self, function: Callable[..., Any], *args: Any) -> Any:
-        """Call `function(*args, device)` beside one of the pool's devices."""
+    def call(self, function: Callable[..., Result], *args: object) -> Result:
+        """Call `function(*args, device)` with one of the pool's devices, and return its result."""
 
     def wind_down(self) -> float:
         """Ask running chunks to hand back their work. Returns the seconds that they are worth waiting for."""
 
 
 class _Worker(NamedTuple):
-    device: Any
+    """A device, and the environments that the last chunk of this worker left on it."""
+
+    device: jax.Device
     environments: EnvironmentCache
 
 
+@final
 class LocalPool:
-    """A thread for each accelerator, or for each core: XLA runs a CPU loop on one thread."""
+    """A `Pool` of this machine's devices.
+
+    It has a thread for each accelerator, or else for each core, since XLA runs a CPU loop on one thread.
+    """
 
     before_progress = COMPILING
 
@@ -59,9 +79,12 @@ class LocalPool:
         self._choosing = threading.Lock()
 
     def capacity(self) -> Capacity:
+        """Return this machine's devices, which never change."""
         return self._capacity
 
     def submit(self, chunk: Chunk, on_progress: Callable[[Progress], None]) -> Future[list[Piece]]:
+        """Evolve a chunk on an idle worker, if possible on one that already holds its environments."""
+
         def carry_on(progress: Progress) -> bool:
             on_progress(progress)
             return not self._stopping.is_set()
@@ -71,7 +94,7 @@ class LocalPool:
             is_preferred=lambda worker: worker.environments.holds(chunk.pairing),
         )
 
-    def start(self, function: Callable[[Any], Result]) -> Future[Result]:
+    def start(self, function: Callable[[jax.Device], Result]) -> Future[Result]:
         """Call `function(device)` on a worker's thread, as soon as one is idle."""
         return self._start(lambda worker: function(worker.device), is_preferred=lambda worker: True)
 
@@ -88,16 +111,19 @@ class LocalPool:
         return self._threads.submit(on_idle_worker)
 
     def expect(self, chunk: Chunk) -> None:
-        # Any fault is met again by the chunk itself. Other GPUs find the result in JAX's cache, if that is on.
+        """Compile a chunk's programs for the first device, in the background."""
+        # An error here is met again by the chunk itself. Other GPUs find the result in JAX's cache, if that is on.
         device = jax.local_devices()[0]
         for name in chunk.program_names:
             self._compilers.submit(compile_ahead, chunk, device, name)
         self._compilers.submit(chunk.on, device)  # which runs its kernel's trial
 
-    def call(self, function: Callable[..., Any], *args: Any) -> Any:
+    def call(self, function: Callable[..., Result], *args: object) -> Result:
+        """Call `function(*args, device)` with the first device, on the calling thread."""
         return function(*args, jax.local_devices()[0])
 
     def wind_down(self) -> float:
+        """Drop work that has not begun, and have running chunks end with their block. Returns the seconds to wait."""
         self._stopping.set()
         for threads in (self._threads, self._compilers):
             threads.shutdown(wait=False, cancel_futures=True)

@@ -2,7 +2,7 @@
 
 import os
 import tempfile
-from typing import Any, overload
+from typing import TYPE_CHECKING, Any, overload
 
 import xarray as xr
 
@@ -14,6 +14,9 @@ from evojax_lab.store.subsets import read_subset
 from evojax_lab.study.files import Source, load
 from evojax_lab.sweep.execution import Options, execute
 
+if TYPE_CHECKING:
+    from distributed import Client
+
 
 @overload
 def run(study: Source, *, shard: tuple[int, int], **options: Any) -> xr.Dataset | None: ...
@@ -24,7 +27,7 @@ def run(
     *,
     out: str | os.PathLike[str] | None = None,
     shard: tuple[int, int] | None = None,
-    client: Any = None,
+    client: "Client | None" = None,
     chunk: int | None = None,
     kernel: str = "auto",
     accept_code: bool = False,

@@ -5,7 +5,7 @@ import functools
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeAlias, final
 
 from evojax_lab.errors import InputError
 from evojax_lab.evolution.caching import ByStructure
@@ -19,8 +19,10 @@ from evojax_lab.sweep.pairing import Pairing
 from evojax_lab.sweep.plan import Cell, Group, Plan, Shard, Unfinished
 from evojax_lab.sweep.sizing import ChunkSize, chunk_size
 
-CHECKPOINT_SECONDS = 30.0
+CHECKPOINT_SECONDS = 30.0  # that a chunk runs before it is handed back and stored
 _COMPILED_AHEAD = 8  # fewer than the programs that are kept
+# Chunks, each with its group, that one worker should take one after another. Each is built only when it is taken.
+Series: TypeAlias = Iterator[tuple[Group, Chunk]]
 
 
 class Work(NamedTuple):
@@ -28,20 +30,35 @@ class Work(NamedTuple):
 
     group: Group
     chunk: Chunk
-    series: object
+    series: Series
 
 
+@final
 class Schedule:
-    """The chunks that a shard of a plan still needs.
+    """The chunks that a shard of a plan still needs. A chunk is some replicates of one group, for one worker.
 
     They come in *series*, each of which a worker follows to its end if it can. A series is all of one group, or else
-    one block of replicates in all the cells that have the same costly environments.
+    one span of replicates in all the cells that have the same costly environments. See `pairing`.
+
+    Args:
+        plan: The study and its folder.
+        shard: The share of the replicates to run.
+        capacity: The devices, which decide the size of the chunks.
+        chunk: The replicates in a chunk, if the user has chosen that.
+        folder_check: It gives the folder's kernel and forms, and the evidence of a user's code.
+
+    Attributes:
+        sizes: The size of the chunks of each group that has work left.
+        compilations: For each compilation that the run needs, the groups that it serves.
+        compilation_of: The place of each group's compilation in that list.
     """
 
     def __init__(
         self, plan: Plan, shard: Shard, capacity: Capacity, chunk: int | None, folder_check: FolderCheck
     ) -> None:
-        self.plan, self.shard, self.kernel, self._code = plan, shard, folder_check.manifest.kernel, folder_check.code
+        self.plan, self.shard = plan, shard
+        self.kernel = folder_check.manifest.kernel
+        self._code = folder_check.code
         self._forms = folder_check.forms if capacity.platform == "cpu" else {}
         plan.piece_store.look_again()
         left = {group: sum(len(run.replicates) for run in plan.unfinished(group, shard)) for group in plan.groups}
@@ -59,9 +76,10 @@ class Schedule:
         sharing = defaultdict(list)
         for group, size in self.sizes.items():
             sharing[structures[group], size.width, size.together, group in self._pairings].append(group)
-        self.compilations = list(sharing.values())  # the groups that each one serves
+        self.compilations = list(sharing.values())
         self.compilation_of = {group: number for number, groups in enumerate(self.compilations) for group in groups}
-        self._reached = self._announced = 0
+        self._reached = 0  # the furthest compilation that a chunk has been taken for
+        self._announced = 0  # how many compilations `coming` has given
         self.restart()
 
     def model_of(self, group: Group, cell: Cell) -> Runnable:
@@ -76,7 +94,7 @@ class Schedule:
         self.plan.piece_store.look_again()
         self._pairings = self._paired_groups()
         self._waiting = self._series()
-        self._open: list[Iterator[tuple[Group, Chunk]]] = []
+        self._open: list[Series] = []
 
     def shrink(self, group: Group, failed: Chunk) -> int:
         """Halve a group's chunks after one ran out of memory. Returns the new size."""
@@ -105,36 +123,38 @@ class Schedule:
         """Return the first chunk that a group would run."""
         return next(chunk for series in self._series_of(group) for its, chunk in series if its is group)
 
-    def _series_of(self, group: Group) -> Iterator[Iterator[tuple[Group, Chunk]]]:
+    def _series_of(self, group: Group) -> Iterator[Series]:
         """Yield the series that hold a group's chunks. Where it is paired, they hold those of its partners too."""
         pairing = self._pairings.get(group)
         if pairing is None:
             yield self._packed({group: list(self.plan.unfinished(group, self.shard))})
             return
-        blocks: dict[int, dict[Group, list[Unfinished]]] = defaultdict(lambda: defaultdict(list))
-        for partner in (other for other, its in self._pairings.items() if its.environment == pairing.environment):
+        spans: dict[int, dict[Group, list[Unfinished]]] = defaultdict(lambda: defaultdict(list))
+        partners = [other for other, its in self._pairings.items() if its.environment == pairing.environment]
+        for partner in partners:
             for left in self.plan.unfinished(partner, self.shard):
-                for number, replicates in pairing.blocks_of(left.replicates):
-                    blocks[number][partner].append(left._replace(replicates=replicates))
-        yield from (self._packed(blocks[number]) for number in sorted(blocks))
+                for number, replicates in pairing.spans_of(left.replicates):
+                    spans[number][partner].append(left._replace(replicates=replicates))
+        for number in sorted(spans):
+            yield self._packed(spans[number])
 
-    def _series(self) -> Iterator[Iterator[tuple[Group, Chunk]]]:
+    def _series(self) -> Iterator[Series]:
         """Yield every series, with those that share a compilation together."""
-        leaders: dict[object, Group] = {}
+        leaders: dict[object, Group] = {}  # of groups that are paired, the first stands for all
         for group in (group for groups in self.compilations for group in groups):
             leaders.setdefault(self._pairings[group].environment if group in self._pairings else group, group)
         return (series for group in leaders.values() for series in self._series_of(group))
 
-    def _packed(self, unfinished: dict[Group, list[Unfinished]]) -> Iterator[tuple[Group, Chunk]]:
+    def _packed(self, unfinished: dict[Group, list[Unfinished]]) -> Series:
         """Yield the chunks of one series. If they are paired, each is told which replicates all of them need."""
         ranges = [left.replicates for runs in unfinished.values() for left in runs] or [range(0)]
         needed = range(min(some.start for some in ranges), max(some.stop for some in ranges))
         for group, runs in unfinished.items():
             for chunk in self._chunks(group, runs):
-                yield (
-                    group,
-                    dataclasses.replace(chunk, pairing=chunk.pairing and chunk.pairing._replace(replicates=needed)),
-                )
+                if chunk.pairing:
+                    yield group, dataclasses.replace(chunk, pairing=chunk.pairing._replace(replicates=needed))
+                else:
+                    yield group, chunk
 
     def _paired_groups(self) -> dict[Group, Pairing]:
         """Find the groups whose costly environments serve more than one cell."""
@@ -145,41 +165,49 @@ class Schedule:
         pairings: dict[Group, Pairing] = {}
         for environment, groups in by_environment.items():
             if sum(len(group.cells) for group in groups) > 1:
-                block = min(self.plan.study.replicates, *(self.sizes[group].replicates for group in groups))
+                span = min(self.plan.study.replicates, *(self.sizes[group].replicates for group in groups))
                 # On a CPU padding costs no time, and a batch of the chunk's own width needs no copy.
-                rows = {group: self.sizes[group].width if self.platform == "cpu" else block for group in groups}
-                pairings |= {group: Pairing(environment, block, rows[group]) for group in groups}
+                rows = {group: self.sizes[group].width if self.platform == "cpu" else span for group in groups}
+                pairings |= {group: Pairing(environment, span, rows[group]) for group in groups}
         return pairings
 
     def coming(self) -> Iterator[Chunk]:
-        """A chunk of the form that each of the next few compilations is for, unless it was given before."""
+        """Yield an example chunk for each of the next few compilations, to compile ahead. None is given twice."""
         for group, *_ in self.compilations[self._announced : self._reached + _COMPILED_AHEAD]:
             self._announced += 1
             yield self._chunk(group, [Order("", self.model_of(group, group.cells[0]), range(1), None)])
 
     def _chunk(self, group: Group, orders: list[Order]) -> Chunk:
         study, size = self.plan.study, self.sizes[group]
-        width = max(size.width, sum(len(order.replicates) for order in orders))
-        sizes = study.generations, width, CHECKPOINT_SECONDS, study.record_every
-        code, stage = self._code.get(group, {}), self.plan.contents.stage
         return Chunk(
-            tuple(orders), study.seed, *sizes, code, size.together, stage, self._pairings.get(group), group.stop
+            orders=tuple(orders),
+            seed=study.seed,
+            generations=study.generations,
+            width=max(size.width, sum(len(order.replicates) for order in orders)),
+            seconds=CHECKPOINT_SECONDS,
+            record_every=study.record_every,
+            code=self._code.get(group, {}),
+            together=size.together,
+            stage=self.plan.contents.stage,
+            pairing=self._pairings.get(group),
+            stop=group.stop,
         )
 
     def _chunks(self, group: Group, unfinished: Iterable[Unfinished]) -> Iterator[Chunk]:
-        """Pack some of what a group lacks into chunks."""
+        """Pack some of what a group lacks into chunks. The size is read anew for each, since `shrink` may lower it."""
         orders: list[Order] = []
-        filled, generation = 0, 0
+        filled = chunk_generation = 0
         for cell, model, left, begun in self._orders(group, unfinished):
+            generation = begun.generation if begun else 0
             while left:
-                if orders and (
-                    filled >= self.sizes[group].replicates or generation != (begun.generation if begun else 0)
-                ):
+                if orders and (filled >= self.sizes[group].replicates or generation != chunk_generation):
                     yield self._chunk(group, orders)
                     orders, filled = [], 0
                 taken = left[: self.sizes[group].replicates - filled]
                 orders.append(Order(cell, model, taken, begun.part(taken) if begun else None))
-                left, filled, generation = left[len(taken) :], filled + len(taken), begun.generation if begun else 0
+                left = left[len(taken) :]
+                filled += len(taken)
+                chunk_generation = generation
         if orders:
             yield self._chunk(group, orders)
 
@@ -194,15 +222,16 @@ class Schedule:
                 piece = _fitting(self.plan.piece_store.read(left.begun), model, self.plan.piece_store.folder)
                 yield Order(cell.name, model, left.replicates, piece)
             elif cell.start:
-                for some, state in self.plan.starts.blocks(cell.start, left.replicates):
+                for some, state in self.plan.starts.read(cell.start, left.replicates):
                     yield Order(cell.name, model, some, Piece.of_states(cell.name, some, state, measured=0))
             else:
                 yield Order(cell.name, model, left.replicates, None)
 
 
 def _fitting(piece: Piece, model: Runnable, folder: Path) -> Piece:
-    """Code that was accepted in place of other code may keep another state."""
-    stored, wanted = {path: rows.shape[1:] for path, rows in piece.state.items()}, stored_shapes(ByStructure(model))
+    """Return the piece if the model can restore it. Code that was accepted after an edit may keep another state."""
+    stored = {path: rows.shape[1:] for path, rows in piece.state.items()}
+    wanted = stored_shapes(ByStructure(model))
     if stored != wanted:
         raise InputError(
             f"{folder} holds states of the form {stored}, and the code now has {wanted}; use another folder"
@@ -211,6 +240,6 @@ def _fitting(piece: Piece, model: Runnable, folder: Path) -> Piece:
 
 
 @functools.lru_cache(256)
-def stored_shapes(key: ByStructure) -> dict[str, Any]:
+def stored_shapes(key: ByStructure) -> dict[str, tuple[int, ...]]:
     """Return, by path, the shape of each array that a folder stores of one of this model's replicates."""
     return {path: array.shape for path, array in key.model.stored_shapes().items()}

@@ -12,35 +12,50 @@ from evojax_lab.sweep.devices import Capacity, in_bytes
 from evojax_lab.sweep.plan import Group, Plan
 from evojax_lab.sweep.programs import block_length
 
-_CPU_CHUNK_BYTES = 2**27
+_CPU_CHUNK_BYTES = 2**27  # of working memory, and again of what comes back
 _CPU_CHUNK_OPERATIONS = 3e10  # about a second: long beside storing a piece, short beside a run's last wait
 _WIDEST_CPU_BATCH = 1024
 _HOST_CHUNK_BYTES = 2**28  # of genomes and metrics, which come back from an accelerator
 _GPU_CHUNK_BYTES = 2**35  # a larger batch is no faster, and its tables would have too many entries for a fused kernel
-_THREADS_TO_FILL_A_CARD = 2**14  # a block for each multiprocessor
-_SHARE_OF_MEMORY = 0.6
+_THREADS_TO_FILL_A_GPU = 2**14  # a thread block for each multiprocessor
+_SHARE_OF_MEMORY = 0.6  # that the chunks' estimated needs may fill
 
 
 class ChunkSize(NamedTuple):
+    """The size of a group's chunks.
+
+    Attributes:
+        replicates: The most that a chunk holds.
+        width: The rows of the compiled batch. On a CPU it follows from the model alone, and padding costs no time.
+        together: How many replicates a CPU core takes at a time.
+    """
+
     replicates: int
-    width: int  # of the compiled batch. On a CPU it follows from the model alone, and padding costs no time.
-    together: int = 1  # replicates that a core takes at a time
+    width: int
+    together: int = 1
 
     def cut_to(self, replicates: int) -> "ChunkSize":
+        """Return the size of chunks that hold this many replicates, in a batch that is no wider."""
         return ChunkSize(replicates, replicates, min(replicates, self.together))
 
 
 def replicate_bytes(group: Group, generations: int) -> int:
-    """The device memory that one replicate of a chunk needs."""
+    """Estimate the device memory that one replicate of a group needs, with its metrics for a block of generations."""
     return group.footprint.working_bytes + 2 * group.metric_bytes * block_length(generations)
 
 
 def chunk_size(
     group: Group, model: Runnable, study: Study, replicates: int, capacity: Capacity, share: float
 ) -> ChunkSize:
-    """Size the chunks for this many replicates, over all of a group's cells, which are this share of the run's work.
+    """Choose the size of a group's chunks, so that they fit in memory and keep all workers equally busy.
 
-    `model` is the group's generic one, so that groups which can share a compilation get the same width.
+    Args:
+        group: The cells.
+        model: The group's generic model, so that groups which can share a compilation get the same width.
+        study: It gives the length of a run.
+        replicates: How many are left to run, over all of the group's cells.
+        capacity: The devices.
+        share: The share of the run's work that these replicates are.
     """
     generations = study.generations
     on_device = replicate_bytes(group, generations)
@@ -51,20 +66,20 @@ def chunk_size(
         brief = math.ceil(_CPU_CHUNK_OPERATIONS / (group.footprint.operations * generations))
         most = min(width, brief, _CPU_CHUNK_BYTES // on_host)
         together = min(width, model.replicates_together(math.ceil(replicates / capacity.workers)))
-        turns = _even_size(math.ceil(replicates / together), most // together, capacity.workers)
-        return ChunkSize(turns * together, width, together)
+        slices = _even_size(math.ceil(replicates / together), most // together, capacity.workers)
+        return ChunkSize(slices * together, width, together)
     most = min(
         min(int(_SHARE_OF_MEMORY * capacity.memory), _GPU_CHUNK_BYTES) // on_device, _HOST_CHUNK_BYTES // on_host
     )
-    # Each further card compiles the group again, and a card that is not full is no quicker for having less to do.
-    cards = min(round(share * capacity.workers), replicates * group.footprint.threads // _THREADS_TO_FILL_A_CARD)
+    # Each further GPU compiles the group again, and a GPU that is not full is no quicker for having less to do.
+    gpus = min(round(share * capacity.workers), replicates * group.footprint.threads // _THREADS_TO_FILL_A_GPU)
     needed = math.ceil(replicates / max(most, 1))
-    size = _even_size(replicates, most, max(1, cards, min(needed, round(share * capacity.workers))))
+    size = _even_size(replicates, most, max(1, gpus, min(needed, round(share * capacity.workers))))
     return ChunkSize(size, size)
 
 
 def fitted(capacity: Capacity, plan: Plan) -> Capacity:
-    """The capacity with no more CPU workers than memory allows. Refuses a replicate that cannot fit."""
+    """Return the capacity with no more CPU workers than memory allows. Raises `InputError` if no replicate fits."""
     largest = max(replicate_bytes(group, plan.study.generations) for group in plan.groups)
     if largest > capacity.memory:
         raise InputError(
@@ -77,6 +92,7 @@ def fitted(capacity: Capacity, plan: Plan) -> Capacity:
 
 
 def check_disk(folder: Folder, needed: int) -> None:
+    """Raise `InputError` unless the folder's disk has `needed` bytes free. The folder need not exist yet."""
     path = folder.path.absolute()
     free = shutil.disk_usage(next(parent for parent in (path, *path.parents) if parent.exists())).free
     if needed > free:
@@ -87,6 +103,6 @@ def check_disk(folder: Folder, needed: int) -> None:
 
 
 def _even_size(replicates: int, most: int, workers: int) -> int:
-    """The size, up to `most`, that gives each worker the same number of chunks."""
+    """Return the size of chunk, up to `most`, that gives each worker the same number of chunks."""
     rounds = math.ceil(replicates / (max(most, 1) * workers))
     return max(1, math.ceil(replicates / max(rounds * workers, 1)))

@@ -1,16 +1,19 @@
-"""The start of each cell of a study that has `start_from`."""
+"""Choosing the *start* of each cell of a study that has `start_from`: the states that its replicates begin with.
+
+`start_sources` reads them, `start_fitting` checks them against the model, and `start_copies` keeps them in the folder.
+"""
 
 import hashlib
 import os
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import final
 
 import jax
 import numpy as np
+from jax.tree_util import PyTreeDef
 
 from evojax_lab.errors import InputError
-from evojax_lab.evolution import Model
 from evojax_lab.evolution.runnable import Runnable
 from evojax_lab.evolution.streams import LAST_STAGE
 from evojax_lab.numerics.paths import Arrays
@@ -19,37 +22,13 @@ from evojax_lab.store.manifest import FILE_NAME, Manifest
 from evojax_lab.study.record import ARM, Position, short_hash
 from evojax_lab.study.study import GIVEN_GENOMES, Study
 from evojax_lab.sweep.start_copies import StartCopies
-from evojax_lab.sweep.start_sources import BlockResult, GivenStates, SourceRun, StateSource, StoredStates, check_paths
+from evojax_lab.sweep.start_fitting import FittedStates, replaced_path, replaced_shapes
+from evojax_lab.sweep.start_sources import GivenStates, SourceRun, StateRows, StateSource, StoredStates
+
+_NAME_LENGTH = 16  # hexadecimal digits
 
 
-class _Fitted(NamedTuple):
-    """A source's states, checked and in the dtypes that a model stores."""
-
-    source: StateSource
-    model: Runnable
-    wanted: Arrays  # the shape and dtype of each array that a start replaces, by path
-
-    @property
-    def replicates(self) -> int:
-        return self.source.replicates
-
-    def blocks(self, replicates: range) -> Iterator[BlockResult]:
-        for some, arrays in self.source.blocks(replicates):
-            arrays = {path: rows for path, rows in arrays.items() if path.startswith(_root(self.model))}
-            check_paths(arrays, self.wanted)
-            yield some, {path: self._fit(path, arrays[path]) for path in self.wanted}
-
-    def _fit(self, path: str, rows: np.ndarray) -> np.ndarray:
-        shape, dtype = self.wanted[path].shape, self.wanted[path].dtype
-        if rows.shape[1:] != shape:
-            raise InputError(f"{path} is {rows.dtype} of shape {rows.shape[1:]}, but must be numbers of shape {shape}")
-        self.model.check_start(path, rows)
-        fitted = rows.astype(dtype, copy=False)
-        if dtype.kind != "f" and not np.array_equal(fitted, rows):
-            raise InputError(f"{path} holds {rows[fitted != rows][0]}, which is no {dtype}")
-        return fitted
-
-
+@final
 class Starts:
     """Finds, checks and names the start of each cell. Once the source has gone, the folder's copies stand in for it.
 
@@ -63,8 +42,10 @@ class Starts:
         self._defaults = {name: setting.default for name, setting in study.declared.items()}
         self._copies = StartCopies(folder.path, study.record())
         self._sources: dict[str, StateSource] = {}  # by the start's name
-        self._found: dict[tuple[str, Any], str] = {}  # a start's name, by its source cell and the model's structure
-        self._wanted: dict[Any, Arrays] = {}  # by the model's structure
+        self._found: dict[
+            tuple[str, PyTreeDef], str
+        ] = {}  # a start's name, by its source cell and the model's structure
+        self._wanted: dict[PyTreeDef, Arrays] = {}  # by the model's structure
         self._run: SourceRun | None = None
         self._copied: Manifest | None = None  # the folder's own, if the source has gone
         if isinstance(study.start_from, str | os.PathLike):
@@ -76,14 +57,22 @@ class Starts:
         return self._copied is not None
 
     def of(self, settings_hash: str, position: Position, model: Runnable) -> str | None:
-        """The name of the start of the cell at this position, or None if the study begins at random."""
+        """Find and check the start of a cell, and return its name, or None if the study begins at random.
+
+        Args:
+            settings_hash: The hash of the cell's settings.
+            position: The cell's place in the study's grid.
+            model: The cell's model, which the states must fit.
+        """
         if self._study.start_from is None:
             return None
         coordinates = self._study.grid.coordinates(position)
         # An arm's number names nothing, since it follows from the order of the arms.
-        arm = label if isinstance(label := coordinates.get(ARM), str) else None
+        label = coordinates.get(ARM)
+        arm = label if isinstance(label, str) else None
         # Arms with equal settings may start from different arms of the source.
-        key, cell = short_hash([settings_hash, arm]), ""
+        key = short_hash([settings_hash, arm])
+        cell = ""  # in the source, which has none if the user gave arrays
         try:
             if self._run:
                 cell = self._run.cell_for(self._defaults | self._study.grid.values(position) | coordinates, arm)
@@ -98,9 +87,9 @@ class Starts:
         self.names[key] = self._found[found]
         return self.names[key]
 
-    def blocks(self, name: str, replicates: range) -> Iterator[BlockResult]:
+    def read(self, name: str, replicates: range) -> Iterator[StateRows]:
         """Read these replicates' states from the start of this name."""
-        return self._sources[name].blocks(replicates)
+        return self._sources[name].read(replicates)
 
     def check_as_stored(self, replicates: int) -> None:
         """Refuse starts that differ, in any of so many replicates, from those that the folder has had."""
@@ -114,11 +103,13 @@ class Starts:
             self._sources = {name: self._copies.states(name) for name in self._sources}
 
     def _find_run(self, source: Folder) -> None:
+        """Open the run that the study starts from, or fall back on the folder's copies if that run has gone."""
         if source.path.resolve() == self._folder.path.resolve():
             raise InputError(f"start_from = {source.path}: a run cannot start from itself; use another folder")
         if (source.path / FILE_NAME).exists():
             manifest = source.manifest()
-            self._run, self.stage = SourceRun(manifest, source.piece_store(manifest)), manifest.stage % LAST_STAGE + 1
+            self._run = SourceRun(manifest, source.piece_store(manifest))
+            self.stage = manifest.stage % LAST_STAGE + 1
             return
         stored = self._folder.begun()
         if not (
@@ -132,17 +123,16 @@ class Starts:
     def _add(self, cell: str, model: Runnable) -> str:
         """Check every replicate of a start against the model, and return the start's name."""
         if (structure := jax.tree.structure(model)) not in self._wanted:
-            shapes = model.stored_shapes()
-            self._wanted[structure] = {path: shapes[path] for path in shapes if path.startswith(_root(model))}
+            self._wanted[structure] = replaced_shapes(model)
         wanted = self._wanted[structure]
-        start = _Fitted(self._source(cell, model, wanted), model, wanted)
+        start = FittedStates(self._source(cell, model, wanted), model, wanted)
         if start.replicates < self._study.replicates:
             holder = f"{self._study.start_from} has gone, its copy" if self._copied else "it"
             raise InputError(f"{holder} has {start.replicates} replicates, and the study has {self._study.replicates}")
-        for some, arrays in start.blocks(range(start.replicates)):
+        for some, arrays in start.read(range(start.replicates)):
             if some.start == 0:
                 first = {path: arrays[path][0] for path in sorted(arrays)}
-                name = cell if self._copied else _hash(cell, first)[:16]
+                name = cell if self._copied else _hash(cell, first)[:_NAME_LENGTH]
                 self.stage = self.stage or _stage_after(first)
         self._sources[name] = start
         return name
@@ -152,12 +142,7 @@ class Starts:
             return StoredStates(self._run.piece_store, cell, self._run.manifest.study.replicates)
         if self._copied:
             return self._copies.states(cell)
-        return GivenStates.of(self._study.start_from, _root(model), wanted, self._study.replicates)
-
-
-def _root(model: Runnable) -> str:
-    """The path of what a start replaces: a population's genomes, or the whole state of a user's model."""
-    return "genomes" if isinstance(model, Model) else ""
+        return GivenStates.of(self._study.start_from, replaced_path(model), wanted, self._study.replicates)
 
 
 def _hash(prefix: str, state: dict[str, np.ndarray]) -> str:

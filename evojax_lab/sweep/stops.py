@@ -1,17 +1,18 @@
 """A stop rule at work: its test on the device, and on the host the records of the replicates that it has ended."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Self
+from collections.abc import Mapping, Sequence
+from typing import Self, final
 
 import equinox as eqx
 import numpy as np
 from jaxtyping import Array, ArrayLike
 
 from evojax_lab.evolution.metrics import Metric, Metrics
-from evojax_lab.store.pieces import STOP_COLUMN, Piece
+from evojax_lab.store.pieces import STOP_COLUMN, Piece, joined_arrays
 from evojax_lab.study.stopping import StopRule
 
 
+@final
 class Stop(eqx.Module):
     """A stop rule as a compiled program takes it. Only the metric is static, so a new level needs no compilation.
 
@@ -40,6 +41,7 @@ class Stop(eqx.Module):
         return np.where(reached.any(axis=1), reached.argmax(axis=1) + 1, reached.shape[1])
 
 
+@final
 class Stopped:
     """Which of a chunk's replicates have stopped, with the last record and the last state of each.
 
@@ -58,8 +60,8 @@ class Stopped:
         self._records: dict[str, np.ndarray] = {}  # each replicate's latest, which is its last once it has stopped
         self.states: dict[str, np.ndarray] = {}
         if begun and begun[0].generation:
-            self._records = {name: _joined(p.metrics[name][:, -1] for p in begun) for name in begun[0].metrics}
-            self.states = {path: _joined(piece.state[path] for piece in begun) for path in begun[0].state}
+            self._records = joined_arrays([{name: rows[:, -1] for name, rows in p.metrics.items()} for p in begun])
+            self.states = joined_arrays([piece.state for piece in begun])
             # An extension lives the last generation again, so a replicate that stopped just then stops once more.
             stopped_at = self._records.pop(STOP_COLUMN)
             self._stopped_at = np.where(stopped_at < begun[0].generation, stopped_at, self._stopped_at)
@@ -80,14 +82,16 @@ class Stopped:
                 a replicate's stop is ignored.
             states: For the same replicates, and perhaps for padding after them, the state that each lived last.
         """
-        rows, last = self.running, self._stop.generations_lived(lived) - 1
+        rows = self.running
+        last = self._stop.generations_lived(lived) - 1
         ends = np.asarray(self._stop.is_reached(lived)).any(axis=1)
         self._stopped_at[rows[ends]] = first + last[ends]
         for name, values in lived.items():
             self._rows_in(self._records, name, values[:, 0])[rows] = values[np.arange(len(rows)), last]
-        for path in states if ends.any() else ():
-            values = np.asarray(states[path])[: len(rows)]
-            self._rows_in(self.states, path, values)[rows[ends]] = values[ends]
+        if ends.any():  # only then are the states worth fetching from the device
+            for path in states:
+                values = np.asarray(states[path])[: len(rows)]
+                self._rows_in(self.states, path, values)[rows[ends]] = values[ends]
         records = self.repeated(first + np.arange(count))
         row, column = np.nonzero(np.arange(count) <= last[:, None])
         for name, values in lived.items():
@@ -121,7 +125,3 @@ class Stopped:
         if name not in arrays:
             arrays[name] = np.zeros((len(self._stopped_at), *like.shape[1:]), like.dtype)
         return arrays[name]
-
-
-def _joined(rows: Iterable[np.ndarray]) -> np.ndarray:
-    return np.concatenate(list(rows))

@@ -12,16 +12,26 @@ from evojax_lab.sweep.pairing import EnvironmentCache
 
 
 class Timing(NamedTuple):
-    """Seconds, and the bytes that the compiled generation loop holds on the device."""
+    """What a chunk costs.
+
+    Attributes:
+        compiling: The seconds to compile all of its programs.
+        starting: The seconds to initialise one replicate.
+        generation: The seconds for one generation of one replicate.
+        memory: The bytes that the compiled generation loop holds on the device.
+    """
 
     compiling: float
-    starting: float  # for each replicate
-    generation: float  # for each replicate
+    starting: float
+    generation: float
     memory: int
 
 
 def time_chunk(chunk: Chunk, seconds: float = 1.0, repeats: int = 1) -> Timing:
-    """Medians over `repeats` trials, each of the chunk's first generations, as many as fit in about `seconds`."""
+    """Time a chunk on the first device, and return the medians of `repeats` trials.
+
+    Each trial runs the chunk's first generations, as many as fit in about `seconds`.
+    """
     device = jax.local_devices()[0]
     model = chunk.on(device).model
     programs = chunk.programs(model, device.platform)

@@ -19,7 +19,7 @@ def unbundled():
         return lab.run(MANY, replicates=3, generations=6, quiet=True)
 
 
-def shelf_of(out):
+def piece_store_of(out):
     return Folder(out).piece_store(Folder(out).manifest())
 
 
@@ -49,7 +49,7 @@ def test_only_a_damaged_bundle_is_computed_again(tmp_path, unbundled, work):
     genomes = lab.final_population(tmp_path, {"mutation.rate": 0.5}, 1)
     victim = next(tmp_path.rglob("*.npz"))
     victim.write_bytes(victim.read_bytes()[:5000])
-    assert [file.path for file, _ in shelf_of(tmp_path).damaged()] == [victim]
+    assert [file.path for file, _ in piece_store_of(tmp_path).damaged()] == [victim]
     work.clear()
     assert_same_results(lab.run(MANY, out=tmp_path, quiet=True), shortened(unbundled))
     assert sum(work) == 100 * 4
@@ -59,7 +59,7 @@ def test_only_a_damaged_bundle_is_computed_again(tmp_path, unbundled, work):
 
 def test_a_finishing_run_leaves_the_bundles_of_an_extension(tmp_path):
     lab.run(MANY, sweep={"mutation.rate": MANY.sweep["mutation.rate"][:100]}, out=tmp_path, quiet=True).close()
-    earlier = shelf_of(tmp_path)
+    earlier = piece_store_of(tmp_path)
     lab.run(MANY, out=tmp_path, quiet=True).close()
     files = set(tmp_path.rglob("*.npz"))
     earlier.prune()
@@ -78,5 +78,5 @@ def test_results_are_gathered_bundle_by_bundle_however_few_fit_in_memory(tmp_pat
     opened, read = [], bundles.read_piece
     monkeypatch.setattr(bundles, "_OPEN_BYTES", 0)
     monkeypatch.setattr(bundles, "read_piece", lambda path: opened.append(path) or read(path))
-    assemble(Folder(tmp_path).manifest(), shelf_of(tmp_path), tmp_path / "again.nc")
+    assemble(Folder(tmp_path).manifest(), piece_store_of(tmp_path), tmp_path / "again.nc")
     assert len(opened) == 2 * 2  # once to list each, and once to read it

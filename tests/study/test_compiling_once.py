@@ -60,7 +60,7 @@ def test_traced_counts_and_switches_give_what_compiled_ones_do(case):
 
 
 @pytest.mark.slow
-def test_a_cards_way_of_guessing_gives_the_same_results(monkeypatch):
+def test_a_gpus_way_of_guessing_gives_the_same_results(monkeypatch):
     study = lab.load(SMALL_BITS, settings={"population": 23}, sweep={"learner.guesses": [0, 1, 17, 18, 40]})
     expected, batched = lab.run(study, quiet=True), programs.Programs("gpu", 32)
     monkeypatch.setattr(chunks, "programs_for", lambda *_: batched)

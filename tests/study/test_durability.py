@@ -193,7 +193,7 @@ def test_results_are_read_lazily(finished):
     assert not isinstance(results.fitness_mean.variable._data, np.ndarray)
 
 
-def test_a_run_names_its_device_and_an_unused_card(tmp_path, monkeypatch, capsys):
+def test_a_run_names_its_device_and_an_unused_gpu(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(devices, "_NVIDIA_NODES", tmp_path)
     lab.run(SMALL_BITS)
     said = capsys.readouterr().err
@@ -201,7 +201,7 @@ def test_a_run_names_its_device_and_an_unused_card(tmp_path, monkeypatch, capsys
     assert "unused" not in said
     (tmp_path / "nvidia0").touch()
     lab.run(SMALL_BITS, quiet=True)
-    assert ("NVIDIA card is present but unused" in capsys.readouterr().err) == (jax.default_backend() == "cpu")
+    assert ("NVIDIA GPU is present but unused" in capsys.readouterr().err) == (jax.default_backend() == "cpu")
 
 
 def test_no_piece_is_deleted_until_the_rename_of_its_successor_is_on_the_disk(finished, monkeypatch):

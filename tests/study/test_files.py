@@ -128,6 +128,6 @@ def test_a_billion_cells_are_refused_with_their_number():
         )
 
 
-def test_a_shown_study_loads_with_a_users_setting_swept_or_a_bases_axis_idle(load):
+def test_a_shown_study_loads_with_a_users_setting_swept_or_a_bases_axis_inactive(load):
     assert load(as_toml(lab.load("culture-games")) + "task.blunder = [0.2, 0.5]").shape == (2, 2)
     assert list(load(as_toml(lab.load("nk-diversity", settings={"mutation.rate": 0}))).sweep) == ["learner.guesses"]

@@ -86,7 +86,7 @@ def test_a_new_seed_rate_or_replicate_count_does_not_recompile():
     assert (first.fitness_mean[0, 0] != second.fitness_mean[0, 0]).all()
 
 
-def test_rates_share_a_compilation_and_identical_cells_are_computed_once(tmp_path):
+def test_traced_floats_share_a_compilation_and_identical_cells_are_computed_once(tmp_path):
     plan = Plan(lab.load("forage-learning", sweep={"learner.rate": [0.0, 0.3, 0.6]}), Folder(tmp_path))
     assert (len(plan.groups), len(plan.cells)) == (6, 2 + 12)
     assert len(plan.contents.cells) == 24

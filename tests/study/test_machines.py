@@ -3,7 +3,7 @@
 import pytest
 
 from evojax_lab.sweep import host
-from evojax_lab.sweep.cluster import Machine, seats_of
+from evojax_lab.sweep.cluster import Machine, slots_of
 from evojax_lab.sweep.devices import Capacity
 from tests.support import SMALL_BITS
 
@@ -36,8 +36,8 @@ def test_a_large_tournament_counts_toward_memory():
     assert model.footprint().working_bytes > 8 * 1024 * 10**5
 
 
-def test_a_gpu_worker_gets_one_chunk_at_a_time_on_a_card_of_its_own():
-    two_cards, one_card = (Capacity("", "gpu", cards, 1) for cards in (2, 1))
-    machines = {name: Machine(two_cards, ("node", ""), 16) for name in "abc"}
-    machines |= {"d": Machine(one_card, ("other", "3"), 16), "e": Machine(Capacity("", "cpu", 64, 1), ("third", ""), 2)}
-    assert seats_of(machines) == [("a", 0), ("b", 1), ("d", 0), ("e", 0), ("e", 0)]
+def test_a_gpu_worker_gets_one_chunk_at_a_time_on_a_gpu_of_its_own():
+    two_gpus, one_gpu = (Capacity("", "gpu", gpus, 1) for gpus in (2, 1))
+    machines = {name: Machine(two_gpus, ("node", ""), 16) for name in "abc"}
+    machines |= {"d": Machine(one_gpu, ("other", "3"), 16), "e": Machine(Capacity("", "cpu", 64, 1), ("third", ""), 2)}
+    assert slots_of(machines) == [("a", 0), ("b", 1), ("d", 0), ("e", 0), ("e", 0)]

@@ -34,7 +34,7 @@ def drawn(monkeypatch):
     def noting(cache, paired, programs, batch):
         def compiled(name, drawing):
             replicates = drawing.replicates[: drawing.live].tolist()
-            drawn.extend((int(drawing.counts.landscape.k), replicate) for replicate in replicates)
+            drawn.extend((int(drawing.integers.landscape.k), replicate) for replicate in replicates)
             return programs.compiled(name, drawing)
 
         return of_rows(cache, paired, types.SimpleNamespace(compiled=compiled), batch)

@@ -76,10 +76,10 @@ def test_a_damaged_copy_is_made_again_or_without_its_source_is_named(tmp_path):
         walk("second", start_from="first")
 
 
-def test_starts_are_the_same_in_blocks_of_any_size_and_a_change_in_any_block_is_refused(monkeypatch):
+def test_starts_are_the_same_in_spans_of_any_size_and_a_change_in_any_block_is_refused(monkeypatch):
     places = np.arange(5, dtype=np.float32)
     whole = walk(start_from=places, replicates=5)
-    monkeypatch.setattr(start_sources, "_BLOCK_BYTES", 10)
+    monkeypatch.setattr(start_sources, "_READ_BYTES", 10)
     walk("out", start_from=places)
     assert_same_results(walk("out", start_from=places, replicates=5), whole)
     assert [lab.final_state("out", replicate=n)["state"] for n in range(5)] == pytest.approx(

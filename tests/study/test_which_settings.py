@@ -33,7 +33,7 @@ def test_an_axis_with_no_effect_is_refused_with_its_cause(study, settings, sweep
         lab.load(study, settings=settings, sweep=sweep)
 
 
-def test_an_axis_with_an_effect_somewhere_stays_and_so_does_a_bases_idle_one():
+def test_an_axis_with_an_effect_somewhere_stays_and_so_does_a_bases_inactive_one():
     assert lab.load("bits", sweep={"mutation.rate": [0, 0.1], "mutation.per": ["genome", "locus"]}).shape == (2, 2)
     assert "learner.forget" in lab.load("forage-learning", settings={"learner.task": "none"}).sweep
 
