@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import NamedTuple, PyTree, final
+from typing import NamedTuple, final
 
 import jax
 import jax.numpy as jnp
