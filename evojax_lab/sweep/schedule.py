@@ -93,13 +93,20 @@ class Schedule:
         """Look afresh at what the folder lacks. No chunk may be running."""
         self.plan.piece_store.look_again()
         self._pairings = self._paired_groups()
-        self._waiting = self._series()
+        self._waiting: Iterator[Series] = self._series()
         self._open: list[Series] = []
 
     def shrink(self, group: Group, failed: Chunk) -> int:
-        """Halve a group's chunks after one ran out of memory. Returns the new size."""
+        """Halve a group's chunks after one ran out of memory, and return the new size.
+
+        If the group is paired, no further chunk is given until `restart`. The series that were cut for the old size
+        would still draw as many environments at once, and fail however small their chunks were.
+        """
         size = max(1, min(self.sizes[group].replicates, failed.size // 2))
         self.sizes[group] = self.sizes[group].cut_to(size)
+        if group in self._pairings:
+            self._waiting = iter(())
+            self._open = []
         return size
 
     def take(self, running: Iterable[Work]) -> Work | None:

@@ -2,6 +2,7 @@
 
 import types
 
+import jax
 import numpy as np
 import pytest
 
@@ -68,3 +69,16 @@ def test_a_chunk_may_hold_a_replicate_twice_and_out_of_order(unshared):
     results = lab.run(STUDY, replicates=3, quiet=True, chunk=4)
     assert_same_results(results, unshared.isel(replicate=slice(3)))
     assert len(np.unique(results.fitness_mean.isel(generation=0, replicate=0))) > 2
+
+
+def test_fewer_are_drawn_at_a_time_when_the_device_runs_out(drawn, unshared, monkeypatch, capsys):
+    of_rows = pairing.EnvironmentCache.of_rows
+
+    def small_device(cache, paired, programs, batch):
+        if paired.rows > 2:
+            raise jax.errors.JaxRuntimeError("RESOURCE_EXHAUSTED: Out of memory while trying to allocate")
+        return of_rows(cache, paired, programs, batch)
+
+    monkeypatch.setattr(pairing.EnvironmentCache, "of_rows", small_device)
+    assert_same_results(lab.run(STUDY, quiet=True, chunk=4), unshared)
+    assert "going on in chunks of 1" not in capsys.readouterr().err
