@@ -76,7 +76,7 @@ def test_a_damaged_copy_is_made_again_or_without_its_source_is_named(tmp_path):
         walk("second", start_from="first")
 
 
-def test_starts_are_the_same_in_spans_of_any_size_and_a_change_in_any_block_is_refused(monkeypatch):
+def test_starts_are_the_same_in_reads_of_any_size_and_a_change_in_any_read_is_refused(monkeypatch):
     places = np.arange(5, dtype=np.float32)
     whole = walk(start_from=places, replicates=5)
     monkeypatch.setattr(start_sources, "_READ_BYTES", 10)
