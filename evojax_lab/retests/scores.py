@@ -54,14 +54,16 @@ class Scores:
 
     def add(self, rows: np.ndarray, lives: Lives) -> None:
         """Count these trials. `rows` gives the replicate of each, counted from 0, in order and without gaps."""
-        is_finite = np.isfinite(lives.fitness)
+        fitness, evaluations = np.asarray(lives.fitness), np.asarray(lives.evaluations)
+        is_finite = np.isfinite(fitness)
         terms = {
-            ("sum", "fitness"): np.where(is_finite, lives.fitness, 0),
+            ("sum", "fitness"): np.where(is_finite, fitness, 0),
             ("count", "fitness"): is_finite,
             ("count", "diverged"): ~is_finite,
-            ("sum", "evaluations"): np.where(np.isfinite(lives.evaluations), lives.evaluations, 0),
+            ("sum", "evaluations"): np.where(np.isfinite(evaluations), evaluations, 0),
         }
-        for name, values in lives.measures.items():  # as in a run, a measure's mean leaves out only NaN
+        for name, measure in lives.measures.items():  # as in a run, a measure's mean leaves out only NaN
+            values = np.asarray(measure)
             terms["measure", name] = np.where(np.isnan(values), 0, values)
             terms["measured", name] = ~np.isnan(values)
         present = np.arange(rows[0], rows[-1] + 1)

@@ -68,7 +68,8 @@ class ResultsWriter:
                 elif piece.measured < study.generations:  # whose last record may be one that the study lacks
                     values = values[:, : -(-piece.measured // study.record_every)]
                 for position in self._positions[piece.cell]:
-                    self._variables[name][*position, rows, *map(slice, values.shape[1:])] = values
+                    slab: tuple[int | slice, ...] = (*position, rows, *(slice(size) for size in values.shape[1:]))
+                    self._variables[name][slab] = values
 
     def finish(self, manifest: Manifest, piece_store: PieceStore, partial: bool = False) -> int:
         """Add the stored pieces that were not given to `add`, close the file, and seal it with a checksum.

@@ -37,9 +37,10 @@ def read_subset(subset: Subset) -> xr.Dataset:
 def _of_cells(subset: Subset, stored: xr.DataArray, shape: list[int]) -> np.ndarray:
     """Read a variable for the wanted cells, and the first so many along each further dimension."""
     places = dict(zip(subset.whole.cells, subset.whole.study.grid.positions(), strict=True))
-    further = tuple(map(slice, shape[len(subset.wanted.study.grid.shape) :]))
+    further = [slice(size) for size in shape[len(subset.wanted.study.grid.shape) :]]
     source = stored.values if stored.size <= _MOST_READ_AT_ONCE else stored.variable
     values = np.empty(shape, stored.dtype)
     for position, cell in zip(subset.wanted.study.grid.positions(), subset.wanted.cells, strict=True):
-        values[position] = np.asarray(source[*places[cell], *further])
+        slab: tuple[int | slice, ...] = (*places[cell], *further)
+        values[position] = np.asarray(source[slab])
     return values
