@@ -5,13 +5,14 @@ An agent's score is its mean over the environments. The metrics then describe th
 
 import warnings
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeAlias, final
 
 import jax
 import numpy as np
 
 from evojax_lab.evolution.metrics import Metric
 
+Values: TypeAlias = jax.Array | np.ndarray
 FITNESS_IN_RUN = "fitness_in_run"
 _MEANINGS = {
     "fitness_mean": "Held-out fitness",
@@ -24,17 +25,26 @@ _MEANINGS = {
 
 
 class Lives(NamedTuple):
-    """What lives came to. Each array has an axis of trials, one of agents, and then any axes of a task's measure."""
+    """What some lives came to. Each array has an axis of trials, and then one of agents.
 
-    fitness: Any
-    evaluations: Any
-    measures: Mapping[str, Any]
+    A trial is one replicate in one environment.
+
+    Attributes:
+        fitness: The fitness of each life.
+        evaluations: The fitness evaluations that each spent.
+        measures: A task's further measures by name, which may have more axes.
+    """
+
+    fitness: Values
+    evaluations: Values
+    measures: Mapping[str, Values]
 
     def of_agents(self, places: np.ndarray) -> "Lives":
         """Keep, in each trial, only the life of the agent at the given place."""
         return jax.tree.map(lambda values: values[np.arange(len(places)), places, None], self)
 
 
+@final
 class Scores:
     """Running totals for each agent of some replicates, so that memory does not grow with the environments."""
 
@@ -44,14 +54,16 @@ class Scores:
 
     def add(self, rows: np.ndarray, lives: Lives) -> None:
         """Count these trials. `rows` gives the replicate of each, counted from 0, in order and without gaps."""
-        is_finite = np.isfinite(lives.fitness)
+        fitness, evaluations = np.asarray(lives.fitness), np.asarray(lives.evaluations)
+        is_finite = np.isfinite(fitness)
         terms = {
-            ("sum", "fitness"): np.where(is_finite, lives.fitness, 0),
+            ("sum", "fitness"): np.where(is_finite, fitness, 0),
             ("count", "fitness"): is_finite,
             ("count", "diverged"): ~is_finite,
-            ("sum", "evaluations"): np.where(np.isfinite(lives.evaluations), lives.evaluations, 0),
+            ("sum", "evaluations"): np.where(np.isfinite(evaluations), evaluations, 0),
         }
-        for name, values in lives.measures.items():  # as in a run, a measure's mean leaves out only NaN
+        for name, measure in lives.measures.items():  # as in a run, a measure's mean leaves out only NaN
+            values = np.asarray(measure)
             terms["measure", name] = np.where(np.isnan(values), 0, values)
             terms["measured", name] = ~np.isnan(values)
         present = np.arange(rows[0], rows[-1] + 1)
