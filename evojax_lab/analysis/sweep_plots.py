@@ -24,8 +24,8 @@ from evojax_lab.analysis.samples import (
     study_of,
 )
 from evojax_lab.errors import InputError, unknown
-from evojax_lab.settings.declarations import SettingValue, spell, whole_number
-from evojax_lab.study.given import Named, flattened, is_list
+from evojax_lab.settings.declarations import SettingValue, is_list, spell, whole_number
+from evojax_lab.study.given import Named, flattened
 from evojax_lab.study.record import place_of
 
 _MOST_LINES = 64

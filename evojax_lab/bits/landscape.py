@@ -15,7 +15,8 @@ from evojax_lab.numerics.cost import size_in_bytes
 from evojax_lab.numerics.draws import as_key
 from evojax_lab.numerics.jitted import jitted
 from evojax_lab.settings.declarations import count
-from evojax_lab.settings.part import Part, UserPart
+from evojax_lab.settings.part import Part
+from evojax_lab.settings.user_part import UserPart
 from evojax_lab.usercode.probes import fixed_keys, scrambled
 from evojax_lab.usercode.values import shaped, widened
 

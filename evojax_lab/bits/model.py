@@ -48,7 +48,7 @@ from evojax_lab.numerics.bitsets import to_bits
 from evojax_lab.numerics.jitted import jitted
 from evojax_lab.numerics.reductions import MOST_TERMS
 from evojax_lab.settings.declarations import count
-from evojax_lab.settings.part import slot
+from evojax_lab.settings.slots import slot
 from evojax_lab.settings.tracing import Domain
 from evojax_lab.usercode.values import widened
 

@@ -16,7 +16,7 @@ from evojax_lab.errors import InputError
 from evojax_lab.numerics import draws
 from evojax_lab.numerics.bitsets import to_words
 from evojax_lab.numerics.draws import substreams
-from evojax_lab.settings.part import UserPart
+from evojax_lab.settings.user_part import UserPart
 from evojax_lab.usercode.probes import fixed_keys, scrambled
 from evojax_lab.usercode.values import shaped, widened
 

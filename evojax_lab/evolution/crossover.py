@@ -13,7 +13,8 @@ from evojax_lab.numerics import draws
 from evojax_lab.numerics.bitsets import all_loci, loci_from, to_bits
 from evojax_lab.settings import declarations
 from evojax_lab.settings.declarations import TracedFloat
-from evojax_lab.settings.part import Part, UserPart
+from evojax_lab.settings.part import Part
+from evojax_lab.settings.user_part import UserPart
 from evojax_lab.usercode.probes import fixed_keys
 from evojax_lab.usercode.values import for_users, shaped_like
 

@@ -37,8 +37,9 @@ from evojax_lab.numerics.hints import computed_once
 from evojax_lab.numerics.jitted import jitted
 from evojax_lab.numerics.paths import Arrays, by_path, from_paths
 from evojax_lab.numerics.reductions import finite_max, finite_mean_as_float32, fittest
-from evojax_lab.settings.part import Part, UserPart
+from evojax_lab.settings.part import Part
 from evojax_lab.settings.tracing import Domain
+from evojax_lab.settings.user_part import UserPart
 from evojax_lab.usercode.naming import Code, short_name
 from evojax_lab.usercode.probes import Probe, fixed_keys, identified, scrambled
 

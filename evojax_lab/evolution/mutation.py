@@ -13,7 +13,8 @@ from evojax_lab.evolution.genes import PROBED_GENOMES, common_float, count_agent
 from evojax_lab.numerics import draws
 from evojax_lab.numerics.draws import substreams
 from evojax_lab.settings.declarations import TracedFloat, count, traced_float
-from evojax_lab.settings.part import Part, UserPart
+from evojax_lab.settings.part import Part
+from evojax_lab.settings.user_part import UserPart
 from evojax_lab.usercode.probes import fixed_keys
 from evojax_lab.usercode.values import for_users, shaped_like
 

@@ -16,8 +16,10 @@ from evojax_lab.numerics.draws import as_key
 from evojax_lab.numerics.hints import anywhere, branch, computed_apart, computed_once
 from evojax_lab.numerics.reductions import MOST_TERMS, finite_or_lowest, lowest, shares_of_total
 from evojax_lab.settings.declarations import Status, TracedFloat, count, traced_float
-from evojax_lab.settings.part import Part, UserPart, slot
+from evojax_lab.settings.part import Part
+from evojax_lab.settings.slots import slot
 from evojax_lab.settings.tracing import Domain
+from evojax_lab.settings.user_part import UserPart
 from evojax_lab.usercode.dtypes import counts_as_floats
 from evojax_lab.usercode.probes import fixed_keys, scrambled
 from evojax_lab.usercode.values import check_not_truncated, shaped

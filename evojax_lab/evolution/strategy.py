@@ -22,7 +22,8 @@ from evojax_lab.evolution.structure import NOBODY, Parents
 from evojax_lab.numerics.draws import substreams
 from evojax_lab.numerics.reductions import fittest
 from evojax_lab.settings.declarations import LARGEST_FLOAT32, Setting, as_it_runs
-from evojax_lab.settings.part import UserPart, slot
+from evojax_lab.settings.slots import slot
+from evojax_lab.settings.user_part import UserPart
 from evojax_lab.usercode.dtypes import counts_as_floats
 from evojax_lab.usercode.naming import Code
 from evojax_lab.usercode.probes import fixed_keys, scrambled

@@ -15,7 +15,7 @@ from evojax_lab.evolution.metrics import Metric, Metrics, as_metric
 from evojax_lab.evolution.runnable import Footprint, Runnable
 from evojax_lab.numerics.cost import size_in_bytes
 from evojax_lab.numerics.paths import Arrays, by_path, from_paths
-from evojax_lab.settings.part import UserPart
+from evojax_lab.settings.user_part import UserPart
 from evojax_lab.usercode.constants import closed_over_tracers, first_change
 from evojax_lab.usercode.dtypes import lossless_dtype
 from evojax_lab.usercode.naming import Code

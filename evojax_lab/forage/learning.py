@@ -13,8 +13,9 @@ from evojax_lab.forage.network import Weights, activations, net_input
 from evojax_lab.numerics.jitted import jitted
 from evojax_lab.settings import declarations
 from evojax_lab.settings.declarations import TracedFloat
-from evojax_lab.settings.part import Part, UserPart
+from evojax_lab.settings.part import Part
 from evojax_lab.settings.tracing import EITHER, Domain
+from evojax_lab.settings.user_part import UserPart
 
 _TASK_OUTPUTS = {"none": 0, "predict": 2, "xor": 1}
 

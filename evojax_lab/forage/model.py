@@ -43,7 +43,7 @@ from evojax_lab.numerics.draws import as_key, substreams
 from evojax_lab.numerics.jitted import jitted
 from evojax_lab.numerics.reductions import MOST_TERMS
 from evojax_lab.settings.declarations import count
-from evojax_lab.settings.part import slot
+from evojax_lab.settings.slots import slot
 
 _TRIAL_ANIMATS = 253  # two blocks of threads, one of them not full
 _TRIAL_MOVES = 30

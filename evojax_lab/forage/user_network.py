@@ -14,7 +14,7 @@ from evojax_lab.forage.controller import INPUTS, MOTORS, Controller, Signals
 from evojax_lab.numerics.draws import substreams
 from evojax_lab.numerics.flattening import flatten, unflatten
 from evojax_lab.settings.declarations import SettingValue
-from evojax_lab.settings.part import UserPart
+from evojax_lab.settings.user_part import UserPart
 from evojax_lab.usercode.naming import Code
 from evojax_lab.usercode.probes import fixed_keys, scrambled
 from evojax_lab.usercode.values import shaped

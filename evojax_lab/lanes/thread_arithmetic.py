@@ -13,6 +13,7 @@ from jaxtyping import Array, ArrayLike
 from evojax_lab.lanes import random_keys
 from evojax_lab.lanes.program import Step
 from evojax_lab.lanes.vector_math import left_over
+from evojax_lab.numerics.polynomials import horner
 
 DTYPES: frozenset[np.dtype] = frozenset(map(np.dtype, (bool, np.int32, np.uint32, np.float32)))
 LACKING = frozenset({"erfc", "cbrt", "nextafter", "population_count", "clz", "iota", "put"})
@@ -139,7 +140,7 @@ class _Formulas:
     def inverse_error_function(self, x: Array) -> Array:
         """Return `erf_inv` by the polynomials of Giles (2011), as XLA does."""
         spread = -lax.log((1 - x) * (1 + x))
-        centre, tail = _polynomial(_ERF_INV_CENTRE, spread - 2.5), _polynomial(_ERF_INV_TAIL, lax.sqrt(spread) - 3)
+        centre, tail = horner(_ERF_INV_CENTRE, spread - 2.5), horner(_ERF_INV_TAIL, lax.sqrt(spread) - 3)
         return self.where(lax.abs(x) == 1, np.inf, self.where(spread < 5, centre, tail)) * x
 
     def power(self, base: Array, exponent: Array) -> Array:
@@ -188,7 +189,3 @@ def _with_exponent(x: Array, exponent: Array | int) -> Array:
 
 def _nearest(x: Array) -> Array:
     return lax.round(x, lax.RoundingMethod.TO_NEAREST_EVEN)
-
-
-def _polynomial(terms: Sequence[float], x: Array) -> Array:
-    return functools.reduce(lambda total, term: total * x + term, terms)

@@ -10,14 +10,16 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
+from evojax_lab.numerics.polynomials import horner
+
 _REDUCIBLE = 2.0**13  # below which the products with the first two parts are exact
 _MOST_TIMES = 2.0**10  # that a divisor may go into a dividend
 _QUARTER_TURN = (1.5703125, 4.837512969970703125e-4, 7.549789954891882e-8)
 # Taylor's series in powers of the square, which an eighth of a turn leaves within 2e-9.
 _SINE = (1 / 362880, -1 / 5040, 1 / 120, -1 / 6)
 _COSINE = (-1 / 3628800, 1 / 40320, -1 / 720, 1 / 24, -1 / 2)
-# A minimax fit of (2^x - 1) / x, from -1/2 to 1/2.
-_POWER_OF_TWO = (0.00132764720, 0.00967554133, 0.0555071327, 0.240221197, 0.693147188)
+# A minimax fit of 2^x, from -1/2 to 1/2.
+_POWER_OF_TWO = (0.00132764720, 0.00967554133, 0.0555071327, 0.240221197, 0.693147188, 1.0)
 _EXPONENT_IN_LOW_BITS = 1.5 * 2**23 + 127  # the sum of this and a whole n ends in the bits of the exponent of 2^n
 
 
@@ -28,7 +30,7 @@ def logistic(x: Array) -> Array:
     exponent = jnp.where(exponent < -127, -127, jnp.where(exponent > 128, 128, exponent))
     whole = jax.lax.round(exponent, jax.lax.RoundingMethod.TO_NEAREST_EVEN)
     power_of_whole = ((whole + _EXPONENT_IN_LOW_BITS).view(jnp.int32) << 23).view(jnp.float32)
-    return 1 / (1 + (1 + _series(_POWER_OF_TWO, exponent - whole)) * power_of_whole)
+    return 1 / (1 + horner(_POWER_OF_TWO, exponent - whole) * power_of_whole)
 
 
 def sine(angle: Array, quarters_on: int) -> Array:
@@ -38,7 +40,9 @@ def sine(angle: Array, quarters_on: int) -> Array:
     for part in _QUARTER_TURN:
         rest = rest - quarters * part
     square, quadrant = rest * rest, quarters.astype(jnp.int32) + quarters_on
-    near = jnp.where(quadrant & 1 == 0, rest + rest * _series(_SINE, square), 1 + _series(_COSINE, square))
+    near = jnp.where(
+        quadrant & 1 == 0, rest + rest * (horner(_SINE, square) * square), 1 + horner(_COSINE, square) * square
+    )
     near, is_far = jnp.where(quadrant & 2 == 0, near, -near), jnp.abs(angle) > _REDUCIBLE
     if not quarters_on:
         near = jnp.where(angle == 0, angle, near)  # keeps the sign of a zero
@@ -61,11 +65,3 @@ def left_over(x: Array, y: Array, times: Array) -> Array:
     # With y in two halves of 12 bits, each product and each difference is exact, and none overflows.
     high = jax.lax.bitcast_convert_type(jax.lax.bitcast_convert_type(y, jnp.int32) & -4096, jnp.float32)
     return (x - (times - 1) * high) - high - times * (y - high)
-
-
-def _series(terms: tuple[float, ...], x: Array) -> Array:
-    """Return the polynomial in `x` that has no constant, and these other coefficients from the highest power down."""
-    total = x * terms[0]
-    for term in terms[1:]:
-        total = (total + term) * x
-    return total

@@ -31,7 +31,6 @@ To add a setting:
 
 import dataclasses
 import functools
-import importlib
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -40,11 +39,8 @@ import equinox as eqx
 from evojax_lab.settings.declarations import Setting, SettingValue, field_value
 from evojax_lab.settings.tracing import Domain, as_leaf, as_plain, with_fields
 
-# ruff: noqa: F402 (loop variables share the name of `slot`, which only `__getattr__` gives)
 if TYPE_CHECKING:
     from evojax_lab.settings.slots import Kind, Slot
-    from evojax_lab.settings.slots import slot as slot
-    from evojax_lab.settings.user_part import UserPart as UserPart
 
 
 class Part(eqx.Module):
@@ -190,11 +186,3 @@ class Part(eqx.Module):
         if active:
             return {}
         return {self.prefix + name: self.prefix + cause for name in names}
-
-
-def __getattr__(name: str) -> object:
-    """Give the names of two modules that import this one, and so cannot be imported above."""
-    homes = {"UserPart": "user_part", "Slot": "slots", "slot": "slots"}
-    if name not in homes:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(f"evojax_lab.settings.{homes[name]}"), name)

@@ -16,7 +16,7 @@ from evojax_lab.evolution.metrics import as_metric
 from evojax_lab.numerics.draws import substreams
 from evojax_lab.numerics.hints import branch
 from evojax_lab.numerics.paths import by_path
-from evojax_lab.settings.part import UserPart
+from evojax_lab.settings.user_part import UserPart
 from evojax_lab.usercode.constants import closed_over_tracers
 from evojax_lab.usercode.dtypes import lossless_dtype
 from evojax_lab.usercode.probes import fixed_keys

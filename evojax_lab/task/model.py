@@ -32,7 +32,8 @@ from evojax_lab.numerics.hints import computed_once
 from evojax_lab.numerics.jitted import jitted
 from evojax_lab.numerics.reductions import MOST_TERMS, finite_mean_as_float32, fittest, mean_without_nan
 from evojax_lab.settings.declarations import Setting, count, flag
-from evojax_lab.settings.part import Part, slot
+from evojax_lab.settings.part import Part
+from evojax_lab.settings.slots import slot
 from evojax_lab.task.agent import Outcome, UserTask
 from evojax_lab.task.culture import Culture
 from evojax_lab.task.groups import Groups

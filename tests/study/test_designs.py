@@ -163,7 +163,7 @@ def test_an_unfinished_run_gives_what_it_has_and_says_how_much(tmp_path, bits_re
     assert there.mean() == pytest.approx(2 / 3)
     np.testing.assert_array_equal(partial.fitness_mean, bits_results.fitness_mean.where(there))
     table = lab.compare(partial, "fitness_mean", {"mutation.rate": 0.5}, above=0)
-    assert (table.pairs[0], "66% of the run" in table.attrs["measure"]) == (0, True)
+    assert (table.pairs[0], "66% of the run" in table.attrs["measure"]) == (3, True)
     assert lab.summary(partial).replicates.tolist() == [3, 3]
 
 

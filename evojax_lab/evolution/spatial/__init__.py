@@ -5,7 +5,7 @@ from typing import Any
 from evojax_lab.evolution.spatial.islands import Islands
 from evojax_lab.evolution.spatial.lattice import Lattice
 from evojax_lab.evolution.structure import Mixed
-from evojax_lab.settings.part import slot
+from evojax_lab.settings.slots import slot
 
 __all__ = ["Islands", "Lattice", "structure_slot"]
 
