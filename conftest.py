@@ -21,7 +21,7 @@ jaxtyping.install_import_hook([f"evojax_lab.{name}" for name in _KERNELS], "conf
 jax.config.update("jax_numpy_dtype_promotion", "strict")
 jax.config.update("jax_numpy_rank_promotion", "raise")
 
-os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # several processes share any card
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # several processes share any GPU
 
 # One compilation cache for this run's workers and subprocesses, which inherit the environment.
 if "EVOJAX_LAB_TEST_CACHE" not in os.environ:

@@ -34,7 +34,9 @@ class Selection(Part):
 
     prefix: ClassVar[str] = "selection."
     mating: ClassVar[Mating] = "shuffled"  # how the parents that it selects are paired for crossover
-    elite: int = count(0, "our control", "The best genomes, this many, pass on unchanged", low=0, high=MOST_TERMS)
+    elite: int = count(
+        0, "our control", "The best agents, this many, pass on with no crossover or mutation", low=0, high=MOST_TERMS
+    )
 
     @property
     def max_elite(self) -> int:
