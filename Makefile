@@ -7,6 +7,8 @@ endif
 VENV ?= .venv
 # Further requirements for pip, such as "jax==0.11.*".
 PINS ?=
+# Which tests `make test` runs, by their marks.
+TESTS ?= not slow and not lengthy
 
 BIN := $(VENV)/bin
 CUDA := $(shell nvidia-smi -L 2>/dev/null | grep -q '^GPU' && echo cuda,)
@@ -17,7 +19,7 @@ reproduce: $(VENV)/.installed
 	$(BIN)/evojax-lab reproduce $(ARGS)
 
 test: $(VENV)/.installed-for-tests
-	$(BIN)/pytest -q -n 2 --dist worksteal -m "not slow" $(ARGS)
+	$(BIN)/pytest -q -n 2 --dist worksteal -m "$(TESTS)" $(ARGS)
 
 test-all: $(VENV)/.installed-for-tests
 	$(BIN)/pytest -q -n 2 --dist worksteal $(ARGS)

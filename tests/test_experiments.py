@@ -60,6 +60,7 @@ def test_every_script_is_tested():
     assert scripts == {*RUNS, "own_scan", "claim_survival", "findings", "with_evosax", "gymnax_world"}
 
 
+@pytest.mark.lengthy
 @pytest.mark.parametrize("name", slow_except({name: name for name in RUNS}, "nk_diversity", "foraging"))
 def test_a_study_script(name, tmp_path, capsys):
     changes, expected = RUNS[name]
@@ -74,6 +75,7 @@ def test_a_gymnax_world(tmp_path, capsys):
     assert "control_reached" in capsys.readouterr().out
 
 
+@pytest.mark.lengthy
 def test_own_scan_gives_the_runners_replicates(bits_results):
     metrics = script("own_scan").main(settings=SMALL_BITS.settings, replicates=9, generations=12, seed=3)
     np.testing.assert_array_equal(metrics["diversity"], bits_results.diversity[0])
@@ -149,6 +151,7 @@ def test_findings(tmp_path, capsys):
     assert (tmp_path / "small/report.html").exists()
 
 
+@pytest.mark.lengthy
 def test_evosax_improves_on_both_tasks():
     food, height = script("with_evosax").main(generations=25)
     assert food[-1] > food[0] + 0.5

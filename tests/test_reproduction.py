@@ -8,6 +8,7 @@ import json
 import re
 
 import numpy as np
+import pytest
 import xarray as xr
 
 import evojax_lab as lab
@@ -28,6 +29,7 @@ def invented(study, **options):
     return xr.Dataset(variables, coords, {"study": json.dumps(study.resolved()), "computed_with": json.dumps(origin)})
 
 
+@pytest.mark.lengthy
 def test_every_claim_and_figure_reaches_the_page_and_the_terminal(tmp_path, monkeypatch, capsys):
     ran = []
     monkeypatch.setattr(reproduction, "run", lambda study, **options: ran.append(study.name) or invented(study))

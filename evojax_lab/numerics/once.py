@@ -29,4 +29,5 @@ def shared_between_threads(function: Callable[..., Result], size: int | None = 2
         with lock:
             return cached(*arguments)
 
+    call.cache_clear = cached.cache_clear  # type: ignore[attr-defined]
     return call

@@ -22,6 +22,7 @@ def colours(figure):
     return {line.get_label(): line.get_color() for line in figure.axes[0].lines}
 
 
+@pytest.mark.lengthy
 def test_curves_are_means_and_bands_are_intervals(bits_results):
     [plot] = lab.plot(bits_results, "diversity").axes
     values = bits_results.diversity.values[1].astype(float)

@@ -18,6 +18,7 @@ def food_per_life(replay):
     return float(replay.eaten.isel(move=-1).sum("food").mean())
 
 
+@pytest.mark.lengthy
 def test_replays_eat_what_was_recorded(run, forage_results):
     recorded = forage_results.sel({"learner.rate": 0.1, "replicate": 4, "generation": 5})
     assert food_per_life(lab.replay(run, {"learner.rate": 0.1}, 4)) == pytest.approx(recorded.fitness_best)
@@ -25,6 +26,7 @@ def test_replays_eat_what_was_recorded(run, forage_results):
     assert 0 < np.mean(everyone) == pytest.approx(recorded.fitness_mean)
 
 
+@pytest.mark.lengthy
 def test_a_policys_trace_obeys_the_world_and_is_drawn(run, tmp_path):
     replay = lab.replay_policy(HandCoded(160.0), run, replicate=2)
     np.testing.assert_array_equal(replay.food_x, lab.replay(run, replicate=2).food_x)

@@ -23,6 +23,7 @@ def first_lives(model, key):
     return model._live(key, state._replace(genomes=model.pack(state.genomes)))
 
 
+@pytest.mark.lengthy
 @pytest.mark.parametrize(("guesses", "is_traced"), [(0, True), (1, True), (7, True), (7, False)])
 def test_replicates_in_one_kernel_guess_as_they_do_apart(guesses, is_traced, monkeypatch):
     monkeypatch.setattr(mosaic, "launch", threads.launch)
@@ -34,6 +35,7 @@ def test_replicates_in_one_kernel_guess_as_they_do_apart(guesses, is_traced, mon
     jax.tree.map(np.testing.assert_array_equal, fused, lives(with_kernel(model, "portable"), keys(3)))
 
 
+@pytest.mark.lengthy
 @interpreted
 def test_the_kernel_passes_its_trial_and_a_wrong_one_fails(monkeypatch):
     model = small(4).generic("gpu")
@@ -42,6 +44,7 @@ def test_the_kernel_passes_its_trial_and_a_wrong_one_fails(monkeypatch):
     assert "of its trial lives agree" in trial.failure(model.trial, jax.local_devices(backend="cpu")[0], "interpreted")
 
 
+@pytest.mark.lengthy
 @with_mosaic
 def test_a_thousand_of_the_papers_landscapes_lower_to_one_kernel_in_little_memory():
     model = with_kernel(lab.load("bits").model().generic("gpu"), "fused", "threads")

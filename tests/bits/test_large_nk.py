@@ -17,6 +17,7 @@ def entries_of(landscape, table):
     return jax.tree_util.Partial(lambda tables, locus, index: tables[locus][index], whole)
 
 
+@pytest.mark.lengthy
 @pytest.mark.parametrize(
     ("n", "k", "wiring"),
     [
@@ -45,6 +46,7 @@ def test_direct_evaluation_matches_brute_force(n, k, wiring):
     )
 
 
+@pytest.mark.lengthy
 @pytest.mark.parametrize(("n", "k"), [(9, 0), (9, 3), (7, 6)])
 def test_every_way_of_finding_the_maximum_agrees(n, k, monkeypatch):
     monkeypatch.setattr(nk_maximum, "_BLOCK_BITS", 5)
@@ -57,6 +59,7 @@ def test_every_way_of_finding_the_maximum_agrees(n, k, monkeypatch):
     np.testing.assert_array_equal(direct, table.fitness)
 
 
+@pytest.mark.lengthy
 @pytest.mark.parametrize(("n", "k"), [(24, 23), (30, 23)])
 def test_drawing_the_largest_landscapes_fits_the_planned_memory(n, k):
     landscape = NK(n=n, k=k)
@@ -64,6 +67,7 @@ def test_drawing_the_largest_landscapes_fits_the_planned_memory(n, k):
     assert memory.temp_size_in_bytes + memory.output_size_in_bytes <= landscape.costs()[0]
 
 
+@pytest.mark.lengthy
 def test_enumeration_takes_over_from_the_table():
     enumerated, ring = (NK(n=25, k=11, wiring="adjacent"), NK(n=25, k=11, wiring="adjacent", normalise=False))
     expected = nk_maximum.around_the_ring(25, 11, entries_of(ring, ring.init(KEY)))

@@ -23,6 +23,7 @@ def test_diversity_matches_the_pair_by_pair_reference(n):
         np.testing.assert_allclose(measured, reference.diversity(strings), rtol=1e-6)
 
 
+@pytest.mark.lengthy
 def test_allele_shares_and_evaluations():
     names = ["plastic", "correct", "incorrect", "evaluations"]
     model = Bits(population=9, landscape=Needle(n=40), learner=Guessing(guesses=7), metrics=names)

@@ -38,6 +38,7 @@ def test_the_born_score_20_and_a_wrong_allele_scores_1():
     assert (lives(3, wrong=1).fitness == 1).all()
 
 
+@pytest.mark.lengthy
 def test_the_study_matches_stojics_replication():
     plastic = lab.run("hinton-nowlan", settings={"learner.guesses": 1000}, quiet=True).plastic
     for generation, mean, deviation in [(9, 0.443, 0.049), (19, 0.339, 0.044), (49, 0.239, 0.024)]:

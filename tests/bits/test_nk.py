@@ -19,6 +19,7 @@ def assert_mean(values, expected):
     assert abs(np.mean(values) - expected) < 4 * np.std(values) / math.sqrt(len(values))
 
 
+@pytest.mark.lengthy
 @pytest.mark.parametrize(
     ("n", "k", "wiring"), [(2, 0, "random"), (7, 3, "random"), (8, 7, "random"), (9, 2, "adjacent")]
 )
@@ -35,6 +36,7 @@ def test_fitness_matches_brute_force(n, k, wiring):
         assert loci[-1].tolist() == [8, 0, 1]
 
 
+@pytest.mark.lengthy
 @pytest.mark.parametrize("k", [3, 11, 12])
 @pytest.mark.parametrize("way", ["as on a CPU", "as on a GPU", "as on a GPU with k traced"])
 def test_every_string_of_a_batch_of_tables_matches_the_sum_of_its_entries(k, way, monkeypatch):

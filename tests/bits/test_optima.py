@@ -29,6 +29,7 @@ def mean_entry(neighbours, tables, strings):
     return tables[np.arange(len(tables)), indices].mean(axis=-1)
 
 
+@pytest.mark.lengthy
 @pytest.mark.parametrize(
     ("n", "k", "wiring"),
     [(10, 4, "random"), (40, 0, "random"), (70, 3, "adjacent"), pytest.param(25, 3, "random", marks=pytest.mark.slow)],
@@ -39,6 +40,7 @@ def test_an_nk_optimum_scores_exactly_one(n, k, wiring):
     assert landscape.fitness(table, jax.jit(landscape.optimum)(table)) == 1
 
 
+@pytest.mark.lengthy
 @pytest.mark.parametrize("seed", range(3))
 def test_a_given_landscapes_maximum_is_that_of_brute_force(seed):
     random, strings = np.random.default_rng(seed), np.int32(reference.all_strings(9))
@@ -78,6 +80,7 @@ def test_a_string_with_anything_but_0_and_1_has_no_fitness(allele):
     assert np.isnan([*scores, GivenNK(*ring(4, 1))(None, strings)]).tolist() == [[True, False]] * 3
 
 
+@pytest.mark.lengthy
 def test_the_fields_measures_are_their_definitions():
     def everything(generation):
         return jnp.column_stack(

@@ -50,6 +50,7 @@ RULES = {
 }
 
 
+@pytest.mark.lengthy
 @pytest.mark.parametrize("rule", RULES.values(), ids=RULES)
 def test_each_gene_comes_from_the_parent_or_the_mate_and_a_mate_gives_some(rule):
     before, after, first, second = one_generation(LABELLED, rule)

@@ -26,6 +26,7 @@ def lived(model):
     return lives, np.asarray(lives.phenotypes if model.kind == "bits" else lives.learned), model.step(KEY, state)[0]
 
 
+@pytest.mark.lengthy
 @both
 def test_lamarckian_children_inherit_what_was_learned(study):
     model = study.model(

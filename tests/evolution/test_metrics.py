@@ -28,6 +28,7 @@ def test_the_median_is_of_the_finite_values():
     assert finite_median(jnp.array([7, 1, 2, 100])) == 4.5
 
 
+@pytest.mark.lengthy
 @pytest.mark.parametrize(
     "case",
     slow_except(
@@ -46,6 +47,7 @@ def test_each_model_records_the_median_if_it_is_listed(case):
     assert metrics["fitness_median"] == np.median(metrics["each_fitness"])
 
 
+@pytest.mark.lengthy
 def test_a_metric_reads_the_settings_of_its_own_cell():
     sweep = {"learner.guesses": [3, 5], "mutation.rate": [0.25, 0.5]}
     results = lab.run(SMALL_BITS, sweep=sweep, metrics=[guesses_and_rate], replicates=1, generations=1, quiet=True)
@@ -58,6 +60,7 @@ def test_a_metric_that_does_not_read_the_model_lets_counts_share_a_compilation()
     assert jax.tree.structure(few.generic("cpu")) == jax.tree.structure(many.generic("cpu"))
 
 
+@pytest.mark.lengthy
 def test_the_diversity_of_wide_genomes_is_that_of_all_their_genes_at_once():
     genomes = [jax.random.normal(key, (64, *shape)) for key, shape in zip(keys(3), [(70, 70), (3,), ()], strict=True)]
     genomes[0] = genomes[0].at[5, 69, 69].set(jnp.nan)
@@ -65,6 +68,7 @@ def test_the_diversity_of_wide_genomes_is_that_of_all_their_genes_at_once():
     assert jax.jit(genes.diversity)(genomes) == at_once(genomes)
 
 
+@pytest.mark.lengthy
 def test_a_metric_is_given_genomes_that_hold_functions(lenient):
     def first_output(generation):
         return eqx.filter_vmap(lambda network: network(jnp.ones(2)))(generation.genomes)[0]

@@ -20,6 +20,7 @@ def assert_identical(actual, expected):
     jax.tree.map(lambda a, b: np.testing.assert_array_equal(a, b, strict=True), actual, expected)
 
 
+@pytest.mark.lengthy
 @every_model
 def test_stacked_models_under_vmap_equal_each_alone(study, rate):
     models = [study.model({rate: value}) for value in (0.1, 0.5, 0.9)]
@@ -29,6 +30,7 @@ def test_stacked_models_under_vmap_equal_each_alone(study, rate):
         assert_identical(jax.tree.map(lambda rows, i=index: rows[i], together), model.step(key, model.init(key)))
 
 
+@pytest.mark.lengthy
 @every_model
 def test_step_can_be_jitted_as_it_is(study, rate):
     model, key = study.model(), jax.random.key(1)
@@ -50,6 +52,7 @@ def test_a_new_seed_or_rate_does_not_recompile(study, rate):
     assert not seen
 
 
+@pytest.mark.lengthy
 @every_model
 def test_a_hand_written_scan_reproduces_a_replicate(study, rate, request):
     model = study.model({rate: study.sweep[rate][1]})
@@ -62,6 +65,7 @@ def test_a_hand_written_scan_reproduces_a_replicate(study, rate, request):
     assert_identical(metrics, {name: results[name].values.astype(np.float32) for name in metrics})
 
 
+@pytest.mark.lengthy
 @every_model
 def test_x64_mode_changes_nothing(study, rate):
     def one_generation():
@@ -72,6 +76,7 @@ def test_x64_mode_changes_nothing(study, rate):
         assert_identical(one_generation(), expected)
 
 
+@pytest.mark.lengthy
 @pytest.mark.parametrize("study", [SMALL_BITS, SMALL_FORAGE, SMALL_TASK], ids=["bits", "forage", "task"])
 @pytest.mark.parametrize("population", [2, 3, 7, 101])
 def test_awkward_populations_work(study, population):
@@ -99,6 +104,7 @@ def test_nothing_learned_reaches_a_child(study, no_variation):
     assert set(map(tuple, children.genomes.tolist())) <= set(map(tuple, parents.genomes.tolist()))
 
 
+@pytest.mark.lengthy
 @pytest.mark.parametrize(
     ("study", "other_cell"),
     [
@@ -116,6 +122,7 @@ def test_replicates_are_paired_across_cells(study, other_cell):
     assert not np.array_equal(environment({}, 2)[0], environment({}, 1)[0])
 
 
+@pytest.mark.lengthy
 @every_model
 def test_everything_lowers_for_a_gpu_without_matrix_products_or_callbacks(study, rate, monkeypatch):
     model, key = study.model({"population": 9}, "portable"), jax.random.key(0)  # a size that no other test traces

@@ -28,17 +28,20 @@ def test_truncation_gives_child_i_to_rank_i_mod_keep():
     assert Truncation(keep=3)(KEY, fitness, 7).tolist() == [4, 6, 2, 4, 6, 2, 4]
 
 
+@pytest.mark.lengthy
 @pytest.mark.parametrize(("population", "keep"), [(2, 1), (9, 1), (10, 2), (101, 20)])
 def test_truncation_keeps_a_fifth_by_default(population, keep):
     parents = Truncation()(KEY, jnp.arange(population, dtype=jnp.float32), population)
     assert set(parents.tolist()) == set(range(population - keep, population))
 
 
+@pytest.mark.lengthy
 def test_truncation_ties_favour_no_slot():
     fitness = jnp.array([1, 1, 0, 1, 1], jnp.float32)
     assert_chances(jax.vmap(lambda key: Truncation(keep=2)(key, fitness, 1))(keys(8000)), [0.25, 0.25, 0, 0.25, 0.25])
 
 
+@pytest.mark.lengthy
 @pytest.mark.parametrize(
     "selection", [Ranking(pressure=1.0), Ranking(elite=4), Truncation(keep=6), Tournament(size=1), Proportional()]
 )
@@ -55,6 +58,7 @@ def test_a_tournament_takes_the_best_of_its_draws():
     assert_chances(Tournament(size=3)(KEY, jnp.ones(4), 50_000), [0.25] * 4)
 
 
+@pytest.mark.lengthy
 @pytest.mark.parametrize(
     ("fitness", "shares"),
     [
@@ -72,6 +76,7 @@ def test_proportional_chances(fitness, shares):
     assert_chances(Proportional()(KEY, jnp.array(fitness, jnp.float32), 50_000), np.divide(shares, sum(shares)))
 
 
+@pytest.mark.lengthy
 @pytest.mark.parametrize(("population", "parents"), [(2, 1), (100, 100)])
 def test_ranking_is_the_same_when_a_caller_closes_over_its_key_or_fitness(population, parents):
     """Constants change what XLA may fold away around the call that draws the contests."""
@@ -83,6 +88,7 @@ def test_ranking_is_the_same_when_a_caller_closes_over_its_key_or_fitness(popula
     np.testing.assert_array_equal(jax.jit(jax.vmap(lambda k: rule(k, fitness, parents)))(key[None])[0], expected)
 
 
+@pytest.mark.lengthy
 def test_under_vmap_substitutes_are_sought_only_if_some_replicate_needs_them():
     fitness, rule = jnp.arange(12.0).reshape(2, 6).at[1, 5].set(jnp.nan), Ranking()
     choose = jax.vmap(lambda fitness: rule.choose(KEY, fitness, 50)[0])
@@ -92,6 +98,7 @@ def test_under_vmap_substitutes_are_sought_only_if_some_replicate_needs_them():
     assert " sort(" not in program.partition("ENTRY")[2]
 
 
+@pytest.mark.lengthy
 @pytest.mark.parametrize("population", [10**5, 2**20])
 def test_small_shares_of_the_wheel_still_count(population):
     assert_share(Proportional()(KEY, jnp.ones(population).at[0].set(population), 50_000) == 0, 0.5)

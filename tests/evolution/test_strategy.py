@@ -44,6 +44,7 @@ def by_evosax_alone(algorithm, changes, first_genomes, centre, lamarckian):
     return means
 
 
+@pytest.mark.lengthy
 @pytest.mark.parametrize(
     "case",
     slow_except(

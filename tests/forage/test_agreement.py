@@ -3,6 +3,7 @@ import pytest
 from tests.reference.agreement import LIMIT, scores
 
 
+@pytest.mark.lengthy
 @pytest.mark.parametrize(
     "cell",
     [

@@ -35,6 +35,7 @@ def evaluate(model, key):
     return model.evaluate(key, *model.init(key)[:2])
 
 
+@pytest.mark.lengthy
 @interpreted
 @pytest.mark.parametrize("settings", slow_except(ANIMATS, "learning", "adam"))
 def test_the_kernel_matches_the_portable_path(settings, lenient, monkeypatch):
@@ -84,6 +85,7 @@ def lowered_for_cuda(settings, replicates):
     return traced.lower(lowering_platforms=("cuda",)).as_text()
 
 
+@pytest.mark.lengthy
 def test_a_programs_text_does_not_depend_on_the_kernels_that_were_lowered_before_it():
     """Otherwise it would miss the compilation cache."""
     texts = []

@@ -58,6 +58,7 @@ def place_of(scene):
     return food, int(scene.x), int(scene.y), int(scene.heading)
 
 
+@pytest.mark.lengthy
 @variants
 def test_a_whole_lifetime_matches_the_reference_move_by_move(parts):
     model = Forage(**parts)
@@ -97,6 +98,7 @@ def test_a_whole_lifetime_matches_the_reference_move_by_move(parts):
     assert lives.prediction_error[best] == pytest.approx(expected_error, rel=1e-5, nan_ok=True)
 
 
+@pytest.mark.lengthy
 @variants
 def test_free_running_lives_match_the_reference_on_both_paths(parts):
     model = Forage(**{"world": World(count=2)} | parts, life=Life(count=2, moves=30))
@@ -128,6 +130,7 @@ def test_turn_metrics_describe_the_best_animat():
         np.testing.assert_array_equal((metrics["one_way"], metrics["left"]), (one_way, left))
 
 
+@pytest.mark.lengthy
 @pytest.mark.parametrize("derivative", [jax.grad, pytest.param(jax.jacfwd, marks=pytest.mark.slow)])
 def test_a_steps_prediction_error_has_its_true_gradient_in_the_rate(derivative):
     def error(rate):

@@ -38,6 +38,7 @@ def xor():
     )
 
 
+@pytest.mark.lengthy
 def test_each_move_trains_on_one_even_xor_pattern(xor):
     model, state, _, _ = xor
     born = Animat.beginning(
@@ -88,6 +89,7 @@ def test_metrics_by_life_and_weight_diversity(xor):
     assert metrics["evaluations"] == 40 * 6
 
 
+@pytest.mark.lengthy
 def test_parents_are_measured_unmutated():
     model = SMALL_FORAGE.model(
         {
@@ -127,6 +129,7 @@ def test_appropriate_actions_match_their_definition_at_every_offset():
     assert judged.tolist() == [reference.is_appropriate(world, (x, y), action) for x, y, action in cases]
 
 
+@pytest.mark.lengthy
 @pytest.mark.parametrize("suffix", ["", "_replaced"])
 def test_angles_met_and_appropriate_actions_are_the_best_animats(xor, suffix):
     model, state, metrics, lives = xor

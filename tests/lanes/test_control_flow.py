@@ -52,6 +52,7 @@ def random_nest(random, depth):
     return nest
 
 
+@pytest.mark.lengthy
 @pytest.mark.parametrize("seed", slow_except({str(seed): seed for seed in range(16)}, "0", "1"))
 def test_random_nests(seed, form, monkeypatch):
     if seed % 2:  # so that even a cheap branch is a real one

@@ -34,6 +34,7 @@ LEFT_TO_JAX = {
 }
 
 
+@pytest.mark.lengthy
 @pytest.mark.parametrize("form", ["tiles", "arrays"])
 def test_an_unknown_step_costs_only_that_step(form):
     def life(x):

@@ -176,6 +176,7 @@ def test_the_forms_that_rewrite_nothing(form):
     jax.tree.map(lambda ours, theirs: np.testing.assert_allclose(ours, theirs, 1e-5, 1e-5), actual, expected)
 
 
+@pytest.mark.lengthy
 def test_arithmetic_at_its_edges(form):
     x, y = (jnp.asarray(grid.ravel(), jnp.float32) for grid in np.meshgrid(EDGES, EDGES))
 
@@ -252,6 +253,7 @@ OPTIMISERS = [
 ]
 
 
+@pytest.mark.lengthy
 @pytest.mark.parametrize("seed", slow_except({str(seed): seed for seed in range(18)}, "0", "1"))
 def test_random_networks_and_optimisers(seed, form):
     random = np.random.default_rng(seed)

@@ -41,6 +41,7 @@ def random_life(random, makers, dtypes, large):
     return life, (arrays["shared"], arrays["shared row"]), (arrays["own"], arrays["row"], np.zeros(AGENTS, np.int32))
 
 
+@pytest.mark.lengthy
 @pytest.mark.parametrize("seed", slow_except({str(seed): seed for seed in range(12)}, "0", "1"))
 def test_random_equations(seed, form, monkeypatch):
     random, makers = np.random.default_rng(seed), random_equations.MAKERS

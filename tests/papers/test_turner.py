@@ -19,6 +19,7 @@ def of_the_turner(metric):
     return turner(metric)(xr.Dataset({metric: 0}, {"replicate": [0, 1]}, {"study": json.dumps(study.resolved())}))
 
 
+@pytest.mark.lengthy
 @pytest.mark.parametrize(("turn", "own_side", "other_side"), [("right", 135, 225), ("left", 225, 135)])
 def test_the_turner_is_labelled_with_the_way_that_it_turns(turn, own_side, other_side):
     appropriate = of_the_turner("appropriate").sel(turn=turn)

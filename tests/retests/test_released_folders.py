@@ -13,6 +13,7 @@ FOLDERS = [f"format-1/{name}" for name in ("bits", "forage", "own", "proportiona
 FOLDERS += [f"format-2/{name}" for name in STUDIES if name != "model"]
 
 
+@pytest.mark.lengthy
 @pytest.mark.parametrize("name", slow_except({name: name for name in FOLDERS}, "format-1/bits", "format-2/forage"))
 def test_their_champions_have_the_fitness_that_was_recorded(name, lenient):
     accept_code = name == "format-1/own" or not TRACES_ALIKE

@@ -74,6 +74,7 @@ STUDIES = {
 }
 
 
+@pytest.mark.lengthy
 @pytest.mark.parametrize("study", slow_except(STUDIES, "task", "bits", "forage"))
 def test_a_champion_has_the_fitness_that_was_recorded(study, folder_of, lenient):
     folder = folder_of(study)
@@ -84,6 +85,7 @@ def test_a_champion_has_the_fitness_that_was_recorded(study, folder_of, lenient)
     assert lab.load(folder).resolved() == study.resolved()
 
 
+@pytest.mark.lengthy
 @pytest.mark.parametrize("study", slow_except({name: STUDIES[name] for name in ("task", "bits", "forage")}, "task"))
 def test_champions_and_scores_are_those_of_a_plain_loop(study, folder_of):
     folder, cell, last = folder_of(study), last_cell(study), study.generations - 1
@@ -105,6 +107,7 @@ def test_champions_and_scores_are_those_of_a_plain_loop(study, folder_of):
     assert found == pytest.approx([scores.mean(), np.median(scores), scores.max()], rel=1e-5)
 
 
+@pytest.mark.lengthy
 def test_environments_are_new_and_paired_and_settings_apply_to_every_cell(folder_of):
     study = lab.load(SPHERE, sweep={"task.step": [0.2, 0.5]})
     folder, results = folder_of(study), lab.open_results(folder_of(study))
@@ -124,6 +127,7 @@ def test_environments_are_new_and_paired_and_settings_apply_to_every_cell(folder
     assert first.get_ydata() == pytest.approx(lab.summary(tested)["mean"][0])
 
 
+@pytest.mark.lengthy
 def test_how_the_work_is_cut_changes_no_score(folder_of, monkeypatch):
     whole = lab.retest(folder_of(SMALL_TASK), environments=150, quiet=True)
     monkeypatch.setattr(retesting, "_MOST_REPLICATES_OF_A_JOB", 2)
@@ -161,6 +165,7 @@ def test_lives_that_diverge_are_counted_and_left_out(folder_of, capsys):
         lab.champion(folder, replicate=lost)
 
 
+@pytest.mark.lengthy
 def test_a_champion_is_a_module_that_lives_and_that_a_run_can_start_from(folder_of, tmp_path):
     study = lab.load(SPHERE, settings={"task.kind": Network}, generations=1)
     genome, best = lab.champion(folder_of(study), replicate=1), lab.open_results(folder_of(study)).fitness_best[1, 0]
@@ -193,6 +198,7 @@ def test_bad_input_is_refused(folder_of, call, message):
         call(folder_of(SMALL_BITS))
 
 
+@pytest.mark.lengthy
 def test_an_unfinished_folder_and_a_model_of_ones_own_are_refused(tmp_path):
     lab.run(SMALL_BITS, out=tmp_path / "half", shard=(0, 2), quiet=True)
     with pytest.raises(lab.InputError, match="replicate 4 is unfinished"):
@@ -203,6 +209,7 @@ def test_an_unfinished_folder_and_a_model_of_ones_own_are_refused(tmp_path):
         lab.champion(tmp_path / "own")
 
 
+@pytest.mark.lengthy
 def test_edited_code_is_refused_unless_it_is_accepted(folder_of, monkeypatch):
     folder = folder_of(SMALL_TASK)
     monkeypatch.setattr(Homing, "live", lambda self, key, genome, home: lab.Outcome(7 + home[0], genome))
@@ -212,6 +219,7 @@ def test_edited_code_is_refused_unless_it_is_accepted(folder_of, monkeypatch):
     assert (lab.retest(folder, environments=1, accept_code=True, quiet=True).fitness_mean >= 7).all()
 
 
+@pytest.mark.lengthy
 def test_code_that_cannot_be_imported_comes_with_its_study(folder_of):
     class Local(Homing):
         pass
@@ -224,6 +232,7 @@ def test_code_that_cannot_be_imported_comes_with_its_study(folder_of):
     np.testing.assert_array_equal(found, lab.champion(folder_of(SMALL_TASK), {"task.pace": 0.5}))
 
 
+@pytest.mark.lengthy
 def test_a_task_that_was_given_as_an_object_is_not_loaded_as_its_class(folder_of):
     study = lab.load("task", settings={"task.kind": Homing(pace=0.9), "population": 2}, replicates=1, generations=1)
     with pytest.raises(lab.InputError, match="given an object and not its class"):
@@ -233,6 +242,7 @@ def test_a_task_that_was_given_as_an_object_is_not_loaded_as_its_class(folder_of
     assert lab.champion(folder_of(study), study=study).shape == (3,)
 
 
+@pytest.mark.lengthy
 def test_a_folders_study_takes_changes_as_the_original_does(folder_of):
     def flip(key, genome, rate=0.25):
         return genome

@@ -27,6 +27,7 @@ def shortened(results):
     return results.isel(replicate=slice(2), generation=slice(4))
 
 
+@pytest.mark.lengthy
 def test_bundles_are_extended_and_then_deleted(tmp_path, unbundled, work):
     assert_same_results(lab.run(MANY, out=tmp_path, chunk=100, quiet=True), shortened(unbundled))
     first = set(tmp_path.rglob("*.npz"))
@@ -66,12 +67,14 @@ def test_a_finishing_run_leaves_the_bundles_of_an_extension(tmp_path):
     assert set(tmp_path.rglob("*.npz")) == files
 
 
+@pytest.mark.lengthy
 def test_adding_replicates_and_generations_at_once_still_makes_bundles(tmp_path, unbundled):
     lab.run(MANY, out=tmp_path, quiet=True).close()
     assert_same_results(lab.run(MANY, out=tmp_path, replicates=3, generations=6, chunk=400, quiet=True), unbundled)
     assert len(list(tmp_path.rglob("*.npz"))) == 2
 
 
+@pytest.mark.lengthy
 def test_results_are_gathered_bundle_by_bundle_however_few_fit_in_memory(tmp_path, monkeypatch):
     for shard in range(2):
         lab.run(MANY, out=tmp_path, shard=(shard, 2), chunk=200, quiet=True)

@@ -48,6 +48,7 @@ def by_own_scan(study, arm, replicate):
     return jax.lax.scan(step, model.init(lab.init_key(study.seed, replicate)), np.arange(study.generations))[1]
 
 
+@pytest.mark.lengthy
 @pytest.mark.parametrize("case", slow_except(SWITCHED, "bits"))
 def test_traced_counts_and_switches_give_what_compiled_ones_do(case):
     study = switched(*case)
@@ -81,6 +82,7 @@ def test_a_traced_count_is_in_its_own_field_so_that_a_python_branch_on_it_fails(
             jax.eval_shape(lambda model, flag=flag: 1 if flag(model) else 0, model)
 
 
+@pytest.mark.lengthy
 def test_twenty_values_of_k_by_four_of_guesses_take_one_set_of_programs():
     sweep = {"landscape.k": range(20), "learner.guesses": [0, 1, 10, 30]}
     with compilations() as seen:

@@ -49,6 +49,7 @@ class Wider(Falling):
 FALLING = lab.load("task", settings={"task.kind": Falling, "population": 2}, replicates=1, generations=1)
 
 
+@pytest.mark.lengthy
 def test_they_are_swept_stored_and_found_again(tmp_path):
     settings, sweep = {"task.params.gravity": 1.5, "task.params.wind.gusts": 2}, {"task.hidden": [[2, 2], (3,)]}
     results = lab.run(FALLING, settings=settings, sweep=sweep, out=tmp_path, quiet=True)

@@ -63,6 +63,7 @@ def test_a_released_folder_gives_a_part_and_starts_afresh(tmp_path, bits_results
     assert before.keys() & contents(folder).keys() == {"study.json", "results.nc"}
 
 
+@pytest.mark.lengthy
 def test_edited_code_gets_no_part_but_can_start_afresh(tmp_path):
     def mine(weight):
         return lab.load(

@@ -42,6 +42,7 @@ def test_it_opens_whole_and_its_cells_keep_their_names(name):
     assert Plan(STUDIES[name], Folder(name)).contents.cells == Folder(name).manifest().cells
 
 
+@pytest.mark.lengthy
 @pytest.mark.parametrize(
     "name", slow_except({name: name for name in ("bits", "forage", "task", "counts", "model")}, "bits", "task")
 )

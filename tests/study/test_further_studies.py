@@ -19,6 +19,7 @@ CELLS = {
 }
 
 
+@pytest.mark.lengthy
 @pytest.mark.parametrize("name", slow_except({name: name for name in CELLS}, "bias-shift"))
 def test_a_study_resumes_exactly_and_is_the_same_under_vmap(name, tmp_path, monkeypatch):
     study = lab.load(name, settings=CELLS[name], replicates=3, generations=5)

@@ -51,6 +51,7 @@ def kernels_of(results):
     return sorted(origin["kernel"] for origin in json.loads(results.attrs["computed_with"]))
 
 
+@pytest.mark.lengthy
 @with_mosaic
 def test_a_failed_trial_demotes_only_its_group_and_finished_work_needs_none(gpu, tmp_path, capsys):
     gpu.failure = lambda model: "it is wrong" if model.learner.task == "none" else None
@@ -82,6 +83,7 @@ def test_a_program_compiles_while_its_trial_runs(gpu, monkeypatch):
     assert kernels_of(lab.run(SMALL_FORAGE, replicates=2, chunk=1, quiet=True)) == ["fused"]
 
 
+@pytest.mark.lengthy
 @with_mosaic
 def test_shards_on_unlike_gpus_finish_one_folder(gpu, tmp_path, forage_results, capsys):
     lab.run(SMALL_FORAGE, out=tmp_path, shard=(0, 2), chunk=1)
@@ -94,6 +96,7 @@ def test_shards_on_unlike_gpus_finish_one_folder(gpu, tmp_path, forage_results, 
     assert_same_results(results, forage_results)
 
 
+@pytest.mark.lengthy
 def test_a_folder_that_was_begun_portable_stays_so_and_says_why(gpu, tmp_path, capsys):
     lab.run(SMALL_FORAGE, replicates=1, kernel="portable", out=tmp_path, chunk=1, quiet=True)
     assert kernels_of(lab.run(SMALL_FORAGE, replicates=2, out=tmp_path, chunk=1)) == ["portable"]
@@ -111,6 +114,7 @@ def test_a_forced_kernel_that_fails_its_trial_is_refused_before_anything_is_writ
     assert not (tmp_path / "run").exists()
 
 
+@pytest.mark.lengthy
 @with_mosaic
 @pytest.mark.parametrize(
     ("kernel", "failure", "fuses"), [("auto", None, True), ("auto", "no", False), ("portable", None, False)]
@@ -127,6 +131,7 @@ def test_a_callers_own_loop_gets_the_kernel_that_a_run_would(gpu, monkeypatch, k
     assert "mosaic_gpu" not in traced.lower(lowering_platforms=("cpu",)).as_text()
 
 
+@pytest.mark.lengthy
 @with_mosaic
 def test_a_life_that_is_not_worth_fusing_is_noted_but_not_warned_of(gpu, capsys):
     settings = {"network.kind": own_parts.sorting, "learner.rate": 0.1}

@@ -21,12 +21,14 @@ def expected(study, request):
     return request.getfixturevalue(f"{study.model_kind}_results")
 
 
+@pytest.mark.lengthy
 @every_model
 @pytest.mark.parametrize("chunk", [1, 7, 18])
 def test_chunk_size(study, expected, chunk):
     assert_same_results(lab.run(study, chunk=chunk, quiet=True), expected)
 
 
+@pytest.mark.lengthy
 @every_model
 def test_the_accelerators_vmapped_programs(study, expected, monkeypatch):
     vmapped = programs.Programs("gpu", 32)
@@ -63,6 +65,7 @@ def test_shares_cover_every_replicate_once(replicates, shards):
         assert sorted(replicate for share in shares for replicate in share) == list(range(replicates))
 
 
+@pytest.mark.lengthy
 def test_several_devices(bits_results, tmp_path):
     script = (
         "import jax, sys, evojax_lab as lab; from tests.support import SMALL_BITS\n"

@@ -45,6 +45,7 @@ def folder(tmp_path, monkeypatch):
     sys.modules.pop("my_parts", None)
 
 
+@pytest.mark.lengthy
 def test_a_part_beside_its_study_file_is_swept_resumed_guarded_and_read_without_it(folder):
     study, out = folder / "mine.toml", folder / "run"
     lab.run(study, generations=3, out=out, quiet=True)

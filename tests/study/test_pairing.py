@@ -45,6 +45,7 @@ def drawn(monkeypatch):
     return drawn
 
 
+@pytest.mark.lengthy
 @pytest.mark.parametrize(
     "chunk", [2, pytest.param(7, marks=pytest.mark.slow), pytest.param(None, marks=pytest.mark.slow)]
 )

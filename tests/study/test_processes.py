@@ -56,6 +56,7 @@ def pieces(folder):
     return set(folder.glob("run/pieces/*/*.npz"))
 
 
+@pytest.mark.lengthy
 def test_a_run_killed_again_and_again_ends_as_an_unbroken_one(start, tmp_path, unbroken):
     moments = random.Random(0)
     for ending, chunk in [(signal.SIGKILL, 1), (signal.SIGTERM, 1), (signal.SIGINT, 1), (signal.SIGKILL, 1)]:
@@ -100,6 +101,7 @@ def cluster(tmp_path):
             process.wait()
 
 
+@pytest.mark.lengthy
 def test_a_dask_cluster_gives_the_local_results_even_if_a_worker_dies(cluster, tmp_path, unbroken, monkeypatch):
     import distributed
 

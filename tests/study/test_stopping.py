@@ -36,6 +36,7 @@ def in_the_middle(whole, metric, way):
     return {"metric": metric, way: float(np.quantile(extremes, 0.5, method="nearest"))}
 
 
+@pytest.mark.lengthy
 @pytest.mark.parametrize(
     "case",
     slow_except(
@@ -59,6 +60,7 @@ def test_any_model_stops_where_its_metric_first_reaches_the_level(case, lenient)
     assert_same_results(results, cut(whole, rule))
 
 
+@pytest.mark.lengthy
 @pytest.mark.parametrize("every", [1, 5])
 @pytest.mark.parametrize("seconds", [30, 0], ids=["at once", "with a checkpoint in every generation"])
 def test_thinning_resuming_and_extending_are_exact(every, seconds, bits_results, tmp_path, monkeypatch):
@@ -98,6 +100,7 @@ def test_a_stopped_replicate_lives_no_further_on_a_cpu(tmp_path):
     assert len(lived) == (results.stopped_at + 1).sum() < 150
 
 
+@pytest.mark.lengthy
 @pytest.mark.parametrize("together", [3, None], ids=["three at a time", "all at once, as on a GPU"])
 def test_replicates_side_by_side_end_when_all_have_and_leave_the_batch(together, bits_results, monkeypatch):
     model, rule, sizes = SMALL_BITS.model(), {"metric": "fitness_mean", "above": 0.8}, []

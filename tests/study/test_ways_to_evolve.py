@@ -26,6 +26,7 @@ CASES = {
 }
 
 
+@pytest.mark.lengthy
 @pytest.mark.parametrize("case", slow_except(CASES, "a task by SNES", "groups on a lattice"))
 def test_it_extends_shards_and_resumes_exactly(case, tmp_path, monkeypatch):
     base, settings = case

@@ -40,6 +40,7 @@ def landscape(source, level):
     return {"settings": {"landscape.kind": names["land"]}, "quiet": True}
 
 
+@pytest.mark.lengthy
 @pytest.mark.parametrize("source", slow_except(EDITS, "global", "rare string", "callback"))
 def test_edited_code_does_not_extend_old_results_and_the_same_code_does(source, tmp_path, lenient):
     lab.run(TINY, out=tmp_path, **landscape(source, 1))

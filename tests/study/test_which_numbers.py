@@ -125,6 +125,7 @@ def test_a_held_lock_and_a_disk_without_locks_are_named_with_their_cures(tmp_pat
         run(tmp_path)
 
 
+@pytest.mark.lengthy
 def test_whatever_befalls_a_folder_it_ends_as_one_unbroken_run_or_refuses(tmp_path_factory, bits_results, monkeypatch):
     monkeypatch.setattr(schedule, "CHECKPOINT_SECONDS", 0)
     save, outcomes = PieceStore.save, set()

@@ -36,6 +36,7 @@ def test_the_opponent_takes_a_random_best_move_unless_it_blunders():
         assert_share(np.isin(any_legal, best), 0.5 + 0.5 * len(set(best)) / len(legal))
 
 
+@pytest.mark.lengthy
 @pytest.mark.usefixtures("lenient")
 def test_nobody_beats_a_perfect_opponent_and_a_pupil_nears_its_teacher():
     task = Games(games=2, blunder=0.0, lessons=20, noise=0.0)

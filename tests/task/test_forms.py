@@ -57,6 +57,7 @@ CASES = {
 }
 
 
+@pytest.mark.lengthy
 @pytest.mark.parametrize("case", slow_except(CASES, "shared tiles", "vmap"))
 def test_the_numbers_depend_on_neither_chunks_nor_extension(case, tmp_path):
     form, sizes = case

@@ -63,6 +63,7 @@ def test_a_batch_of_replicates_lowers_to_kernels(name):
     assert "20x20x27" not in text
 
 
+@pytest.mark.lengthy
 @interpreted
 def test_the_interpreted_kernel_evolves_as_plain_vmap_does():
     fused, plain = (

@@ -88,6 +88,7 @@ def each(name):
     return metric
 
 
+@pytest.mark.lengthy
 def test_fitness_and_measures_are_means_over_the_rounds_and_learning_carries_on():
     metrics = [each(name) for name in ("fitness", "cost", "meetings", "own", "others")]
     settings = {"task.kind": own_models.Meeting, "population": 6, "group.size": 6, "group.rounds": 3}

@@ -19,6 +19,7 @@ def rows(genomes):
     return set(map(tuple, np.column_stack(jax.tree.leaves(genomes)).round(5).tolist()))
 
 
+@pytest.mark.lengthy
 def test_metrics_are_those_of_the_users_own_lives():
     model = SPHERE.model()
     state = model.init(FIRST)
@@ -44,6 +45,7 @@ def test_children_inherit_what_was_learned_only_if_asked(lamarckian):
     assert rows(model.step(SECOND, state)[0].genomes) <= rows(learned if lamarckian else state.genomes)
 
 
+@pytest.mark.lengthy
 def test_pupils_learn_from_the_last_generations_best_and_inherit_nothing_of_it():
     def pupils(generation):
         return generation.lives.measures["y"]
@@ -61,6 +63,7 @@ def test_pupils_learn_from_the_last_generations_best_and_inherit_nothing_of_it()
     assert rows(third.genomes) <= rows(second.genomes)
 
 
+@pytest.mark.lengthy
 def test_a_taught_population_in_a_changing_world_resumes_exactly_and_is_paired(tmp_path, monkeypatch):
     study = lab.load(
         SPHERE,
@@ -94,6 +97,7 @@ def test_an_equinox_module_is_a_genome(crossover):
     assert (fitness[:, -1] > fitness[:, 0] + 1).all()
 
 
+@pytest.mark.lengthy
 def test_whole_number_genes_need_the_users_mutation():
     assert "give your own mutation.kind" in lab.check_part("task", "task", own_models.Counting)[0]
     settings = {"task.kind": own_models.Counting, "mutation.kind": own_models.count_up}

@@ -50,6 +50,7 @@ def test_proportional_selection_takes_fitness_below_the_range_of_float32():
         assert lab.evolution.Proportional()(LIFE, jnp.array([0, 1e-200, 0]), 9).tolist() == [1] * 9
 
 
+@pytest.mark.lengthy
 @pytest.mark.parametrize("dtype", ["float64", "int32"])
 def test_the_fittest_agent_is_found_in_the_type_of_the_tasks_fitness(dtype):
     def live(key, genes, _):
