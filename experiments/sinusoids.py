@@ -85,12 +85,11 @@ def study() -> lab.Study:
 
 
 def main(out: str = "runs/sinusoids", **changes: Any) -> None:
-    """Run the study in `out`, with `changes` as keywords of `lab.load`.
+    """Run the study in `out`, with `changes` as keywords of `lab.run`.
 
     Then print the arms' late fitness and learning rates, then their champions' held-out scores.
     """
-    sinusoids = lab.load(study(), **changes)
-    results = lab.run(sinusoids, out=out)
+    results = lab.run(study(), out=out, **changes)
     # Each generation has waves of its own, so one generation alone is noisy.
     last = int(results.generation[-1])
     late = (last * 5 // 6 + 1, last)  # the last sixth
@@ -101,7 +100,7 @@ def main(out: str = "runs/sinusoids", **changes: Any) -> None:
     ):
         print(table.attrs["measure"], table.to_string(index=False), sep="\n")
     # Each replicate's champion, on waves that evolution never saw.
-    tested = lab.retest(out, environments=200, study=sinusoids)
+    tested = lab.retest(out, environments=200, study=study())
     print(lab.summary(tested, ["fitness_in_run", "fitness_mean"], text=True).to_string(index=False))
     print(lab.compare(tested, "fitness_mean", {"arm": "darwin"}).to_string(index=False))
 
