@@ -86,6 +86,7 @@ CHECKS = {
 }
 
 
+@pytest.mark.lengthy
 @pytest.mark.parametrize(
     "page", slow_except({p.name: p for p in PAGES if blocks(p, "python")}, "README.md", "tutorial.md")
 )

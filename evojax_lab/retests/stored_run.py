@@ -93,7 +93,9 @@ class StoredRun:
         """Build a model with the kernel that the folder keeps to, and on a CPU in the form that it recorded."""
         kernel = self.manifest.kernel if self.manifest.kernel in ("portable", "vmap") else "auto"
         form = self.manifest.forms.get(template.key) if platform == "cpu" and kernel != "vmap" else None
-        return with_kernel(template.model_with(values), kernel, form)
+        model = template.model_with(values)
+        assert isinstance(model, Model)  # a run of any other model was refused
+        return with_kernel(model, kernel, form)
 
     def check_finished(self) -> None:
         """Refuse a folder in which any replicate is unfinished. No piece is read."""
