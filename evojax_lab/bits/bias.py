@@ -52,7 +52,7 @@ class BiasedGuessing(Learner):
     def unpack(self, packed: Packed, n: int) -> Float32[Array, "... 2 n"]:
         return unpack_biases(packed, n)
 
-    def can_hold(self, genomes: Array | np.ndarray) -> ArrayLike:
+    def can_hold(self, genomes: Array | np.ndarray) -> Array | np.ndarray | np.bool_:
         strengths = genomes[..., 1, :]
         return super().can_hold(genomes[..., 0, :]) & ((strengths >= 0) & (strengths <= 1)).all(axis=-1)
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 from jax.extend import core
@@ -38,7 +38,7 @@ def size_in_bytes(arrays: PyTree) -> int:
     return sum(math.prod(leaf.shape) * leaf.dtype.itemsize for leaf in jax.tree.leaves(arrays))
 
 
-def _arrays(jaxpr: core.Jaxpr | core.ClosedJaxpr, times: int) -> Iterator[tuple[jax.core.ShapedArray, int]]:
+def _arrays(jaxpr: core.Jaxpr | core.ClosedJaxpr, times: int) -> Iterator[tuple[Any, int]]:
     """Yield the abstract value of each array that a jaxpr makes, and how often it is made in `times` calls."""
     for equation in jaxpr.eqns:
         iterations = equation.params["length"] if equation.primitive.name == "scan" else 1
