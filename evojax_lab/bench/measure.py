@@ -76,7 +76,7 @@ def benchmark(
     for name in names:
         if name not in WORKLOADS:
             raise unknown("workload", str(name), WORKLOADS)
-    batches = [whole_number("batches", size, 1, _LARGEST_BATCH) for size in batches]
+    batches = [whole_number("batches", size, 1, _LARGEST_BATCH, required=True) for size in batches]
     if not batches:
         batches = _CPU_BATCHES if is_cpu else _ACCELERATOR_BATCHES
     reporter = Reporter(quiet)

@@ -18,7 +18,7 @@ from evojax_lab.bits.nk import LARGEST_TABULATED_N, tabulated_costs
 from evojax_lab.errors import InputError
 from evojax_lab.numerics.bitsets import to_words
 from evojax_lab.numerics.division import ratio
-from evojax_lab.settings.declarations import Setting, SettingValue
+from evojax_lab.settings.declarations import Setting
 from evojax_lab.usercode.naming import Code
 
 _Rows: TypeAlias = Sequence[Any] | np.ndarray  # for each locus, numbers in a list, a range, an array or the like
@@ -43,7 +43,7 @@ class _GivenLandscape(UserLandscape):
         return {"landscape.n": dataclasses.replace(cls.declared()["landscape.n"], default=len(code.target.loci))}
 
     @classmethod
-    def around(cls, code: Code, values: Mapping[str, SettingValue], **fields: object) -> "_GivenLandscape":
+    def around(cls, code: Code, values: Mapping[str, object], **fields: object) -> "_GivenLandscape":
         if type(code.target).__call__ is not GivenNK.__call__:  # this adapter would never call it
             raise InputError(
                 f'"{code.name}" cannot replace the __call__ of GivenNK; write a function that calls a GivenNK instead'

@@ -8,11 +8,11 @@ from collections.abc import Callable
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jaxtyping import Array, DTypeLike, Float, PyTree, Shaped
 
 from evojax_lab.errors import InputError
 from evojax_lab.numerics.draws import is_key
+from evojax_lab.numerics.flattening import flatten, split_like
 from evojax_lab.numerics.hints import computed_once
 from evojax_lab.numerics.reductions import finite_deviation, finite_mean
 from evojax_lab.usercode.values import genome_path
@@ -62,7 +62,7 @@ def flattened(leaf: Array) -> Shaped[Array, "population numbers"]:
 def as_rows(genomes: PyTree) -> Float[Array, "population genes"]:
     """Flatten a population's genes into a matrix with a row for each agent, in their `common_float`."""
     leaves = gene_leaves(genomes)
-    return jnp.concatenate([flattened(leaf).astype(common_float(leaves)) for leaf in leaves], axis=1)
+    return flatten([leaf.astype(common_float(leaves)) for leaf in leaves], batch_axes=1)
 
 
 def from_rows(rows: Float[Array, "population genes"], like: PyTree) -> PyTree:
@@ -79,8 +79,7 @@ def map_columns(
     """
     genes, keys = split_keys(genomes)
     leaves, structure = jax.tree.flatten(genes)
-    starts = np.cumsum([_genes_in(leaf) for leaf in leaves[:-1]], dtype=int)
-    columns = jnp.split(rows, starts, axis=1)
+    columns = split_like(rows, leaves)
     return eqx.combine(jax.tree.unflatten(structure, map(function, leaves, columns)), keys)
 
 

@@ -16,8 +16,10 @@ from evojax_lab.lanes.vector_math import left_over
 from evojax_lab.numerics.polynomials import horner
 
 DTYPES: frozenset[np.dtype] = frozenset(map(np.dtype, (bool, np.int32, np.uint32, np.float32)))
+# Primitives that a kernel cannot run. A life that has one in a loop is not fused.
 LACKING = frozenset({"erfc", "cbrt", "nextafter", "population_count", "clz", "iota", "put"})
 # The GPU's own instructions for these are far from float32. Those for roots and powers of two are within two units.
+# A kernel takes the precise ones if it has a step of these names, so list any primitive whose formula calls one.
 ROUGH_IN_HARDWARE = frozenset({"exp", "expm1", "log", "log2", "log1p", "pow", "tanh", "sin", "cos", "tan", "erf_inv"})
 # Functions for which a GPU has one instruction, by its name in PTX. Each is within a unit in the last place, and takes
 # subnormal numbers as 0, as JAX does on a CPU. Mosaic's own spend up to six more instructions on those.

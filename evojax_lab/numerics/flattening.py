@@ -1,6 +1,7 @@
 """A pytree of arrays as one vector, or a batch of such pytrees as one matrix, and back again."""
 
 import math
+from collections.abc import Sequence
 
 import jax
 import jax.numpy as jnp
@@ -23,9 +24,13 @@ def unflatten(flat: Array, like: PyTree) -> PyTree:
 
     Every other axis of `flat` is a batch axis. The leaves keep the dtype of `flat`.
     """
-    batch_axes = flat.ndim - 1
     leaves, structure = jax.tree.flatten(like)
-    ends = np.cumsum([math.prod(leaf.shape[batch_axes:]) for leaf in leaves[:-1]], dtype=int)
-    pieces = jnp.split(flat, ends, axis=batch_axes)
-    shaped = [piece.reshape(leaf.shape) for piece, leaf in zip(pieces, leaves, strict=True)]
+    shaped = [piece.reshape(leaf.shape) for piece, leaf in zip(split_like(flat, leaves), leaves, strict=True)]
     return jax.tree.unflatten(structure, shaped)
+
+
+def split_like(flat: Array, leaves: Sequence[Array | jax.ShapeDtypeStruct]) -> list[Array]:
+    """Split the last axis of `flat` into a piece for each leaf, which has as many batch axes as `flat` has."""
+    batch_axes = flat.ndim - 1
+    ends = np.cumsum([math.prod(leaf.shape[batch_axes:]) for leaf in leaves[:-1]], dtype=int)
+    return jnp.split(flat, ends, axis=batch_axes)

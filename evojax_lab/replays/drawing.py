@@ -35,7 +35,7 @@ def draw_life(replay: xr.Dataset, stem: str | os.PathLike[str], life: int = 0) -
 
     >>> draw_life(replay("runs/forage-learning"), "best", life=3)  # doctest: +SKIP
     """
-    life = whole_number("life", life, 0, replay.sizes["life"] - 1)
+    life = whole_number("life", life, 0, replay.sizes["life"] - 1, required=True)
     png, gif = Path(f"{stem}.png"), Path(f"{stem}.gif")
     png.parent.mkdir(parents=True, exist_ok=True)
     figure = Figure(figsize=(5.6, 6.2))

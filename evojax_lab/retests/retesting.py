@@ -14,7 +14,6 @@ import jax
 import numpy as np
 import xarray as xr
 
-from evojax_lab.errors import InputError
 from evojax_lab.evolution.caching import ByStructure
 from evojax_lab.evolution.streams import SEED
 from evojax_lab.progress import COMPILING, Reporter
@@ -22,7 +21,7 @@ from evojax_lab.retests.designs import TestedCell, tested_cells
 from evojax_lab.retests.programs import HeldOutLives, LastGeneration, lives_in_company
 from evojax_lab.retests.scores import FITNESS_IN_RUN, Scores, described
 from evojax_lab.retests.stored_run import Populations, StoredRun
-from evojax_lab.settings.declarations import spell, whole_number
+from evojax_lab.settings.declarations import one_of, whole_number
 from evojax_lab.store.coordinates import coordinates, dimensions
 from evojax_lab.study.files import Source
 from evojax_lab.study.given import Named, flattened
@@ -98,12 +97,8 @@ def retest(
     >>> retest("runs/first", environments=20).fitness_mean.dims  # doctest: +SKIP
     ('learner.guesses', 'replicate', 'generation')
     """
-    if environments is None:  # which `whole_number` would let through
-        raise InputError("environments must be a whole number")
-    environments = whole_number("environments", environments, 1, _MOST_ENVIRONMENTS)
-    if str(agents).lower() not in ("champion", "all"):
-        raise InputError(f'agents = {spell(agents)}: must be "champion" or "all"')
-    agents = str(agents).lower()
+    environments = whole_number("environments", environments, 1, _MOST_ENVIRONMENTS, required=True)
+    agents = one_of("agents", agents, ("champion", "all"))
     run = StoredRun(out, study, accept_code)
     given = flattened(settings)
     reporter = Reporter(quiet)

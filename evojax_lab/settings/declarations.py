@@ -162,13 +162,13 @@ def as_before(declared: Mapping[str, Setting]) -> dict[str, SettingValue]:
     return {name: setting.before for name, setting in declared.items() if setting.before is not None}
 
 
-def whole_number(name: str, value: object, low: int, high: int) -> Any:
-    """Return an argument as an int from `low` to `high`, or None if it is None. Otherwise raise an `InputError`.
+def whole_number(name: str, value: object, low: int, high: int, required: bool = False) -> Any:
+    """Return an argument as an int from `low` to `high`, or raise an `InputError`. None passes unless it is `required`.
 
     >>> whole_number("chunk", 1e3, 1, 2**20)
     1000
     """
-    if value is None:
+    if value is None and not required:
         return None
     number = _as_int_if_whole(value)
     if isinstance(number, bool) or not isinstance(number, int) or not low <= number <= high:

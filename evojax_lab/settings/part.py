@@ -17,16 +17,7 @@ its field's name. Study files, the command line, validation and docs/settings.md
 >>> Noise(scale=0).inactive_settings()
 {'noise.draws': 'noise.scale'}
 
-To add a setting:
-
-1. Declare a field with `traced_float`, `count`, `flag` or `choice` from `settings.declarations`. A traced float is a
-   pytree leaf, so code must not branch on it in Python. The others are static, and each value compiles anew.
-2. Give it `before=`, the value with which the model computes what it did without the setting. Otherwise the name of
-   every cell changes, and stored folders no longer extend.
-3. If another setting can leave it without effect, say so in `inactive_settings`.
-4. If one program should serve a sweep over a count, a flag or a choice, list it in `traceable`. Code must then treat
-   it as traced, and take any shape from `greatest`.
-5. Run `python docs/write_settings.py`.
+CONTRIBUTING.md lists the steps of adding a setting.
 """
 
 import dataclasses
