@@ -109,7 +109,10 @@ def in_tiles(program: Program, arguments: Sequence[Array], agents: int) -> list[
     own, shared = eqx.partition(list(arguments), [value.varies for value in program.inputs])
     own = jax.tree.map(tiled, own)
     # One call for all tiles, since a call may copy its arguments, and what they share may be a long table.
-    return list(map(untiled, as_one_cpu_kernel(run, shared, own) if is_native else run(shared, own)))
+    has_loop = tiles > 1 or any(isinstance(step, Loop) for step in program.every_step())
+    # JAX 0.10 miscompiles some such calls that have no loop, and those have the least to gain.
+    in_one_call = is_native and (has_loop or jax.__version_info__ >= (0, 11))
+    return list(map(untiled, as_one_cpu_kernel(run, shared, own) if in_one_call else run(shared, own)))
 
 
 def populations_together(population: int, count: int) -> int:
