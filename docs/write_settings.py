@@ -12,7 +12,8 @@ INTRODUCTION = """# Settings and metrics
 A setting has one name: in Python, in a study file, after `--set` and `--sweep`, and as a dimension of results. Its
 default is **stated** by the model's paper, **inferred** from the paper's results, or **assumed**. **Our control**
 marks what neither paper tries, and is off by default. Numbers that are not
-whole are traced, so a new value does not recompile, [with a few exceptions](scaling.md#compilations). [models.md](models.md) says what each does in full.
+whole are traced, so a new value does not recompile, [with a few exceptions](scaling.md#compilations).
+[models.md](models.md) says what each does in full.
 
 `python docs/write_settings.py` writes this page from the code."""
 
