@@ -149,7 +149,12 @@ def _declared(results: xr.Dataset, in_use: bool) -> dict[str, Setting]:
     They are of all built-in kinds of part or, with `in_use`, only of the kinds that the results chose.
     """
     model = MODELS.get(recorded_study(results).model)
-    return model.declared(settings_of(results) if in_use else None) if model else {}
+    if model is None:
+        return {}
+    if not in_use:
+        return model.declared()
+    chosen = settings_of(results).items()
+    return model.declared({name: [kind for kind in kinds if isinstance(kind, str)] for name, kinds in chosen})
 
 
 def _in_words(origin: dict[str, str]) -> str:
