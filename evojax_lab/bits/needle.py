@@ -66,6 +66,7 @@ class Needle(Landscape):
         """
         all_miss = (1 - 0.5 ** np.arange(self.n + 1)) ** (2.0 ** np.arange(digits + 1))[:, None]
         chances = np.concatenate([(all_miss / (1 + all_miss))[:-1], all_miss[-1:]]).astype(np.float32)
-        coins = draws.happens(draws.words(key, (digits + 1, *unknown.shape), row=1), jnp.asarray(chances)[:, unknown])
+        words = draws.stored_words(key, (digits + 1, *unknown.shape), row=1)
+        coins = draws.happens(words, jnp.asarray(chances)[:, unknown])
         places = np.arange(digits + 1, dtype=np.int32).reshape(-1, *[1] * unknown.ndim)
         return (coins.astype(jnp.int32) << places).sum(axis=0, dtype=jnp.int32)
