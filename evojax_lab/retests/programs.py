@@ -143,7 +143,7 @@ def _last_generation_program(key: ByStructure, platform: str) -> _Program:
 
         def champion(population: Populations, environment: PyTree) -> tuple[Array, Array]:
             life_key = substream(step_key(seed, population.replicates, population.generations, stage), 0)
-            fitness = model._live(life_key, _state_of(model, population, environment)).fitness
+            fitness = model._live(life_key, _state_of(model, population)._replace(environment=environment)).fitness
             return fittest(fitness), fitness[fittest(fitness)].astype(jnp.float32)
 
         # Environments are drawn apart from the lives, and both in the batches of a run, so that they round as they did.
@@ -167,10 +167,10 @@ def _held_out_program(key: ByStructure, platform: str, alone: bool) -> tuple[_Pr
     if alone:
         genomes = {path: rows for path, rows in stored.items() if is_of_genomes(path)}
         stored = {path: jax.ShapeDtypeStruct((1, *rows.shape[1:]), rows.dtype) for path, rows in genomes.items()}
-    example = Populations(np.zeros((), np.uint32), np.zeros((), np.int32), stored), jax.random.key(0), jax.random.key(0)
     plain = with_kernel(model, "vmap")  # which is the quickest to trace, and has no padding to count
-    cost = cost_of(_trial, plain, *example)
-    outcome = jax.eval_shape(_trial, plain, *example)
+    state = jax.eval_shape(_state_of, plain, Populations(np.zeros((), np.uint32), np.zeros((), np.int32), stored))
+    example = plain, state, jax.random.key(0), jax.random.key(0)
+    cost, outcome = cost_of(_trial, *example), jax.eval_shape(_trial, *example)
     if alone:
         together = max(1, min(limits.agents, limits.working_bytes // max(cost.working_bytes, 1)))
     else:
@@ -181,14 +181,17 @@ def _held_out_program(key: ByStructure, platform: str, alone: bool) -> tuple[_Pr
     def program(
         model: Model, populations: Populations, seed: Array, steps: Array, rows: Array, numbers: Array
     ) -> Lives:
+        def trial(population: Populations, environment_key: PRNGKeyArray, life_key: PRNGKeyArray) -> Lives:
+            return _trial(model, _state_of(model, population), environment_key, life_key)
+
         def step(rows: Array, numbers: Array) -> Lives:
             chosen = jax.tree.map(lambda values: values[rows], populations)
             arguments = chosen, *jax.vmap(functools.partial(held_out_keys, seed))(chosen.replicates, numbers)
             if isinstance(model, Task) and alone and platform == "cpu" and model.kernel != "vmap":
                 return _task_trials_on_lanes(model, *arguments)
             if together > 1:
-                return jax.vmap(functools.partial(_trial, model))(*arguments)
-            lives = _trial(model, *jax.tree.map(lambda values: values[0], arguments))
+                return jax.vmap(trial)(*arguments)
+            lives = trial(*jax.tree.map(lambda values: values[0], arguments))
             return jax.tree.map(lambda values: values[None], lives)
 
         return map_in_slices(1, False, step, steps, rows, numbers)
@@ -206,19 +209,19 @@ def _populations_together(model: Model, platform: str) -> int:
     return max(1, min(4 * limits.agents // model.population, limits.working_bytes // model.footprint().working_bytes))
 
 
-def _state_of(model: Model, population: Populations, environment: PyTree) -> State:
-    """Return one replicate's stored population, in this environment, as the state that `Model._live` takes."""
+def _state_of(model: Model, population: Populations) -> State:
+    """Return one replicate's stored population as the state that `Model._live` takes, but with no environment."""
     blank = model.init(jax.random.key(0))  # XLA drops these draws, since nothing uses them
     state = model.restored(blank._replace(genomes=model.pack(blank.genomes)), population.arrays)
-    return state._replace(environment=environment, generation=jnp.asarray(population.generations))
+    return state._replace(environment=None, generation=jnp.asarray(population.generations))
 
 
-def _trial(model: Model, population: Populations, environment_key: PRNGKeyArray, life_key: PRNGKeyArray) -> Lives:
+def _trial(model: Model, state: State, environment_key: PRNGKeyArray, life_key: PRNGKeyArray) -> Lives:
     """Let one replicate's population live in a fresh environment, with any teachers and in any groups.
 
     It may be a population of one. Under `vmap`, such populations share lanes.
     """
-    state = _state_of(model, population, model._draw_environment(environment_key))
+    state = state._replace(environment=model._draw_environment(environment_key))
     return _as_lives(model, model._live(life_key, state))
 
 
