@@ -13,7 +13,7 @@ from evojax_lab.errors import InputError
 from evojax_lab.forage.senses import REACH, OffsetCode, Senses, as_one_number
 from evojax_lab.numerics import draws
 from evojax_lab.numerics.jitted import jitted
-from evojax_lab.numerics.reductions import first_where
+from evojax_lab.numerics.reductions import first_where, smallest_first
 from evojax_lab.settings import declarations
 from evojax_lab.settings.part import Part
 from evojax_lab.settings.tracing import Domain
@@ -71,8 +71,7 @@ class World(Part):
     @jitted
     def init(self, key: PRNGKeyArray) -> Int32[Array, "count food 2"]:
         """Draw the x and y of the food, in random order, for each of `count` worlds."""
-        shuffled = jnp.argsort(draws.words(key, (self.count, self.side**2)), axis=1)
-        cells = shuffled[:, : self.food].astype(jnp.int32)
+        cells = smallest_first(draws.words(key, (self.count, self.side**2)), self.food)
         return jnp.stack([cells % self.side, cells // self.side], axis=-1)
 
     @jitted

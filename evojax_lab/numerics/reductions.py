@@ -11,13 +11,14 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float, Float32, Int, Int32, Real
+from jaxtyping import Array, Bool, Float, Float32, Int, Int32, Real, UInt32
 
 from evojax_lab.numerics.division import EXPONENT_BIAS, FRACTION_BITS, ratio
 
 MOST_TERMS = 2**20  # in one sum
 DIGIT_BITS = 10  # so that MOST_TERMS digits sum without overflow
 _LONGEST_UNROLLED = 32  # terms of a reduction that is written out as elementwise operations
+_MOST_TAKEN_IN_TURN = 32  # minima that a CPU finds one after another, in less time than a sort takes
 _FIXED_POINT_BITS = 3 * DIGIT_BITS
 
 
@@ -157,6 +158,25 @@ def fittest(values: Real[Array, " terms"]) -> Int32[Array, ""]:
     return jax.lax.argmax(finite_or_lowest(values), 0, jnp.int32)
 
 
+def smallest_first(words: UInt32[Array, "rows words"], count: int) -> Int32[Array, "rows count"]:
+    """Return the indices of the `count` smallest words in each row, as the beginning of a stable `argsort` has them."""
+    indices = jax.lax.broadcasted_iota(jnp.uint32, words.shape, 1)
+
+    def take_smallest(is_left: Array, _: None) -> tuple[Array, Array]:
+        index = _least_where(is_left & (words == _least_where(is_left, words)[:, None]), indices)
+        return is_left & (indices != index[:, None]), index.astype(jnp.int32)
+
+    def in_turn() -> Array:
+        return jax.lax.scan(take_smallest, jnp.ones(words.shape, bool), length=count)[1].T
+
+    def by_sorting() -> Array:
+        return jnp.argsort(words, axis=1)[:, :count].astype(jnp.int32)
+
+    if count > _MOST_TAKEN_IN_TURN:
+        return by_sorting()
+    return jax.lax.platform_dependent(cpu=in_turn, default=by_sorting)
+
+
 def shares_of_total(values: Float32[Array, " terms"]) -> Int32[Array, " terms"]:
     """Scale finite values, none of them negative, to whole numbers in the same proportions.
 
@@ -196,6 +216,13 @@ def first_where(
     for is_chosen, row in reversed(list(zip(chosen, rows, strict=True))):
         value = jnp.where(is_chosen, row, value)
     return value
+
+
+def _least_where(counts: Bool[Array, "rows words"], words: UInt32[Array, "rows words"]) -> UInt32[Array, " rows"]:
+    """Return the least word that counts in each row."""
+    # `in_one_pass` starts from 0, so it takes the maximum of the complements. It is fast only for several arrays.
+    complements, half = jnp.where(counts, ~words, 0), -(-words.shape[1] // 2)
+    return ~jnp.maximum(*in_one_pass([complements[:, :half], complements[:, -half:]], [jax.lax.max] * 2))
 
 
 def _mean_square(values: Array, counted: Array) -> Array:

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from evojax_lab.numerics.reductions import MOST_TERMS, finite_max, finite_mean
+from evojax_lab.numerics.reductions import MOST_TERMS, finite_max, finite_mean, smallest_first
 
 mean = jax.jit(finite_mean)
 
@@ -32,3 +32,13 @@ def test_nan_and_infinities_are_left_out():
 def test_a_mean_has_its_true_gradient():
     slopes = jax.grad(lambda scale: finite_mean(scale * jnp.array([1.0, 2.0, 6.0]) + jnp.array([0, jnp.nan, 0])))
     assert slopes(0.5) == 3.5
+
+
+@pytest.mark.parametrize(("length", "count"), [(4, 3), (9, 9), (100, 10), (49, 33)])
+def test_the_smallest_words_come_as_a_stable_sort_gives_them(length, count):
+    random = np.random.default_rng(0)
+    distinct = random.integers(0, 2**32, (20, length), np.uint32)
+    tied = random.choice(np.array([0, 1, 2**31, 2**32 - 1], np.uint32), (20, length))
+    words = np.concatenate([distinct, tied])
+    found = jax.jit(smallest_first, static_argnums=1)(words, count)
+    np.testing.assert_array_equal(found, np.argsort(words, axis=1, kind="stable")[:, :count])
