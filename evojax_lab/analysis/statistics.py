@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
-import scipy.special  # scipy.stats takes a second to import, so it loads itself when first used
+import scipy.special  # and not scipy.stats, which takes a second to import
 from numpy.typing import ArrayLike
 
 if TYPE_CHECKING:
@@ -69,8 +69,10 @@ def share_interval(outcomes: ArrayLike) -> Interval:
     trials = int(np.isfinite(outcomes).sum())
     if not trials:
         return Interval(np.nan, np.nan, np.nan)
-    test = scipy.stats.binomtest(int(np.nansum(outcomes)), trials)
-    return Interval(float(test.statistic), *map(float, test.proportion_ci(CONFIDENCE)))
+    ones, tail = int(np.nansum(outcomes)), (1 - CONFIDENCE) / 2
+    low = scipy.special.betaincinv(ones, trials - ones + 1, tail) if ones else 0
+    high = scipy.special.betaincinv(ones + 1, trials - ones, 1 - tail) if ones < trials else 1
+    return Interval(ones / trials, float(low), float(high))
 
 
 def p_value(differences: ArrayLike) -> np.ndarray:

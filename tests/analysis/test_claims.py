@@ -57,6 +57,9 @@ def test_intervals_match_scipy_and_tables():
         scipy.stats.ttest_1samp(values, 0).confidence_interval()
     )
     assert share_interval([1] * 16) == pytest.approx((1, 0.025 ** (1 / 16), 1))
+    for ones in (0, 3):
+        exact = scipy.stats.binomtest(ones, 10).proportion_ci()
+        assert share_interval(np.arange(10) < ones) == pytest.approx((ones / 10, *exact))
 
 
 def against_numbers(*checks):
