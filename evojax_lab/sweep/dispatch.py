@@ -70,27 +70,29 @@ class Dispatcher:
         self._fill_workers(bar)
         while self._running:
             done, _ = concurrent.futures.wait(self._running, _RECOUNT_SECONDS, concurrent.futures.FIRST_COMPLETED)
-            finished = []
-            for future in done:
-                work = self._running.pop(future)
-                try:
-                    pieces = future.result()
-                except MemoryError as error:
-                    self._shrink(work, error)
-                    all_fitted = False
-                    continue
-                self._notes.add(work.group, pieces[0].origins[-1])
-                if pieces[0].measured < work.chunk.generations:
-                    self._submit(work._replace(chunk=work.chunk.continuing(pieces)), bar)
-                finished.append((work.chunk, pieces))
+            ended = {future: self._running.pop(future) for future in done}
+            finished = [(work.chunk, future.result()) for future, work in ended.items() if _succeeded(future)]
             try:
-                self._fill_workers(bar)  # first, so that no worker waits for the disk
-            finally:
+                # Workers get more work first, so that none waits for the disk.
+                for future, work in ended.items():
+                    try:
+                        self._follow_up(work, future.result(), bar)
+                    except MemoryError as error:
+                        self._shrink(work, error)
+                        all_fitted = False
+                self._fill_workers(bar)
+            finally:  # one chunk's error must not lose the results of another
                 for chunk, pieces in finished:
                     self._save(chunk, pieces)
             if self._results:
                 self._results.add(p for chunk, pieces in finished for p in pieces if p.measured == chunk.generations)
         return all_fitted
+
+    def _follow_up(self, work: Work, pieces: list[Piece], bar: Bar) -> None:
+        """Note the kernel on which a chunk ran, and send the chunk on if its pieces are only checkpoints."""
+        self._notes.add(work.group, pieces[0].origins[-1])
+        if pieces[0].measured < work.chunk.generations:
+            self._submit(work._replace(chunk=work.chunk.continuing(pieces)), bar)
 
     def _fill_workers(self, bar: Bar) -> None:
         """Give each free worker a chunk, and tell the pool what to compile ahead."""
@@ -125,5 +127,10 @@ class Dispatcher:
     def _save_running(self) -> None:
         done, _ = concurrent.futures.wait(self._running, self._pool.wind_down())
         for future in done:
-            if not future.cancelled() and not future.exception():
+            if _succeeded(future):
                 self._save(self._running[future].chunk, future.result())
+
+
+def _succeeded(future: concurrent.futures.Future[list[Piece]]) -> bool:
+    """Return whether a future that is done has a result."""
+    return not future.cancelled() and not future.exception()

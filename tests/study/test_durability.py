@@ -1,5 +1,6 @@
 """Extension, refusal, damage, a full disk and too little memory."""
 
+import concurrent.futures
 import errno
 import json
 import os
@@ -15,7 +16,7 @@ from evojax_lab.bits import Bits
 from evojax_lab.store.folder import Folder
 from evojax_lab.store.piece_store import PieceStore
 from evojax_lab.store.status import status
-from evojax_lab.sweep import chunks, devices, schedule
+from evojax_lab.sweep import chunks, devices, dispatch, schedule
 from tests.support import SMALL_BITS, SMALL_FORAGE, SMALL_TASK, assert_same_results
 
 
@@ -177,6 +178,26 @@ def test_chunks_shrink_when_the_device_runs_out(bits_results, monkeypatch, capsy
         return
     assert_same_results(lab.run(SMALL_BITS, quiet=True), bits_results)
     assert "going on in chunks of 1" in capsys.readouterr().err
+
+
+def test_a_chunk_that_ends_beside_a_failed_one_is_stored(tmp_path, monkeypatch):
+    evolve, wait = chunks._evolve, concurrent.futures.wait
+
+    def failing_first(chunk, *args):
+        if chunk.orders[0].replicates.start == 0:
+            raise RuntimeError("the first replicate fails")
+        return evolve(chunk, *args)
+
+    def failures_first(futures, *args):
+        return sorted(wait(futures).done, key=lambda future: not future.exception()), set()
+
+    monkeypatch.setattr(chunks, "_evolve", failing_first)
+    monkeypatch.setattr(concurrent.futures, "wait", failures_first)
+    monkeypatch.setattr(dispatch, "fitted", lambda capacity, plan: capacity._replace(workers=2))
+    study = lab.load("bits", settings={"population": 10, "landscape.n": 8, "landscape.k": 2}, generations=2)
+    with pytest.raises(RuntimeError, match="the first replicate fails"):
+        lab.run(study, replicates=2, out=tmp_path, chunk=1, quiet=True)
+    assert "1 of 2 finished" in status(tmp_path)["replicates"]
 
 
 def test_jobs_too_big_for_the_machine_are_refused_with_their_size(tmp_path):
