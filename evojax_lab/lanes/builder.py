@@ -3,7 +3,7 @@
 import contextlib
 import operator
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, final
 
 import numpy as np
 from jax import lax
@@ -48,6 +48,7 @@ class _Scope(NamedTuple):
     floor: int  # the least depth to which a step may be hoisted from here
 
 
+@final
 class Builder:
     """Collects steps. It makes equal steps once, folds constant indices, and hoists invariants out of loops."""
 

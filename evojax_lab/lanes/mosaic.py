@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, final
 
 import jax
 import jax.numpy as jnp
@@ -74,6 +74,7 @@ def _state(loop: Loop, outermost: bool = False) -> int:
     return max([own, *(_state(step) for step in loop.body.every_step() if isinstance(step, Loop))])
 
 
+@final
 class InKernels(OnArrays):
     """Runs each outermost loop as a kernel, and leaves what lies outside the loops to XLA."""
 
@@ -179,6 +180,7 @@ class _InterpretedBlock(ThreadBlock):
         return self._laid_out(jax.lax.broadcast(scalar, (BLOCK,)))
 
 
+@final
 class _CompiledBlock(_InterpretedBlock):
     """A block for a real GPU. What Pallas cannot lower, or lowers slowly, is written in MLIR."""
 

@@ -1,5 +1,7 @@
 """Running a program with larger rounding errors than a device makes, to see how much a life magnifies them."""
 
+from typing import final
+
 import jax.numpy as jnp
 from jaxtyping import Array
 
@@ -12,6 +14,7 @@ _EXACT = frozenset(
 )
 
 
+@final
 class OnNudgedArrays(OnArrays):
     """Moves each rounded float32 result by up to 8 units in its last place, by a hash of its own bits."""
 

@@ -7,7 +7,7 @@ differs between agents. A runner adds the axis of agents.
 import dataclasses
 import math
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, final
 
 import numpy as np
 
@@ -22,6 +22,7 @@ class TooLongError(NotOnLanesError):
     """Raised when a whole life is too long for lanes, which leaving one step to JAX would not mend."""
 
 
+@final
 @dataclasses.dataclass(eq=False)
 class Value:
     """An array, as one agent sees it. Values compare by identity, as the variables of a jaxpr do.

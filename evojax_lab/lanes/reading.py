@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, final
 
 import jax
 import numpy as np
@@ -41,6 +41,7 @@ def read(jaxpr: core.ClosedJaxpr, varying: Sequence[bool], platform: str) -> Pro
     return Program.needing(inputs, reader.builder.steps, outputs)
 
 
+@final
 class Reader:
     """Reads equations into a `Builder`, inlining calls and applying rewrites.
 

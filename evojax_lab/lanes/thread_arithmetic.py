@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any
+from typing import Any, final
 
 import jax.numpy as jnp
 import numpy as np
@@ -34,6 +34,7 @@ _ERF_INV_TAIL = (
 )
 
 
+@final
 class Arithmetic:
     """Applies elementwise steps to single elements, in one body of a kernel.
 
@@ -69,6 +70,7 @@ class Arithmetic:
         return self._constants[identity]
 
 
+@final
 class _Formulas:
     """Primitives written with those that Mosaic has. `like` makes a constant a vector if the operands are vectors."""
 

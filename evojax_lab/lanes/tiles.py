@@ -2,6 +2,7 @@
 
 import collections
 from collections.abc import Sequence
+from typing import final
 
 import equinox as eqx
 import jax
@@ -20,6 +21,7 @@ WIDEST_TILE = _WIDTHS[-1]
 _LANES_PER_TILE = 4  # what a further tile costs
 
 
+@final
 class _OnTile(OnArrays):
     """Runs a program on one tile. Unless it is already inside a native call, it makes one of each loop that it can."""
 

@@ -6,6 +6,7 @@ The weights are fitted to the lives of `benchmarks.lives.FITTED`.
 
 import dataclasses
 from collections.abc import Iterator
+from typing import final
 
 from evojax_lab.lanes.dataflow import ASSUMED_ITERATIONS
 from evojax_lab.lanes.fusion import operations
@@ -21,6 +22,7 @@ _FROM_THE_LIBRARY = frozenset({"tan", "asin", "acos", "atan", "atan2", "pow", "c
 _FROM_THE_LIBRARY_UNDER_VMAP = frozenset({"sin", "cos", "rem"})
 
 
+@final
 @dataclasses.dataclass
 class Workload:
     """The work of one life.
