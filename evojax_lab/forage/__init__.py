@@ -11,8 +11,8 @@ from evojax_lab.forage.life import Animat, Life, Lifetime, Lives, Mind
 from evojax_lab.forage.model import Forage
 from evojax_lab.forage.network import Network, Weights
 from evojax_lab.forage.policies import HandCoded, OneWayTurner, RandomActions, food_per_life
+from evojax_lab.forage.recording import Trace, trace_animat, trace_policy
 from evojax_lab.forage.senses import Senses
-from evojax_lab.forage.tracing import Trace, trace_animat, trace_policy
 from evojax_lab.forage.world import ADVANCE, HALT, LEFT, RIGHT, Scene, World
 
 __all__ = [

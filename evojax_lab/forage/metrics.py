@@ -13,8 +13,8 @@ from evojax_lab.forage.evaluation import Foraging
 from evojax_lab.forage.learning import xor_lesson
 from evojax_lab.forage.life import Lifetime, Lives
 from evojax_lab.forage.population import on_portable_lanes
+from evojax_lab.forage.recording import trace_animat
 from evojax_lab.forage.stimuli import stimulus_metrics
-from evojax_lab.forage.tracing import trace_animat
 from evojax_lab.lanes import mapped
 from evojax_lab.numerics.division import ratio
 from evojax_lab.numerics.draws import substream

@@ -4,7 +4,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool
 
 from evojax_lab.evolution.metrics import Metrics
-from evojax_lab.forage.tracing import Trace
+from evojax_lab.forage.recording import Trace
 from evojax_lab.forage.world import ADVANCE, LEFT, RIGHT
 from evojax_lab.numerics.division import ratio
 

@@ -1,4 +1,4 @@
-"""One animat's or policy's lifetime, recorded move by move. This has nothing to do with JAX's tracing."""
+"""One animat's or policy's lifetime, recorded move by move."""
 
 from collections.abc import Callable
 from typing import NamedTuple
