@@ -13,6 +13,7 @@ from evojax_lab.errors import InputError
 from evojax_lab.forage.controller import INPUTS, MOTORS, Controller, Signals
 from evojax_lab.numerics.draws import substreams
 from evojax_lab.numerics.flattening import flatten, unflatten
+from evojax_lab.settings.compound import as_keywords
 from evojax_lab.settings.declarations import SettingValue
 from evojax_lab.settings.user_part import UserPart
 from evojax_lab.usercode.naming import Code
@@ -79,15 +80,16 @@ class UserNetwork(UserPart, Controller):
         return shaped(self.code, nets, (MOTORS + predictions,), jnp.float32, "a module that gives its outputs")
 
     def _template(self, predictions: int) -> tuple[PyTree, PyTree]:
-        return _template(self.code, self.sizes, MOTORS + predictions)
+        return _template(self.code, self.static_values, MOTORS + predictions)
 
 
 @functools.lru_cache(32)
-def _template(code: Code, sizes: tuple[tuple[str, SettingValue], ...], outputs: int) -> tuple[PyTree, PyTree]:
+def _template(code: Code, static_values: tuple[tuple[str, SettingValue], ...], outputs: int) -> tuple[PyTree, PyTree]:
     """Build one module, and return its genes and the rest of it, which every animat shares."""
+    keywords = as_keywords(code.compound_defaults, dict(static_values))
     try:
         with jax.core.eval_context():
-            module = code.target(jax.random.key(0), outputs, **dict(sizes))
+            module = code.target(jax.random.key(0), outputs, **keywords)
     except Exception as error:  # whatever the user's code raises
         raise InputError(f'"{code.name}" failed as make(key, outputs): {type(error).__name__}: {error}') from error
     genes, rest = eqx.partition(module, eqx.is_inexact_array)

@@ -26,15 +26,15 @@ class UserPart(Part):
         traces_floats: Whether parameters with float defaults are traced. If not, the code gets Python floats.
         spellings: How a study names such code, for messages.
         code: The user's code.
-        sizes: The name and the value of each static parameter. A field within a compound default has its path.
-        rates: The traced floats, by the name of their parameter.
+        static_values: The name and the value of each static parameter. A field within a compound default has its path.
+        traced_values: The traced floats, by the name of their parameter.
     """
 
     traces_floats: ClassVar[bool] = True
     spellings: ClassVar[tuple[str, ...]] = ("module:Name",)
     code: Code = eqx.field(static=True, kw_only=True)
-    sizes: tuple[tuple[str, SettingValue], ...] = eqx.field(static=True, kw_only=True)
-    rates: dict[str, TracedFloat] = eqx.field(kw_only=True)
+    static_values: tuple[tuple[str, SettingValue], ...] = eqx.field(static=True, kw_only=True)
+    traced_values: dict[str, TracedFloat] = eqx.field(kw_only=True)
 
     @property
     def kind(self) -> Code:  # type: ignore[override]
@@ -79,16 +79,16 @@ class UserPart(Part):
                 traced[name] = field
             else:
                 static[name] = field
-        return cls.from_settings(values, code=code, sizes=tuple(static.items()), rates=traced, **fields)
+        return cls.from_settings(values, code=code, static_values=tuple(static.items()), traced_values=traced, **fields)
 
     def settings(self) -> dict[str, Any]:
-        fields = dict(self.sizes) | self.rates
+        fields = dict(self.static_values) | self.traced_values
         return super().settings() | {self.prefix + name.lower(): field_value(field) for name, field in fields.items()}
 
     @property
     def arguments(self) -> dict[str, Any]:
         """The keyword arguments that pass the settings to the code."""
-        return as_keywords(self.code.compound_defaults, dict(self.sizes) | self.rates)
+        return as_keywords(self.code.compound_defaults, dict(self.static_values) | self.traced_values)
 
     @property
     def instance(self) -> Any:

@@ -86,7 +86,7 @@ class UserTask(UserPart):
         genes = eqx.filter(genome, eqx.is_array)
         if not gene_leaves(genes):
             raise InputError(f'the genome of "{self.code.name}" must hold arrays, but is {genome!r:.100}')
-        for name, traced_float in self.rates.items():
+        for name, traced_float in self.traced_values.items():
             if any(leaf is traced_float for leaf in jax.tree.leaves(genes)):
                 raise InputError(
                     f'the genome of "{self.code.name}" holds the setting {name}, which would evolve as a gene. '

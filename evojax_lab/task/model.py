@@ -216,7 +216,9 @@ class Task(LanedModel):
 
     def trial(self, form: lanes.Form) -> tuple[Outcome, Outcome | None]:
         """Return the outcomes of untaught lives, and of the same lives with teachers or else None."""
-        task = UserTask.around(self.task.code, {f"task.{name.lower()}": value for name, value in self.task.sizes})
+        task = UserTask.around(
+            self.task.code, {f"task.{name.lower()}": value for name, value in self.task.static_values}
+        )
         model = dataclasses.replace(self, task=task)  # whose traced floats are at the task's defaults
         genome_key, environment_key, life_key = fixed_keys(3)
         lane_count = min(_TRIAL_LANES, max(2, _MOST_TRIAL_AGENTS // self.agents_per_lane))

@@ -115,3 +115,12 @@ def test_gymnaxs_parameters_are_settings(lenient):
 
     model = lab.load(FALLING, settings={"task.kind": Pole, "task.params.gravity": 1.6}).model()
     assert model.task.instance.params == cart_pole.EnvParams(gravity=1.6)
+
+
+def windy_network(key, outputs, wind=Wind()):  # noqa: B008
+    return eqx.nn.MLP(4, outputs, width_size=wind.gusts, depth=1, use_bias=False, use_final_bias=False, key=key)
+
+
+def test_a_network_gets_its_nested_settings_whole():
+    study = lab.load("forage", settings={"network.kind": windy_network})
+    assert [study.model({"network.wind.gusts": gusts}).genes for gusts in (1, 3)] == [6, 18]

@@ -197,7 +197,7 @@ def test_an_object_never_takes_a_name_that_other_code_has():
         arms={"object": {"landscape.kind": halved}, "named": {"landscape.kind": "tests.own_parts:ones"}, "plain": {}},
     )
     study = lab.load(study, settings={"landscape.kind": functools.partial(own_parts.ones, scale=3.0)})
-    assert [study.model({"arm": arm}).landscape.rates["scale"] for arm in study.arms] == [0.5, 1, 3]
+    assert [study.model({"arm": arm}).landscape.traced_values["scale"] for arm in study.arms] == [0.5, 1, 3]
 
 
 def growing(growth):
