@@ -73,7 +73,9 @@ def test_a_terminal_gets_a_bar_and_quiet_gets_nothing(monkeypatch, capsys):
 
 @pytest.mark.slow
 def test_a_fresh_notebook_shows_the_bar_and_the_figures(tmp_path):
-    nbclient, nbformat, _ = map(pytest.importorskip, ("nbclient", "nbformat", "ipykernel"))
+    import nbclient  # here, since no other test needs it and it is slow to import
+    import nbformat
+
     cells = [
         f"import sys; sys.path.insert(0, {str(ROOT)!r})\nimport evojax_lab as lab",
         "results = lab.run('bits', settings={'population': 10, 'landscape.n': 8, 'landscape.k': 2}, generations=9)",
