@@ -239,7 +239,7 @@ class Proportional(Selection):
         if weights.dtype == jnp.float64:  # which may lie outside the range of float32
             weights = jnp.ldexp(weights, -jnp.frexp(weights.max())[1])
         # Whole-number shares of the wheel add up alike on every device.
-        shares = shares_of_total(weights.astype(jnp.float32))
+        shares = computed_once(shares_of_total(weights.astype(jnp.float32)))
         edges = jnp.cumsum(jnp.where(shares.any(), shares, 1).astype(jnp.uint32))
         spins = draws.scaled(draws.words(key, (parents,)), edges[-1])
         return jnp.searchsorted(edges, spins, side="right").astype(jnp.int32)
