@@ -70,7 +70,7 @@ class Learner(Part):
         fitness = guesses.fitness - self.price(genomes, landscape.n)
         # Where nothing fills a ?, the phenotype is no string of 0 and 1.
         filled = self.uses_plastic | (count_ones(genomes.plastic) == 0)
-        return guesses._replace(fitness=jnp.where(filled, fitness, jnp.nan))
+        return guesses._replace(fitness=computed_once(jnp.where(filled, fitness, jnp.nan)))
 
     def traceable(self, platform: str) -> dict[str, Domain]:
         return {"learner.lamarckian": EITHER, "learner.guesses": range(MOST_GUESSES + 1)}
