@@ -125,11 +125,16 @@ def _at_budget(results: xr.Dataset, history: xr.DataArray, budget: float) -> Mea
         for values in (evaluations[..., :1], evaluations)
     )
     least = np.nanmax(first, initial=0)
-    most = np.nanmin(total, initial=np.inf)
+    # A replicate that has stopped spends no more, so any larger budget gives its last record.
+    has_stopped = np.zeros(total.shape, bool)
+    if STOPPED_AT in results.data_vars:
+        like = history.isel(generation=0, drop=True)
+        has_stopped = results[STOPPED_AT].broadcast_like(like).transpose(*like.dims).values <= numbers[-1]
+    most = np.nanmin(total, initial=np.inf, where=~has_stopped)
     if not least <= budget <= most:
         raise InputError(
-            f"budget = {budget:,.0f}: one cell spends {least:,.0f} evaluations in its first "
-            f"generation and {most:,.0f} in all, and the budget must lie between"
+            f"budget = {budget:,.0f}: one replicate spends {least:,.0f} evaluations in its first generation"
+            + (f" and one {most:,.0f} in all, and the budget must lie between" if np.isfinite(most) else "")
         )
 
     def last_affordable(values: np.ndarray) -> np.ndarray:
@@ -137,6 +142,7 @@ def _at_budget(results: xr.Dataset, history: xr.DataArray, budget: float) -> Mea
         return np.where((spent >= budget).any(axis=-1), (spent <= budget).sum(axis=-1) - 1, -1)
 
     index = in_slabs(evaluations, last_affordable)  # -1 for an unfinished replicate that has not yet spent the budget
+    index = np.where(has_stopped & (index < 0), len(numbers) - 1, index)
     values = np.full(first.shape, np.nan)
     for generation in np.unique(index[index >= 0]):
         values = np.where(index == generation, history[..., generation].values, values)

@@ -177,3 +177,15 @@ def test_bad_rules_are_refused_before_anything_is_written(changes, message, tmp_
     with pytest.raises(lab.InputError, match=message):
         lab.run(SMALL_BITS, out=tmp_path / "run", **changes)
     assert not (tmp_path / "run").exists()
+
+
+def test_a_replicate_that_stops_within_a_budget_gives_its_last_value():
+    results = lab.run(STOPPING, quiet=True).load()
+    spent = results["evaluations"].cumsum("generation")
+    budget = float(spent[..., -1].where(results["stopped_at"].isnull()).min())
+    assert spent[..., -1].min() < budget
+    last = (spent <= budget).sum("generation") - 1
+    expected = results["fitness_mean"].isel(generation=last).mean("replicate")
+    np.testing.assert_allclose(
+        lab.summary(results, "fitness_mean", budget=budget)["mean"], expected.values.ravel(), 1e-6
+    )
