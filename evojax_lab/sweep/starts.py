@@ -78,7 +78,7 @@ class Starts:
                 cell = self._run.cell_for(self._defaults | self._study.grid.values(position) | coordinates, arm)
             elif self._copied:
                 if key not in self._copied.starts:
-                    raise InputError(f"{self._study.start_from} has gone, and new cells need it")
+                    raise InputError(f"{self._what_has_gone}, so new cells have no start")
                 cell = self._copied.starts[key]
             if (found := (cell, jax.tree.structure(model))) not in self._found:
                 self._found[found] = self._add(cell, model)
@@ -101,6 +101,13 @@ class Starts:
         if not self._copied:
             self._copies.keep(self._sources, scratch)
             self._sources = {name: self._copies.states(name) for name in self._sources}
+
+    @property
+    def _what_has_gone(self) -> str:
+        """Why the folder's copies of its starts are all that is left, for a message."""
+        if self._study.start_from == GIVEN_GENOMES:
+            return "the run's starting genomes have not been given again"
+        return f"{self._study.start_from} has gone"
 
     def _find_run(self, source: Folder) -> None:
         """Open the run that the study starts from, or fall back on the folder's copies if that run has gone."""
@@ -127,7 +134,7 @@ class Starts:
         wanted = self._wanted[structure]
         start = FittedStates(self._source(cell, model, wanted), model, wanted)
         if start.replicates < self._study.replicates:
-            holder = f"{self._study.start_from} has gone, its copy" if self._copied else "it"
+            holder = f"{self._what_has_gone}; the folder's copy" if self._copied else "it"
             raise InputError(f"{holder} has {start.replicates} replicates, and the study has {self._study.replicates}")
         for some, arrays in start.read(range(start.replicates)):
             if some.start == 0:
