@@ -1,5 +1,6 @@
 """What a retest tests: for each cell of a stored run, the model that it evolved under and the one that it now meets."""
 
+import dataclasses
 import functools
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -74,7 +75,15 @@ def _with_settings(study: Study, given: Mapping[str, object]) -> Study:
     for name in given:
         if name == ARM or is_of_whole_study(name):
             raise InputError(f"{name} is not a setting of the model, so a retest's settings cannot have it")
-    arms = {label: {name: v for name, v in arm.items() if name not in given} for label, arm in study.arms.items()}
+    # An arm's setting of a part goes with that part, unless the part that replaces it has the setting too.
+    kinds = {name: value for name, value in given.items() if name.endswith(".kind")}
+    replaced = tuple(name.removesuffix("kind") for name in kinds)
+    declared = dataclasses.replace(study, arms={}).changed(kinds).declared
+
+    def stays(name: str) -> bool:
+        return name not in given and (name in declared or not name.startswith(replaced))
+
+    arms = {label: {name: value for name, value in arm.items() if stays(name)} for label, arm in study.arms.items()}
     return study.changed(given, arms=arms or None)
 
 
