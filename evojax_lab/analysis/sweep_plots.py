@@ -154,6 +154,8 @@ def _line_names(axis: str, values: Sequence[SettingValue], labels: Labels | None
     """Return the legend's text for each value of an axis: as `labels` gives it, or else "axis = value"."""
     names = [f"{axis} = {plain(value)}" for value in values]
     if isinstance(labels, Mapping):
+        # Results hold a tuple as text.
+        labels = {spell(value) if isinstance(value, tuple) else value: label for value, label in labels.items()}
         # A value that a selection has dropped may keep its label, so that one mapping serves every figure.
         names = [str(labels.get(value, name)) for value, name in zip(values, names, strict=True)]
         if labels and not any(value in labels for value in values):

@@ -342,6 +342,8 @@ class Study:
         if name not in self.declared:
             if name.startswith(f"{ARM}."):
                 raise InputError(f"unknown setting {name!r}; an arm's table is [arms.NAME]")
+            if fields := [field for field in self.declared if field.startswith(f"{name}.")]:
+                raise InputError(f"unknown setting {name!r}; set each of its fields, such as {fields[0]}")
             raise unknown("setting", name, [*self.declared, *_OF_THE_WHOLE_STUDY])
         return self.declared[name].check(name, value)
 
