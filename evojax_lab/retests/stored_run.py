@@ -77,7 +77,7 @@ class StoredRun:
         except InputError as error:
             advice = "; give the run's study with study=" if "cannot be imported" in str(error) else ""
             raise InputError(f"{self.folder.path}: {error}{advice}") from None
-        self._templates = Templates(self.study)
+        self._templates = Templates(self.study, self.manifest.first_defaults)
         self._checked: set[str] = set()  # the keys of the templates whose code has been checked
 
     def model_at(self, position: Position, platform: str) -> Model:

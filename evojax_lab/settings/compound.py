@@ -23,8 +23,8 @@ def compound_settings(defaults: Mapping[str, object], meaning: str) -> dict[str,
     """Return a setting for each tuple and each field within a `Code.compound_defaults`, by a path like "params.mass".
 
     A value that no setting can hold, such as an array or an infinity, is left out, and keeps its default. So are names
-    that differ only in letter case. Each setting's `before` is its default, so it enters the name of a cell only if it
-    is changed. An edit of the default shows in the code's fingerprint instead, since the value is compiled in.
+    that differ only in letter case. Each setting's `before` is its default, since the cells of format 2 are named
+    without these settings. A folder keeps to the first such default that it meets: see `study.cells.Templates`.
     """
     found = {}
     for name, default in defaults.items():

@@ -8,6 +8,7 @@ import pydantic
 
 from evojax_lab.evolution.metrics import Metric
 from evojax_lab.lanes import Form
+from evojax_lab.settings.declarations import SettingValue
 from evojax_lab.store.atomic import replacing
 from evojax_lab.store.pieces import Owner
 from evojax_lab.study.record import Position, StudyRecord, short_hash
@@ -66,6 +67,9 @@ class Manifest(Contents):
         kernel: The kernel that was asked for.
         forms: The form that a user's lives take on a CPU, by a hash of the settings that are not floats.
         code: By its key, each version of a piece of a user's code that the folder has met, in order.
+        first_defaults: The default of each compound setting of a user's code when the folder first met it. At that
+            value, the setting is left out of the names of cells.
+        objects: The names of the user's code that held values which the study's record lacks, as an object does.
         finished: The study that `results.nc` holds, which differs from this one during an extension.
         sealed: Whether `results.nc` has a checksum, which one of format 1 lacks.
     """
@@ -73,6 +77,8 @@ class Manifest(Contents):
     kernel: Literal["auto", "portable", "fused", "vmap"]
     forms: dict[Hash, Form] = {}
     code: dict[str, list[Evidence]] = {}
+    first_defaults: dict[str, SettingValue] = {}
+    objects: list[str] = []
     finished: Contents | None = None
     sealed: bool = False
 

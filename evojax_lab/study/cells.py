@@ -1,5 +1,6 @@
 """Building the model of each cell of a study, and finding the settings that have an effect in it."""
 
+import dataclasses
 import math
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple, final
@@ -54,10 +55,21 @@ class Template(NamedTuple):
 
 @final
 class Templates:
-    """A cache of a study's templates. Building a model checks and may trace it, which is too slow for every cell."""
+    """A cache of a study's templates. Building a model checks and may trace it, which is too slow for every cell.
 
-    def __init__(self, study: Study) -> None:
+    Args:
+        study: The study whose cells are built.
+        first_defaults: What a folder has kept of the attribute of this name.
+
+    Attributes:
+        first_defaults: The default that each compound setting of a user's code had when a folder first met it, by the
+            code's name and the setting's. It serves as the setting's `before`, so that a cell keeps its name when
+            the default is edited.
+    """
+
+    def __init__(self, study: Study, first_defaults: Mapping[str, SettingValue] | None = None) -> None:
         self._study = study
+        self.first_defaults = dict(first_defaults or {})
         self._traced = {name for name, setting in study.declared.items() if setting.traced}
         self._built: dict[tuple[tuple[str, SettingValue], ...], Template] = {}
 
@@ -73,15 +85,17 @@ class Templates:
         return self._built[key]
 
     def _declared_by(self, model: Runnable) -> Mapping[str, Setting]:
-        """Return the study's declarations, where each `before` is the one that the code in this model gives.
+        """Return the study's declarations, where each compound setting's `before` is that of this model's code.
 
         A study may sweep two classes that give one setting different defaults.
         """
         declared = dict(self._study.declared)
         for part in (model, *(getattr(model, name) for name in model.slots())):
             if isinstance(part, UserPart):
-                of_part = part.declared_around(part.code)
-                declared |= {name: setting for name, setting in of_part.items() if setting.before is not None}
+                for name, (_, setting) in part.parameters(part.code).items():
+                    if setting.before is not None:
+                        before = self.first_defaults.setdefault(f"{part.code.name} {name}", setting.before)
+                        declared[name] = dataclasses.replace(setting, before=before)
         return declared
 
 

@@ -2,18 +2,20 @@
 
 import contextlib
 import dataclasses
+import functools
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Set
 from pathlib import Path
 from typing import Any
 
 from evojax_lab.errors import InputError
 from evojax_lab.models import MODELS
+from evojax_lab.settings.compound import compound_settings
 from evojax_lab.settings.declarations import as_before
 from evojax_lab.study.record import StudyRecord
 from evojax_lab.study.stopping import STOP
 from evojax_lab.study.study import RUN_SETTINGS, Study
-from evojax_lab.usercode.naming import Code
+from evojax_lab.usercode.naming import Code, already_imported, name_of
 
 FORMAT_VERSION = 3  # of the results folders that this version writes
 FILE_NAME = "study.json"  # a folder's manifest
@@ -51,12 +53,17 @@ def study_in(folder: Path) -> Study:
     """Return the study that made a folder. This imports the user's code that the study names."""
     with manifest_data(folder) as data:
         record = StudyRecord.model_validate(data["study"])
-        kernel = data["kernel"]
+        kernel, objects = data["kernel"], data.get("objects")
+    if objects:
+        raise InputError(
+            f'{folder}: the run was given "{objects[0]}" as an object, whose values the folder does not '
+            "hold. Load the study as it was loaded for the run"
+        )
     try:
         study = study_of_record(record, {})
     except InputError as error:
         raise InputError(f"{folder}: {error}") from None
-    # An object is recorded under the name of its class, whose defaults need not be what the object held.
+    # Formats 1 and 2 do not list their objects. One is recorded under the name of its class, but without settings.
     unrecorded = _unrecorded(study, record)
     for name, setting in study.declared.items():
         if name in unrecorded and setting.status == "your own" and setting.before is None:
@@ -65,6 +72,26 @@ def study_in(folder: Path) -> Study:
                 "object and not its class, or the code has been edited. Load the study as it was loaded for the run"
             )
     return dataclasses.replace(study, kernel=kernel if kernel in ("portable", "vmap") else "auto")
+
+
+def names_of_objects(study: Study) -> list[str]:
+    """Return the names of the user's code that holds values which neither its name nor its settings bring back."""
+
+    def holds_values(target: object, settings: Set[str]) -> bool:
+        if isinstance(target, functools.partial):
+            return bool(target.args or target.keywords.keys() - settings) or holds_values(target.func, settings)
+        if not hasattr(target, "__qualname__"):  # so it is an object
+            return getattr(target, "__dict__", None) != {}
+        # A method or a wrapper has the name of another function. A name that finds nothing is refused later.
+        return already_imported(name_of(target)) not in (target, None)
+
+    def settings_of(code: Code) -> Set[str]:
+        if code.name in study.metrics:
+            return set()
+        return code.defaults.keys() | compound_settings(code.compound_defaults, "").keys()
+
+    given = (code for code in study.code.values() if not code.imported)
+    return sorted(code.name for code in given if holds_values(code.target, settings_of(code)))
 
 
 def study_of_record(record: StudyRecord, code: Mapping[str, Code]) -> Study:

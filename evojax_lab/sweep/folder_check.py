@@ -14,6 +14,7 @@ from evojax_lab.store.clearing import clear
 from evojax_lab.store.extension import Subset, check_extends, is_part_of
 from evojax_lab.store.manifest import Manifest
 from evojax_lab.study.probing import code_probes
+from evojax_lab.study.stored import names_of_objects
 from evojax_lab.sweep import format_1, format_2
 from evojax_lab.sweep.plan import Group, Plan, Shard
 from evojax_lab.usercode import evidence
@@ -128,6 +129,8 @@ class FolderCheck:
             kernel=kernel,  # type: ignore[arg-type]
             forms=self._forms(stored.forms if stored else {}, kernel),
             code=evidence.reconciled(known, now, self._accept_code, plan.folder.path),
+            first_defaults=plan.templates.first_defaults,
+            objects=names_of_objects(plan.study),
             finished=stored.finished if stored else None,
             sealed=bool(stored and stored.sealed),
         )

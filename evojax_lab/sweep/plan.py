@@ -135,7 +135,8 @@ class Plan:
 
     def __init__(self, study: Study, folder: Folder) -> None:
         self.study, self.folder = study, folder
-        self.templates = Templates(study)
+        stored = folder.begun()
+        self.templates = Templates(study, stored.first_defaults if stored else None)
         self.starts = Starts(study, folder)
         self.cells: dict[str, Cell] = {}
         self._groups: dict[object, Group] = {}

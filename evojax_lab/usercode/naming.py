@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import inspect
 import pkgutil
+import sys
 import uuid
 from typing import Any, final
 
@@ -76,6 +77,15 @@ def name_of(target: object) -> str:
     named = target if hasattr(target, "__qualname__") else type(target)
     name = named.__qualname__.rpartition("<locals>.")[2].replace("<lambda>", "lambda")
     return f"{named.__module__}:{name}"
+
+
+def already_imported(name: str) -> object:
+    """Return what a "module:Name" stands for in this process, or None if it would have to be imported or is missing."""
+    module, _, path = name.partition(":")
+    found = sys.modules.get(module)
+    for attribute in path.split("."):
+        found = getattr(found, attribute, None)
+    return found
 
 
 def _unwrapped(target: object) -> Any:

@@ -1,6 +1,7 @@
 """Champions, held-out tests, and the study that a folder gives back."""
 
 import functools
+import json
 import shutil
 
 import equinox as eqx
@@ -233,10 +234,15 @@ def test_code_that_cannot_be_imported_comes_with_its_study(folder_of):
 
 
 @pytest.mark.lengthy
-def test_a_task_that_was_given_as_an_object_is_not_loaded_as_its_class(folder_of):
+def test_a_task_that_was_given_as_an_object_is_not_loaded_as_its_class(folder_of, tmp_path):
     study = lab.load("task", settings={"task.kind": Homing(pace=0.9), "population": 2}, replicates=1, generations=1)
-    with pytest.raises(lab.InputError, match="given an object and not its class"):
+    with pytest.raises(lab.InputError, match="as an object, whose values the folder does not hold"):
         lab.load(folder_of(study))
+    manifest = json.loads((folder_of(study) / "study.json").read_text())
+    del manifest["objects"]  # which format 2 lacks
+    (tmp_path / "study.json").write_text(json.dumps(manifest))
+    with pytest.raises(lab.InputError, match="given an object and not its class"):
+        lab.load(tmp_path)
     with pytest.raises(lab.InputError, match="computes something else"):
         lab.champion(folder_of(study))
     assert lab.champion(folder_of(study), study=study).shape == (3,)
@@ -262,3 +268,10 @@ def test_the_command_prints_scores_and_writes_them(cli, folder_of, tmp_path):
     assert "each cell minus its control" in printed
     np.testing.assert_allclose(pd.read_csv("held-out.csv")["fitness_mean"], tested.fitness_mean.values.ravel(), 1e-6)
     assert "choose mutation.rate" in cli("retest", folder, "--against", "mutation.rate=1", status=2)
+
+
+@pytest.mark.lengthy
+def test_a_part_that_a_retest_replaces_takes_an_arms_settings_with_it(folder_of, lenient):
+    folder = folder_of(lab.load(SPHERE, arms={"ga": {}, "es": {"search.kind": "evosax:SNES", "search.std_init": 2}}))
+    replaced = lab.retest(folder, settings={"search.kind": "genetic"}, environments=2, quiet=True)
+    np.testing.assert_array_equal(replaced.fitness_mean, lab.retest(folder, environments=2, quiet=True).fitness_mean)

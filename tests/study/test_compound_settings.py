@@ -1,6 +1,7 @@
 """Tuples, and the fields of a nested dataclass, as settings."""
 
 import dataclasses
+import functools
 import math
 from typing import NamedTuple
 
@@ -12,6 +13,8 @@ import pytest
 import evojax_lab as lab
 from evojax_lab.store.folder import Folder
 from evojax_lab.study.show import as_toml
+from evojax_lab.study.stored import names_of_objects
+from evojax_lab.study.study import Study
 from evojax_lab.sweep.plan import Plan
 from evojax_lab.usercode.naming import Code
 from tests.support import assert_same_results
@@ -56,6 +59,8 @@ def test_they_are_swept_stored_and_found_again(tmp_path):
     assert results["task.hidden"].values.tolist() == ["[2, 2]", "[3]"]
     assert results.fitness_mean.values.ravel().tolist() == [20_154, 20_153]
     assert lab.compare(results, "fitness_mean", {"task.hidden": (2, 2)})["difference"].tolist() == [-1]
+    legend = lab.plot(results, labels={(2, 2): "deep", (3,): "wide"}).legends[0]
+    assert [text.get_text() for text in legend.get_texts()][:2] == ["deep", "wide"]
     assert lab.final_population(tmp_path, {"task.hidden": [3]}).shape == (2, 3)
     assert lab.load(tmp_path).sweep == {"task.hidden": ((2, 2), (3,))}
 
@@ -98,9 +103,64 @@ def test_an_edited_default_is_not_mixed_with_stored_results(tmp_path, monkeypatc
     study = lab.load("bits", settings={"landscape.kind": ones, "population": 2}, replicates=1, generations=1)
     stored = lab.run(study, out=tmp_path, quiet=True).load()
     monkeypatch.setattr(ones, "__defaults__", ((1, 2, 3),))
-    with pytest.raises(lab.InputError, match="computes something else"):
+    with pytest.raises(lab.InputError, match=r"landscape.weights: stored \[1, 2\], now \[1, 2, 3\]"):
         lab.run(study, out=tmp_path)
     assert_same_results(lab.open_results(tmp_path), stored)
+    # With the value that the run had, the edit changes nothing, so the folder extends.
+    longer = lab.run(study, settings={"landscape.weights": (1, 2)}, generations=2, out=tmp_path, quiet=True)
+    assert longer.fitness_mean[0, 0] == stored.fitness_mean[0, 0]
+
+
+@pytest.mark.lengthy
+def test_a_tuple_that_a_partial_binds_comes_back_from_the_folder(tmp_path):
+    study = lab.load(FALLING, settings={"task.kind": functools.partial(Falling, hidden=(3,))})
+    lab.run(study, out=tmp_path, quiet=True).close()
+    assert lab.champion(tmp_path).shape == (3,)
+    assert lab.run(tmp_path, out=tmp_path, generations=2, quiet=True).fitness_mean.values.tolist() == [[11_003] * 2]
+
+
+def scaled(key, string, scale=1.0, weights=(1, 2), table=None):
+    return scale * string.sum()
+
+
+def best(generation, scale=1.0):
+    return scale * generation.fitness.max()
+
+
+@functools.wraps(scaled)
+def doubled(*args, **keywords):
+    return 2 * scaled(*args, **keywords)
+
+
+class Fieldless(eqx.Module):
+    def __call__(self, key, string):
+        return string.sum()
+
+
+@pytest.mark.parametrize(
+    ("settings", "is_object"),
+    [
+        ({"landscape.kind": scaled}, False),
+        ({"landscape.kind": Fieldless()}, False),
+        ({"landscape.kind": functools.partial(scaled, scale=2.0, weights=(3,))}, False),
+        ({"landscape.kind": functools.partial(scaled, table=[1])}, True),
+        ({"landscape.kind": doubled}, True),
+        ({"metrics": [functools.partial(best, scale=2.0)]}, True),
+    ],
+)
+def test_code_is_an_object_if_its_name_and_settings_do_not_bring_it_back(settings, is_object):
+    assert bool(names_of_objects(Study("", "bits").changed(settings))) == is_object
+
+
+def test_an_object_with_only_nested_fields_is_not_loaded_as_its_class(tmp_path):
+    lab.run(FALLING, settings={"task.kind": Falling(params=Physics(gravity=1))}, out=tmp_path, quiet=True).close()
+    with pytest.raises(lab.InputError, match="as an object"):
+        lab.load(tmp_path)
+
+
+def test_a_whole_dataclass_is_refused_with_one_of_its_fields():
+    with pytest.raises(lab.InputError, match=r"set each of its fields, such as task\.params\.gravity"):
+        lab.load(FALLING, settings={"task.params": Physics()})
 
 
 @pytest.mark.slow
