@@ -26,7 +26,7 @@ from evojax_lab.sweep.programs import PROGRAMS_KEPT, compiler_options, shapes_on
 from evojax_lab.task import Task
 
 _HELD_OUT_GENERATION = 2**32 - 2  # which no run reaches, so its keys are not among those that evolution used
-_MOST_STEPS_IN_A_CALL = 256
+_MOST_STEPS_IN_A_CALL = 1024
 _MOST_BYTES_RETURNED = 2**24  # by one call
 
 
